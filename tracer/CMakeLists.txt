@@ -1,0 +1,21 @@
+# Code for the traced process has no exceptions, so it never joins in the unwinding of the program's.
+add_library(oddrank_guest INTERFACE)
+target_compile_options(oddrank_guest INTERFACE -fno-exceptions -fno-plt -fasynchronous-unwind-tables
+                                               -ffunction-sections -fdata-sections)
+
+add_library(oddrank_log_writer STATIC log/process_info.cpp log/schema.cpp log/writer.cpp)
+target_link_libraries(oddrank_log_writer PRIVATE oddrank_guest)
+
+add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/notation.cpp log/reader.cpp)
+target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer)
+
+add_library(oddrank_recorder OBJECT
+  recorder/definitions.cpp
+  recorder/life_log.cpp
+  recorder/log_folder.cpp
+  recorder/native_stack.cpp
+  recorder/process_hooks.cpp
+  recorder/process_recorder.cpp
+  recorder/site_cache.cpp
+  recorder/thread_state.cpp)
+target_link_libraries(oddrank_recorder PUBLIC oddrank_log_writer ${CMAKE_DL_LIBS} PRIVATE oddrank_guest)

@@ -1,0 +1,264 @@
+// The bytes of a per-rank log. docs/log-format.md explains the layout and the reasons for it.
+//
+//   | FileHeader, schema text | chunk 0 | chunk 1 | ...        chunk = | ChunkHeader | record | record | ...
+//
+// A chunk belongs to one lane. The writer fills in a record and then publishes it by advancing
+// ChunkHeader::used_bytes and LaneCounts::written, so a kill at any moment leaves no torn record.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+#include "tracer/log/vocabulary.h"
+
+namespace oddrank::format {
+
+static_assert(std::endian::native == std::endian::little);
+
+inline constexpr std::array<char, 8> kMagic{'O', 'D', 'D', 'R', 'A', 'N', 'K', '\n'};
+inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::string_view kFileSuffix = ".oddlog";
+inline constexpr std::uint32_t kHeaderBytes = 16 * 1024;
+inline constexpr std::uint32_t kChunkBytes = 64 * 1024;
+inline constexpr std::uint32_t kWordBytes = 8;
+
+enum class Lane : std::uint32_t {
+  kDefinitions,    // never overwritten
+  kCommunication,  // a ring
+  kLife,           // a ring with its own lock, so that signal handlers can write to it
+};
+inline constexpr std::size_t kLanesInUse = 3;
+inline constexpr std::size_t kLaneSlots = 8;
+
+struct LaneCounts {
+  std::uint64_t written;
+  std::uint64_t overwritten;
+};
+
+struct FileHeader {
+  std::array<char, 8> magic;
+  std::uint32_t version;
+  std::uint32_t header_bytes;
+  std::uint32_t chunk_bytes;
+  std::uint32_t pid;
+  std::uint64_t process_start;  // as in /proc/PID/stat, to tell a reused pid
+  std::uint64_t pid_namespace;
+  Nanoseconds created;       // CLOCK_MONOTONIC, like every time in the log
+  Nanoseconds created_unix;  // the same moment on CLOCK_REALTIME
+  std::array<char, 64> host;
+  std::uint64_t check;  // of the fields above, which never change
+  std::uint32_t chunk_count;
+  std::uint32_t stop_errno;      // not zero once recording has had to stop
+  std::uint32_t stack_requests;  // a futex that the supervisor advances to ask for stacks
+  std::uint32_t stack_answers;
+  std::array<LaneCounts, kLaneSlots> lanes;
+};
+
+struct ChunkHeader {
+  std::uint64_t serial;  // counts a lane's chunks from 1; 0 while the chunk is being recycled
+  std::uint64_t first_record;
+  Lane lane;
+  std::uint32_t used_bytes;  // this header included
+  std::uint32_t next_chunk;
+  std::uint32_t reserved;
+};
+
+enum class Kind : std::uint16_t {
+  kIdentity = 1,
+  kString,
+  kSite,
+  kType,
+  kGroup,
+  kNote,
+  kCall,
+  kDone,
+  kWait,
+  kResume,
+  kLeaveGroup,
+  kLife,
+};
+
+struct RecordHeader {
+  Kind kind;
+  std::uint16_t words;  // the whole record's size
+  std::uint32_t check;
+  Nanoseconds time;
+};
+
+inline constexpr std::size_t kMaxRecordBytes = kChunkBytes - sizeof(ChunkHeader);
+
+// Each record is a RecordHeader, one of the bodies below, and the tail that the body's comment names.
+// A Text is a u32 and, unless kInternedText is set in it, that many bytes, padded to four.
+inline constexpr std::uint32_t kInternedText = 1U << 31;
+
+struct Identity {  // Text job
+  static constexpr Kind kKind = Kind::kIdentity;
+  std::uint32_t rank;
+  std::uint32_t world_size;
+  std::uint32_t flags;
+  std::uint32_t reserved;
+};
+
+struct String {  // Text
+  static constexpr Kind kKind = Kind::kString;
+  std::uint32_t id;
+  std::uint32_t reserved;
+};
+
+struct Frame {  // Text file, Text function
+  std::uint64_t position;
+  FrameKind kind;
+  std::array<std::uint8_t, 7> reserved;
+};
+
+struct Site {  // Frame[frames], innermost first
+  static constexpr Kind kKind = Kind::kSite;
+  SiteId id;
+  std::uint32_t frames;
+};
+
+struct TypeRun {
+  std::uint64_t basic;  // a hash of the basic type's name
+  std::uint64_t count;
+};
+
+struct Type {  // TypeRun[runs], Text name. The signature is the runs, `repeat` times over.
+  static constexpr Kind kKind = Kind::kType;
+  TypeId id;
+  std::uint32_t flags;
+  std::uint64_t bytes;
+  std::uint64_t repeat;
+  std::uint32_t runs;
+  std::uint32_t reserved;
+};
+
+struct RankRun {
+  std::int32_t first;
+  std::int32_t stride;
+  std::uint32_t count;
+};
+
+struct Group {  // RankRun[runs], Text name, Text description
+  static constexpr Kind kKind = Kind::kGroup;
+  std::uint64_t key;  // equal on all members
+  GroupId id;
+  std::uint32_t first_side;  // intercommunicators: how many members form the first side; otherwise 0
+  std::uint32_t runs;
+  Api api;
+  std::array<std::uint8_t, 3> reserved;
+};
+
+struct Note {  // Text
+  static constexpr Kind kKind = Kind::kNote;
+  NoteKind kind;
+  std::array<std::uint8_t, 7> reserved;
+};
+
+struct Operand {  // i64[extents]
+  TypeId type;
+  std::uint16_t extents;
+  Role role;
+  std::uint8_t reserved;
+  std::int64_t count;
+};
+
+struct Call {  // Operand...
+  static constexpr Kind kKind = Kind::kCall;
+  // Collectives are numbered per group, and `digest` covers what must agree in all calls up to this one.
+  // Messages are numbered per peer and direction, and `digest` sums up the tags of the earlier ones.
+  std::uint64_t sequence;
+  std::uint64_t digest;
+  CallId id;
+  ThreadId thread;
+  GroupId group;
+  SiteId site;
+  std::int32_t peer;  // or root; an index into the group's members
+  std::int32_t tag;
+  CallId parent;  // the call of a higher layer that this one serves, or 0
+  std::uint16_t flags;
+  Op op;
+  Reduction reduction;
+};
+
+struct Done {  // Text error, if the record is long enough
+  static constexpr Kind kKind = Kind::kDone;
+  CallId id;
+  std::int32_t peer;  // what a wildcard receive matched
+  std::int32_t tag;
+  Outcome outcome;
+  std::array<std::uint8_t, 3> reserved;
+};
+
+struct Wait {  // CallId[calls]; 0 stands for a call that was not recorded
+  static constexpr Kind kKind = Kind::kWait;
+  ThreadId thread;
+  SiteId site;
+  std::uint32_t calls;
+  WaitMode mode;
+  std::array<std::uint8_t, 3> reserved;
+};
+
+struct Resume {
+  static constexpr Kind kKind = Kind::kResume;
+  ThreadId thread;
+  std::uint32_t failed;
+};
+
+struct LeaveGroup {
+  static constexpr Kind kKind = Kind::kLeaveGroup;
+  GroupId group;
+  SiteId site;
+};
+
+struct Life {  // Text, Frame[frames]
+  static constexpr Kind kKind = Kind::kLife;
+  ThreadId thread;
+  std::int32_t code;
+  std::uint32_t frames;
+  LifeStage stage;
+  SignalOrigin origin;
+  std::array<std::uint8_t, 2> reserved;
+};
+
+// A Fletcher-style sum: cheap enough for every record, and it keeps damage from turning into findings.
+class Checksum {
+ public:
+  void add(const void* data, std::size_t bytes) {
+    for (std::size_t offset = 0; offset < bytes; offset += kWordBytes) {
+      std::uint64_t word = 0;
+      std::memcpy(&word, static_cast<const char*>(data) + offset, kWordBytes);
+      add(word);
+    }
+  }
+
+  void add(std::uint64_t word) {
+    sum_ += word;
+    weighted_ += sum_;
+  }
+
+  [[nodiscard]] std::uint32_t value() const { return static_cast<std::uint32_t>(mix(mix(0, sum_), weighted_)); }
+
+ private:
+  std::uint64_t sum_ = 0;
+  std::uint64_t weighted_ = 0;
+};
+
+// The caller adds the body and the tail.
+inline Checksum begin_checksum(const RecordHeader& header) {
+  Checksum checksum;
+  checksum.add(static_cast<std::uint64_t>(header.kind) << 16 | header.words);
+  checksum.add(header.time);
+  return checksum;
+}
+
+inline std::uint64_t header_check(const FileHeader& header) {
+  Checksum checksum;
+  checksum.add(&header, offsetof(FileHeader, check));
+  return checksum.value();
+}
+
+}  // namespace oddrank::format

@@ -1,0 +1,145 @@
+#include "tracer/log/notation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+#include <span>
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kShownItems = 8;
+
+std::string bracketed(std::span<const std::int64_t> numbers) {
+  const auto shown = numbers.first(std::min(numbers.size(), kShownItems));
+  return fmt::format("[{}{}]", fmt::join(shown, ", "), shown.size() < numbers.size() ? ", ..." : "");
+}
+
+bool is_outgoing(Role role) { return role == Role::kSend || role == Role::kSendSplit || role == Role::kSendEach; }
+
+std::string describe_operand(const Call& call, const Operand& operand) {
+  if (operand.role == Role::kSendEach || operand.role == Role::kReceiveEach) {
+    return fmt::format("{} per rank {}", operand.type->name, bracketed(operand.extents));
+  }
+  if (call.group->api == Api::kC10d) return operand.type->name + bracketed(operand.extents);
+  return describe_data(call, *operand.type, operand.count);
+}
+
+std::string describe_side(const Call& call, bool outgoing) {
+  constexpr std::size_t kShownOperands = 3;
+  std::vector<std::string> parts;
+  std::size_t count = 0;
+  for (const Operand& operand : call.operands) {
+    if (is_outgoing(operand.role) == outgoing && ++count <= kShownOperands)
+      parts.push_back(describe_operand(call, operand));
+  }
+  if (count > kShownOperands) parts.push_back(fmt::format("and {} more", count - kShownOperands));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+std::string fold_ranks(Ranks ranks) {
+  constexpr std::size_t kShortestStride = 5;
+  constexpr std::size_t kLongestText = 48;
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  std::string text;
+  for (std::size_t first = 0; first < ranks.size();) {
+    if (text.size() > kLongestText) return fmt::format("{} and {} more", text, ranks.size() - first);
+    const int stride = first + 1 < ranks.size() ? ranks[first + 1] - ranks[first] : 0;
+    std::size_t end = first + 1;
+    while (end < ranks.size() && ranks[end] - ranks[end - 1] == stride) ++end;
+    text += fmt::format("{}{}", text.empty() ? "" : ",", ranks[first]);
+    if (stride == 1) {
+      text += fmt::format("-{}", ranks[end - 1]);
+    } else if (end - first >= kShortestStride) {
+      text += fmt::format(",{},...,{}", ranks[first + 1], ranks[end - 1]);
+    } else {
+      end = first + 1;
+    }
+    first = end;
+  }
+  return text;
+}
+
+std::string name_ranks(const Ranks& ranks) { return (ranks.size() == 1 ? "rank " : "ranks ") + fold_ranks(ranks); }
+
+std::string agree_with(const Ranks& ranks, std::string_view phrase) {
+  const std::string_view verb = phrase.substr(0, phrase.find(' '));
+  const std::string rest(phrase.substr(verb.size()));
+  if (ranks.size() == 1 || !verb.ends_with('s')) return std::string(phrase);
+  if (verb == "was" || verb == "is" || verb == "has")
+    return (verb == "was" ? "were" : verb == "is" ? "are" : "have") + rest;
+  return std::string(verb.substr(0, verb.size() - 1)) + rest;
+}
+
+std::string name_group(const Group& group) {
+  if (group.api == Api::kMpi) return group.name;
+  return "group " + (group.description.empty() ? group.name : group.description);
+}
+
+std::string_view bare_group_name(std::string_view name) {
+  constexpr std::string_view kWord = "group ";
+  return name.starts_with(kWord) ? name.substr(kWord.size()) : name;
+}
+
+std::string name_operation(const Call& call) {
+  const OpTraits& op = traits(call.op);
+  if (call.group->api != Api::kMpi) return std::string(op.name);
+  if (!is_collective(call.op) && !call.has(call_flags::kBlocking | call_flags::kImmediate)) return "MPI_Sendrecv";
+  std::string name(op.mpi_name);
+  if (call.has(call_flags::kImmediate) && !name.empty()) {
+    if (call.op == Op::kDuplicateGroup) return "MPI_Comm_idup";
+    name[0] = static_cast<char>(std::tolower(name[0]));
+    name.insert(0, "I");
+  }
+  return "MPI_" + name;
+}
+
+std::string describe_data(const Call& call, const DataType& type, std::int64_t count) {
+  return call.group->api == Api::kMpi ? fmt::format("{} x {}", count, type.name)
+                                      : fmt::format("{}[{}]", type.name, count);
+}
+
+std::string describe_operands(const Call& call) {
+  const std::string outgoing = describe_side(call, true);
+  const std::string rest = describe_side(call, false);
+  return outgoing.empty() || rest.empty() ? outgoing + rest : outgoing + " -> " + rest;
+}
+
+std::string describe_call(const Call& call) {
+  std::string text = name_operation(call);
+  if (const std::string operands = describe_operands(call); !operands.empty()) text += " " + operands;
+  const Group* created = call.op == Op::kConnectGroup ? call.group : call.created;
+  if (created != nullptr) text += " of " + name_ranks(created->members);
+  if (call.created != nullptr && !created->description.empty()) text += fmt::format(" ({})", created->description);
+  if (call.reduction != Reduction::kNone) text += fmt::format(" op={}", name_in(kReductionNames, call.reduction));
+  if (is_collective(call.op)) {
+    return call.peer >= 0 ? fmt::format("{} root={}", text, call.group->member(call.peer)) : text;
+  }
+  text += is_send(call.op) ? " to " : " from ";
+  text += call.peer >= 0 ? fmt::format("rank {}", call.group->member(call.peer)) : "any rank";
+  if (call.tag != 0) text += call.tag == kAnyTag ? " tag=any" : fmt::format(" tag={}", call.tag);
+  return text;
+}
+
+// In c10d, a group's creation is its call 0.
+std::uint64_t call_number(const Call& call) {
+  return call.sequence + (call.group->api == Api::kC10d && call.op != Op::kDeclareGroup ? 0 : 1);
+}
+
+std::string name_signal(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string describe_duration(Nanoseconds duration) {
+  const double seconds = static_cast<double>(duration) / kSecond;
+  if (seconds < 10) return fmt::format("{:.1f} s", seconds);
+  return seconds < 600 ? fmt::format("{:.0f} s", seconds) : fmt::format("{:.0f} min", seconds / 60);
+}
+
+}  // namespace oddrank

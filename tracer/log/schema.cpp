@@ -1,0 +1,92 @@
+#include "tracer/log/schema.h"
+
+#include <initializer_list>
+
+#include "tracer/log/format.h"
+
+namespace oddrank::format {
+namespace {
+
+struct Field {
+  const char* name;
+  std::size_t offset;
+  std::size_t bytes;
+};
+
+std::string quoted(std::string_view text) { return '"' + std::string(text) + '"'; }
+
+template <class Range, class Describe>
+std::string joined(const Range& items, Describe describe) {
+  std::string text;
+  for (const auto& item : items) text += (text.empty() ? "" : ",") + describe(item);
+  return text;
+}
+
+template <class Struct>
+std::string layout(const char* name, std::initializer_list<Field> fields, std::string_view tail = "") {
+  std::string text = quoted(name) + ":{";
+  if constexpr (requires { Struct::kKind; }) {
+    text += "\"kind\":" + std::to_string(static_cast<int>(Struct::kKind)) + ",";
+  }
+  text += "\"bytes\":" + std::to_string(sizeof(Struct)) + ",\"fields\":{";
+  text += joined(fields, [](const Field& field) {
+    return quoted(field.name) + ":[" + std::to_string(field.offset) + "," + std::to_string(field.bytes) + "]";
+  });
+  return text + "},\"tail\":" + quoted(tail) + "}";
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are type and member names.
+#define FIELD(name) \
+  Field { #name, offsetof(Self, name), sizeof(Self::name) }
+#define LAYOUT(Struct, tail, ...)                      \
+  [] {                                                 \
+    using Self = Struct;                               \
+    return layout<Self>(#Struct, {__VA_ARGS__}, tail); \
+  }()
+// NOLINTEND(bugprone-macro-parentheses)
+
+std::string structures() {
+  const std::array all{
+      LAYOUT(FileHeader, "this text", FIELD(magic), FIELD(version), FIELD(header_bytes), FIELD(chunk_bytes), FIELD(pid),
+             FIELD(process_start), FIELD(pid_namespace), FIELD(created), FIELD(created_unix), FIELD(host), FIELD(check),
+             FIELD(chunk_count), FIELD(stop_errno), FIELD(stack_requests), FIELD(stack_answers), FIELD(lanes)),
+      LAYOUT(LaneCounts, "", FIELD(written), FIELD(overwritten)),
+      LAYOUT(ChunkHeader, "records", FIELD(serial), FIELD(first_record), FIELD(lane), FIELD(used_bytes),
+             FIELD(next_chunk)),
+      LAYOUT(RecordHeader, "the structure of that kind", FIELD(kind), FIELD(words), FIELD(check), FIELD(time)),
+      LAYOUT(Identity, "Text job", FIELD(rank), FIELD(world_size), FIELD(flags)),
+      LAYOUT(String, "Text", FIELD(id)),
+      LAYOUT(Frame, "Text file, Text function", FIELD(position), FIELD(kind)),
+      LAYOUT(Site, "Frame[frames]", FIELD(id), FIELD(frames)),
+      LAYOUT(TypeRun, "", FIELD(basic), FIELD(count)),
+      LAYOUT(Type, "TypeRun[runs], Text name", FIELD(id), FIELD(flags), FIELD(bytes), FIELD(repeat), FIELD(runs)),
+      LAYOUT(RankRun, "", FIELD(first), FIELD(stride), FIELD(count)),
+      LAYOUT(Group, "RankRun[runs], Text name, Text description", FIELD(key), FIELD(id), FIELD(first_side), FIELD(runs),
+             FIELD(api)),
+      LAYOUT(Note, "Text", FIELD(kind)),
+      LAYOUT(Operand, "i64[extents]", FIELD(type), FIELD(extents), FIELD(role), FIELD(count)),
+      LAYOUT(Call, "Operand...", FIELD(sequence), FIELD(digest), FIELD(id), FIELD(thread), FIELD(group), FIELD(site),
+             FIELD(peer), FIELD(tag), FIELD(parent), FIELD(flags), FIELD(op), FIELD(reduction)),
+      LAYOUT(Done, "optional Text error", FIELD(id), FIELD(peer), FIELD(tag), FIELD(outcome)),
+      LAYOUT(Wait, "u32[calls]", FIELD(thread), FIELD(site), FIELD(calls), FIELD(mode)),
+      LAYOUT(Resume, "", FIELD(thread), FIELD(failed)),
+      LAYOUT(LeaveGroup, "", FIELD(group), FIELD(site)),
+      LAYOUT(Life, "Text, Frame[frames]", FIELD(thread), FIELD(code), FIELD(frames), FIELD(stage), FIELD(origin)),
+  };
+  return joined(all, [](const std::string& text) { return "\n" + text; });
+}
+
+}  // namespace
+
+std::string schema_text() {
+  const auto names = [](std::string_view title, const auto& list) {
+    return ",\n" + quoted(title) + ":[" + joined(list, quoted) + "]";
+  };
+  return R"({"byte_order":"little","field":"[offset,bytes]",)"
+         R"("Text":"u32 length, then bytes padded to 4; with the top bit set, a String id","structures":{)" +
+         structures() + "},\n\"op\":[" + joined(kOpTraits, [](const OpTraits& op) { return quoted(op.name); }) + "]" +
+         names("reduction", kReductionNames) + names("role", kRoleNames) + names("outcome", kOutcomeNames) +
+         names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + "}\n";
+}
+
+}  // namespace oddrank::format

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace oddrank::format {
+
+// JSON that names every structure, field and enumerator of the format. Each log carries a copy.
+std::string schema_text();
+
+}  // namespace oddrank::format

@@ -1,0 +1,237 @@
+// The words that MPI, c10d and NCCL events share. Values are stored in logs: append, never renumber.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace oddrank {
+
+using CallId = std::uint32_t;
+using GroupId = std::uint32_t;
+using SiteId = std::uint32_t;
+using TypeId = std::uint32_t;
+using ThreadId = std::uint32_t;
+using Nanoseconds = std::uint64_t;
+
+inline constexpr Nanoseconds kMillisecond = 1'000'000;
+inline constexpr Nanoseconds kSecond = 1000 * kMillisecond;
+
+inline constexpr std::int32_t kNoPeer = -1;
+inline constexpr std::int32_t kAnyPeer = -2;
+inline constexpr std::int32_t kAnyTag = -1;
+
+inline constexpr std::uint32_t kMaxWorldSize = 1U << 20;
+
+enum class Api : std::uint8_t { kMpi, kC10d, kNccl };
+
+// Who sends to whom in an operation.
+enum class Flow : std::uint8_t { kAmongAll, kToRoot, kFromRoot, kSend, kReceive };
+
+// X(enumerator, name, MPI name, flow)
+#define ODDRANK_OPERATIONS(X)                                                               \
+  X(kSend, "send", "Send", kSend)                                                           \
+  X(kSynchronousSend, "synchronous_send", "Ssend", kSend)                                   \
+  X(kBufferedSend, "buffered_send", "Bsend", kSend)                                         \
+  X(kReadySend, "ready_send", "Rsend", kSend)                                               \
+  X(kReceive, "recv", "Recv", kReceive)                                                     \
+  X(kProbe, "probe", "Probe", kReceive)                                                     \
+  X(kMatchedProbe, "matched_probe", "Mprobe", kReceive)                                     \
+  X(kBarrier, "barrier", "Barrier", kAmongAll)                                              \
+  X(kMonitoredBarrier, "monitored_barrier", "", kAmongAll)                                  \
+  X(kBroadcast, "broadcast", "Bcast", kFromRoot)                                            \
+  X(kReduce, "reduce", "Reduce", kToRoot)                                                   \
+  X(kAllReduce, "all_reduce", "Allreduce", kAmongAll)                                       \
+  X(kScan, "scan", "Scan", kAmongAll)                                                       \
+  X(kExclusiveScan, "exclusive_scan", "Exscan", kAmongAll)                                  \
+  X(kGather, "gather", "Gather", kToRoot)                                                   \
+  X(kGatherV, "gather_v", "Gatherv", kToRoot)                                               \
+  X(kScatter, "scatter", "Scatter", kFromRoot)                                              \
+  X(kScatterV, "scatter_v", "Scatterv", kFromRoot)                                          \
+  X(kAllGather, "all_gather", "Allgather", kAmongAll)                                       \
+  X(kAllGatherV, "all_gather_v", "Allgatherv", kAmongAll)                                   \
+  X(kAllToAll, "all_to_all", "Alltoall", kAmongAll)                                         \
+  X(kAllToAllV, "all_to_all_v", "Alltoallv", kAmongAll)                                     \
+  X(kAllToAllW, "all_to_all_w", "Alltoallw", kAmongAll)                                     \
+  X(kReduceScatter, "reduce_scatter", "Reduce_scatter_block", kAmongAll)                    \
+  X(kReduceScatterV, "reduce_scatter_v", "Reduce_scatter", kAmongAll)                       \
+  X(kNeighborAllGather, "neighbor_all_gather", "Neighbor_allgather", kAmongAll)             \
+  X(kNeighborAllGatherV, "neighbor_all_gather_v", "Neighbor_allgatherv", kAmongAll)         \
+  X(kNeighborAllToAll, "neighbor_all_to_all", "Neighbor_alltoall", kAmongAll)               \
+  X(kNeighborAllToAllV, "neighbor_all_to_all_v", "Neighbor_alltoallv", kAmongAll)           \
+  X(kNeighborAllToAllW, "neighbor_all_to_all_w", "Neighbor_alltoallw", kAmongAll)           \
+  X(kInit, "init_process_group", "Init", kAmongAll)                                         \
+  X(kFinalize, "finalize", "Finalize", kAmongAll)                                           \
+  X(kDeclareGroup, "new_group", "", kAmongAll)                                              \
+  X(kConnectGroup, "new_group", "Comm_create_group", kAmongAll)                             \
+  X(kSplitGroup, "split_group", "Comm_split", kAmongAll)                                    \
+  X(kSplitGroupByType, "split_group_by_type", "Comm_split_type", kAmongAll)                 \
+  X(kDuplicateGroup, "duplicate_group", "Comm_dup", kAmongAll)                              \
+  X(kCreateGroup, "create_group", "Comm_create", kAmongAll)                                 \
+  X(kCreateCartesian, "create_cartesian", "Cart_create", kAmongAll)                         \
+  X(kSplitCartesian, "split_cartesian", "Cart_sub", kAmongAll)                              \
+  X(kCreateGraph, "create_graph", "Graph_create", kAmongAll)                                \
+  X(kCreateDistributedGraph, "create_distributed_graph", "Dist_graph_create", kAmongAll)    \
+  X(kCreateAdjacentGraph, "create_adjacent_graph", "Dist_graph_create_adjacent", kAmongAll) \
+  X(kCreateIntercommunicator, "create_intercommunicator", "Intercomm_create", kAmongAll)    \
+  X(kMergeIntercommunicator, "merge_intercommunicator", "Intercomm_merge", kAmongAll)
+
+enum class Op : std::uint8_t {
+#define ODDRANK_ENUMERATOR(enumerator, ...) enumerator,
+  ODDRANK_OPERATIONS(ODDRANK_ENUMERATOR)
+#undef ODDRANK_ENUMERATOR
+};
+
+struct OpTraits {
+  std::string_view name;
+  std::string_view mpi_name;
+  Flow flow;
+};
+
+inline constexpr std::array kOpTraits{
+#define ODDRANK_TRAITS(enumerator, name, mpi_name, flow) OpTraits{name, mpi_name, Flow::flow},
+    ODDRANK_OPERATIONS(ODDRANK_TRAITS)
+#undef ODDRANK_TRAITS
+};
+
+constexpr const OpTraits& traits(Op op) { return kOpTraits[static_cast<std::size_t>(op)]; }
+constexpr bool is_send(Op op) { return traits(op).flow == Flow::kSend; }
+constexpr bool is_receive(Op op) { return traits(op).flow == Flow::kReceive; }
+constexpr bool is_collective(Op op) { return !is_send(op) && !is_receive(op); }
+constexpr bool is_rooted(Op op) { return traits(op).flow == Flow::kToRoot || traits(op).flow == Flow::kFromRoot; }
+
+enum class Reduction : std::uint8_t {
+  kNone,
+  kSum,
+  kAverage,
+  kProduct,
+  kMin,
+  kMax,
+  kBitAnd,
+  kBitOr,
+  kBitXor,
+  kLogicalAnd,
+  kLogicalOr,
+  kLogicalXor,
+  kMinLocation,
+  kMaxLocation,
+  kPremultipliedSum,
+  kUserDefined,
+};
+inline constexpr std::array<std::string_view, 16> kReductionNames{
+    "none", "sum",  "avg", "product", "min",    "max",    "band",       "bor",
+    "bxor", "land", "lor", "lxor",    "minloc", "maxloc", "premul_sum", "user"};
+
+// What an operand's count and extents stand for.
+enum class Role : std::uint8_t {
+  kData,          // the same on every rank, or a message; extents are the shape
+  kSend,          // sent whole to each receiver
+  kReceive,       // expected whole from each sender
+  kSendSplit,     // split evenly among the receivers
+  kReceiveSplit,  // filled evenly by the senders
+  kSendEach,      // extents are the counts for successive receivers
+  kReceiveEach,   // extents are the counts from successive senders
+  kNewGroup,      // count is the GroupId being created
+};
+inline constexpr std::array<std::string_view, 8> kRoleNames{"data",       "send",      "recv",      "send_split",
+                                                            "recv_split", "send_each", "recv_each", "new_group"};
+
+namespace call_flags {
+// The thread stays in the call until its Done record.
+inline constexpr std::uint16_t kBlocking = 1U << 0;
+// MPI's I-forms, which match only each other among collectives.
+inline constexpr std::uint16_t kImmediate = 1U << 1;
+// The library may still refuse the call. The thread stays in it until a Done record says which.
+inline constexpr std::uint16_t kProvisional = 1U << 2;
+// Runs on a device stream: returning from a wait proves nothing about completion.
+inline constexpr std::uint16_t kOnDevice = 1U << 3;
+// Gives up by itself after a time that the user chose.
+inline constexpr std::uint16_t kTimed = 1U << 4;
+// The operands did not fit a record and were left out.
+inline constexpr std::uint16_t kOperandsDropped = 1U << 5;
+// A wildcard or a cancellation has made this receiver's message numbers unreliable.
+inline constexpr std::uint16_t kUnnumbered = 1U << 6;
+}  // namespace call_flags
+
+enum class Outcome : std::uint8_t {
+  kCompleted,
+  kEnqueued,  // a provisional call was accepted and goes on in the background
+  kRejected,  // a provisional call was refused and took no part in communication
+  kFailed,
+  kCancelled,
+  kDetached,  // goes on, but its completion will never be seen
+};
+inline constexpr std::array<std::string_view, 6> kOutcomeNames{"completed", "enqueued",  "rejected",
+                                                               "failed",    "cancelled", "detached"};
+
+enum class WaitMode : std::uint8_t {
+  kAll,
+  kAny,
+  kTimed,  // may end by itself, so it proves no deadlock
+  kPoll,   // an unsuccessful test; repeated while the polling lasts
+};
+inline constexpr std::array<std::string_view, 4> kWaitModeNames{"all", "any", "timed", "poll"};
+inline constexpr Nanoseconds kPollRecordInterval = 250 * kMillisecond;
+
+enum class FrameKind : std::uint8_t {
+  kPython,  // file, function, line
+  kNative,  // binary, build id, address within the binary
+  kRaised,  // where an exception that the thread is handling was raised: file, exception type, line
+};
+
+enum class LifeStage : std::uint8_t {
+  kException,    // uncaught; text is its type and message
+  kExitRequest,  // sys.exit; code is the status, text the exception being handled, if any
+  kAbort,        // MPI_Abort; code is the error code
+  kSignal,       // code is the signal
+  kShutdown,     // the interpreter has finished running the program
+  kExit,         // code is the status
+  kThreadExit,
+  kStack,  // where a thread is now; code numbers the sample
+};
+inline constexpr std::array<std::string_view, 8> kLifeStageNames{"exception", "exit_request", "abort",       "signal",
+                                                                 "shutdown",  "exit",         "thread_exit", "stack"};
+
+enum class SignalOrigin : std::uint8_t { kSelf, kAncestor, kOther };
+
+enum class NoteKind : std::uint8_t {
+  kRemark,       // a blind spot that hides no call
+  kHiddenCalls,  // calls went unrecorded, so the run cannot be called clean
+  kLibraryRoot,  // source files under this folder are not the user's code
+};
+
+namespace identity_flags {
+// Has begun to initialise communication. Before that, only a launcher's word makes the process a rank.
+inline constexpr std::uint32_t kJoined = 1U << 0;
+// The launcher restarts the job if a rank fails.
+inline constexpr std::uint32_t kRestartable = 1U << 1;
+// Other threads may communicate while one is blocked.
+inline constexpr std::uint32_t kThreaded = 1U << 2;
+// Answers stack requests itself.
+inline constexpr std::uint32_t kSamplesItself = 1U << 3;
+}  // namespace identity_flags
+
+namespace type_flags {
+inline constexpr std::uint32_t kPacked = 1U << 0;  // matches any signature
+inline constexpr std::uint32_t kBytes = 1U << 1;   // raw bytes
+inline constexpr std::uint32_t kOpaque = 1U << 2;  // too intricate to flatten; only its size is known
+}  // namespace type_flags
+
+template <class Enum, std::size_t N>
+constexpr std::string_view name_in(const std::array<std::string_view, N>& names, Enum value) {
+  return names[static_cast<std::size_t>(value)];
+}
+
+// Order-sensitive and stable, since keys and digests made with it are stored.
+constexpr std::uint64_t mix(std::uint64_t state, std::uint64_t value) {
+  state = (state ^ value) * 0x9E3779B97F4A7C15ULL + 1;
+  return state ^ (state >> 29);
+}
+
+constexpr std::uint64_t mix(std::uint64_t state, std::string_view text) {
+  for (const char letter : text) state = mix(state, static_cast<std::uint8_t>(letter));
+  return mix(state, text.size());
+}
+
+}  // namespace oddrank

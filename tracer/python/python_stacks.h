@@ -1,0 +1,136 @@
+#pragma once
+
+#include "tracer/python/frame_describer.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tracer/recorder/recorder.h"
+
+namespace oddrank::python {
+
+// Call sites and stack samples from the interpreter. Only adopt_main_thread needs the GIL.
+class PythonStacks final : public StackSource {
+ public:
+  void adopt_main_thread(Recorder& recorder, unsigned long main_thread) {
+    recorder_ = &recorder;
+    interpreter_ = PyInterpreterState_Get();
+    main_thread_ = main_thread;
+  }
+
+  SiteId calling_thread_site() override {
+    PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
+    if (thread == nullptr) return 0;
+    remember_calling_thread();
+    return site_of<OwnMemory>(thread, handled_exception(thread));
+  }
+
+  SiteId main_thread_site() override {
+    for (std::size_t index = 0; PyThreadState* thread = thread_at(index); ++index) {
+      if (load<ChangingMemory>(&thread->thread_id) == main_thread_) return site_of<ChangingMemory>(thread, nullptr);
+    }
+    return 0;
+  }
+
+  bool add_stack(std::size_t index, ThreadId& id, std::uint32_t& frames, TailBuilder& tail) override {
+    PyThreadState* thread = thread_at(index);
+    if (thread == nullptr) return false;
+    id = system_id_of(load<ChangingMemory>(&thread->thread_id), index);
+    walk<ChangingMemory>(thread, [&](CodePoint point) {
+      const auto frame = sample_describer_.describe(point);
+      if (frame && tail.add_frame(*frame)) ++frames;
+    });
+    return true;
+  }
+
+ private:
+  struct KnownThread {
+    std::atomic<unsigned long> python_id;
+    std::atomic<ThreadId> system_id;
+
+    [[nodiscard]] unsigned long key() const { return python_id; }
+  };
+
+  // No reference is held, so a code object's address may be reused; its parts' addresses tell them apart.
+  template <class Memory>
+  static std::uint64_t mix_point(std::uint64_t key, CodePoint point) {
+    const auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };
+    return mix(key + address(load<Memory>(&point.code->co_linetable)) * 31 +
+                   address(load<Memory>(&point.code->co_filename)) * 127,
+               address(point.code) ^ static_cast<std::uint64_t>(point.offset) << 44);
+  }
+
+  template <class Memory>
+  SiteId site_of(PyThreadState* thread, PyObject* exception) {
+    std::uint64_t key = 0;
+    walk<Memory>(thread, [&](CodePoint point) { key = mix_point<Memory>(key, point); });
+    if (key == 0) return 0;
+    if (exception != nullptr) {
+      key = mix(key, reinterpret_cast<std::uintptr_t>(Py_TYPE(exception)));
+      walk_traceback(exception, [&](CodePoint point) { key = mix_point<OwnMemory>(key, point); });
+    }
+    const SiteId site = recorder_->find_site(key);
+    return site != 0 ? site : define_site<Memory>(key, thread, exception);
+  }
+
+  template <class Memory>
+  SiteId define_site(std::uint64_t key, PyThreadState* thread, PyObject* exception) {
+    const auto describer = std::make_unique_for_overwrite<FrameDescriber<Memory>>();
+    std::deque<std::string> texts;
+    std::vector<FrameView> frames;
+    const auto keep = [&](CodePoint point) {
+      if (const auto frame = describer->describe(point)) {
+        frames.push_back(
+            {frame->kind, texts.emplace_back(frame->file), texts.emplace_back(frame->function), frame->position});
+      }
+    };
+    if (exception != nullptr) walk_traceback(exception, keep);
+    std::ranges::reverse(frames);
+    for (FrameView& frame : frames)
+      frame = {FrameKind::kRaised, frame.file, Py_TYPE(exception)->tp_name, frame.position};
+    walk<Memory>(thread, keep);
+    return recorder_->define_site(key, frames);
+  }
+
+  [[nodiscard]] PyThreadState* thread_at(std::size_t index) const {
+    constexpr std::size_t kMaxThreads = 4096;
+    if (Py_IsInitialized() == 0 || index > kMaxThreads) return nullptr;
+    PyThreadState* thread = PyInterpreterState_ThreadHead(interpreter_);
+    for (; thread != nullptr && index > 0; --index) thread = load<ChangingMemory>(&thread->next);
+    return thread;
+  }
+
+  // Python 3.10 does not keep the system's id of a thread, which is how calls name it.
+  void remember_calling_thread() {
+    static thread_local bool is_known = false;
+    if (is_known) return;
+    is_known = true;
+    const unsigned long self = pthread_self();
+    auto* entry = std::ranges::find(known_threads_, self, &KnownThread::key);
+    if (entry == known_threads_.end()) entry = &known_threads_[next_known_++ % known_threads_.size()];
+    entry->system_id = static_cast<ThreadId>(gettid());
+    entry->python_id = self;
+  }
+
+  [[nodiscard]] ThreadId system_id_of(unsigned long python_id, std::size_t index) const {
+    constexpr ThreadId kNeverCommunicated = 1U << 31;
+    if (python_id == main_thread_) return static_cast<ThreadId>(getpid());
+    const auto* entry = std::ranges::find(known_threads_, python_id, &KnownThread::key);
+    return entry != known_threads_.end() ? entry->system_id.load() : kNeverCommunicated | static_cast<ThreadId>(index);
+  }
+
+  Recorder* recorder_ = nullptr;
+  PyInterpreterState* interpreter_ = nullptr;
+  unsigned long main_thread_ = 0;
+  std::array<KnownThread, 256> known_threads_{};
+  std::atomic<std::size_t> next_known_{0};
+  FrameDescriber<ChangingMemory> sample_describer_;
+};
+
+}  // namespace oddrank::python

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tracer/log/writer.h"
+#include "tracer/recorder/recorder.h"
+
+namespace oddrank {
+
+// Writes each string, site and type once, and hands out the ids by which calls refer to them.
+class Definitions {
+ public:
+  explicit Definitions(LogWriter& log) : log_(log), storage_(TailBuilder::kMaxBytes) {}
+
+  void identity(const RankIdentity& identity);
+  void note(NoteKind kind, std::string_view text);
+  // False if the members are too irregular to fit a record.
+  bool group(GroupId id, const GroupSpec& group);
+  TypeId type(const TypeSpec& type);
+  SiteId find_site(std::uint64_t key);
+  SiteId site(std::uint64_t key, std::span<const FrameView> frames);
+
+ private:
+  static constexpr format::Lane kLane = format::Lane::kDefinitions;
+
+  std::uint32_t intern(std::string_view text);
+
+  LogWriter& log_;
+  std::vector<std::byte> storage_;
+  // All keyed by a hash of the content.
+  std::unordered_map<std::uint64_t, std::uint32_t> strings_;
+  std::unordered_map<std::uint64_t, SiteId> sites_;
+  std::unordered_map<std::uint64_t, TypeId> types_;
+  std::unordered_map<std::uint64_t, bool> notes_;
+};
+
+}  // namespace oddrank

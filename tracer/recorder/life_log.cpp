@@ -1,0 +1,81 @@
+#include "tracer/recorder/life_log.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <mutex>
+#include <span>
+
+#include "tracer/recorder/native_stack.h"
+
+namespace oddrank {
+
+void LifeLog::write(format::Life record, std::string_view text, std::span<const FrameView> frames) {
+  if (!log_.lock(kLane).lock_or_give_up()) return;
+  const std::lock_guard guard(log_.lock(kLane), std::adopt_lock);
+  TailBuilder tail(storage_);
+  tail.add_text(text);
+  while (record.frames < frames.size() && tail.add_frame(frames[record.frames])) ++record.frames;
+  log_.append(kLane, record, tail.finish());
+}
+
+void LifeLog::write_with_native_stack(format::Life record) {
+  std::array<NativeFrame, kMaxNativeFrames> frames{};
+  const std::size_t count = unwind(frames);
+  if (!log_.lock(kLane).lock_or_give_up()) return;
+  const std::lock_guard guard(log_.lock(kLane), std::adopt_lock);
+  TailBuilder tail(storage_);
+  tail.add_text("");
+  while (record.frames < count && tail.add_frame(NativeLocation(frames[record.frames].address).view())) {
+    ++record.frames;
+  }
+  if (record.stage == LifeStage::kStack) record.code = ++samples_;
+  log_.append(kLane, record, tail.finish());
+}
+
+void LifeLog::write_interpreter_stacks(StackSource& source) {
+  if (!log_.lock(kLane).lock_or_give_up()) return;
+  const std::lock_guard guard(log_.lock(kLane), std::adopt_lock);
+  ++samples_;
+  constexpr std::size_t kMaxThreads = 256;
+  for (std::size_t index = 0; index < kMaxThreads; ++index) {
+    format::Life record{.code = samples_, .stage = LifeStage::kStack};
+    TailBuilder tail(storage_);
+    tail.add_text("");
+    if (!source.add_stack(index, record.thread, record.frames, tail)) break;
+    log_.append(kLane, record, tail.finish());
+  }
+}
+
+void LifeLog::answer_stack_requests(StackSource& source) {
+  if (source_.exchange(&source) != nullptr) return;
+  // The thread inherits this mask, so it never takes a signal meant for the program.
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  const auto run = [](void* self) -> void* { static_cast<LifeLog*>(self)->serve(); };
+  if (pthread_create(&thread, nullptr, run, this) == 0) {
+    pthread_setname_np(thread, "oddrank-stacks");
+    pthread_detach(thread);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+void LifeLog::serve() {
+  format::FileHeader& header = log_.header();
+  for (std::uint32_t answered = 0;;) {
+    syscall(SYS_futex, &header.stack_requests, FUTEX_WAIT, answered, nullptr, nullptr, 0);
+    const std::uint32_t requested = __atomic_load_n(&header.stack_requests, __ATOMIC_ACQUIRE);
+    if (requested == answered) continue;
+    write_interpreter_stacks(*source_.load());
+    answered = requested;
+    LogWriter::publish(header.stack_answers, answered);
+  }
+}
+
+}  // namespace oddrank

@@ -1,0 +1,19 @@
+// The files that a traced process makes in the folder that the launcher named.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "tracer/log/writer.h"
+
+namespace oddrank {
+
+// Creates a log that no other has the name of. Readers take it up once `introduce` has written to it.
+// Returns null outside `oddrank run`, or after saying why.
+std::unique_ptr<LogWriter> create_rank_log(int rank, const std::function<void(LogWriter&)>& introduce);
+
+// Prints the text and leaves it for the report, once per job however many processes have the same to say.
+void leave_explanation(std::string_view text);
+
+}  // namespace oddrank

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "tracer/recorder/recorder.h"
+
+namespace oddrank {
+
+// Gives one group's calls the sequence numbers and digests that format::Call describes.
+class GroupNumbering {
+ public:
+  struct Counter {
+    std::uint64_t sequence = 0;
+    std::uint64_t digest = 0;
+  };
+
+  void number(const CallSpec& call, format::Call& record) {
+    if (is_collective(call.op)) {
+      const auto kind = static_cast<std::uint64_t>(call.op) << 8 | static_cast<std::uint64_t>(call.reduction);
+      collectives_.digest = mix(collectives_.digest + kind, call.agreement);
+      record.sequence = collectives_.sequence++;
+      record.digest = collectives_.digest;
+      return;
+    }
+    if (call.op == Op::kProbe) return;
+    if (call.peer < 0 || call.tag == kAnyTag) stop_numbering_receives();
+    if (is_receive(call.op) && !are_receives_numbered_) {
+      record.flags |= call_flags::kUnnumbered;
+      return;
+    }
+    Counter& counter = counter_of(call);
+    record.sequence = counter.sequence++;
+    record.digest = counter.digest;
+    // A sum, because only the order within one tag decides what pairs up.
+    counter.digest += mix(0, static_cast<std::uint32_t>(call.tag));
+  }
+
+  Counter& counter_of(const CallSpec& call) {
+    if (is_collective(call.op)) return collectives_;
+    const std::size_t index = 2 * static_cast<std::size_t>(std::max(call.peer, 0)) + (is_send(call.op) ? 0 : 1);
+    if (index >= messages_.size()) messages_.resize(index + 1);
+    return messages_[index];
+  }
+
+  void stop_numbering_receives() { are_receives_numbered_ = false; }
+
+ private:
+  Counter collectives_;
+  std::vector<Counter> messages_;
+  bool are_receives_numbered_ = true;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,302 @@
+#include "tracer/recorder/process_recorder.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <mutex>
+#include <span>
+
+#include "tracer/log/process_info.h"
+#include "tracer/recorder/log_folder.h"
+#include "tracer/recorder/process_hooks.h"
+#include "tracer/recorder/thread_state.h"
+
+namespace oddrank {
+
+constinit ProcessRecorder the_recorder;
+
+namespace {
+
+constexpr format::Lane kCalls = format::Lane::kCommunication;
+
+std::vector<pid_t> find_ancestors() {
+  std::vector<pid_t> ancestors;
+  for (pid_t pid = getppid(); pid > 1;) {
+    ancestors.push_back(pid);
+    const auto process = read_process_info(pid);
+    pid = process ? process->parent : 0;
+  }
+  return ancestors;
+}
+
+}  // namespace
+
+// Never destroyed: other threads may be recording while the process exits.
+struct ProcessRecorder::Rank {
+  Rank(std::unique_ptr<LogWriter> writer, const RankIdentity& initial)
+      : log(std::move(writer)), job(initial.job), identity{initial.rank, initial.world_size, job, initial.flags} {}
+
+  [[nodiscard]] GroupNumbering* numbering(GroupId group) const {
+    return group - 1 < groups.size() ? groups[group - 1].get() : nullptr;
+  }
+
+  std::unique_ptr<LogWriter> log;
+  CallId last_call = 0;                                 // under the communication lane's lock,
+  std::vector<std::unique_ptr<GroupNumbering>> groups;  // and so is this
+  Definitions definitions{*log};
+  LifeLog life{*log};
+  std::string job;
+  RankIdentity identity;
+  pid_t pid = getpid();
+  std::vector<pid_t> ancestors = find_ancestors();
+};
+
+bool ProcessRecorder::join(const RankIdentity& identity) {
+  if (identity.rank < 0 || identity.rank >= identity.world_size) return false;
+  if (static_cast<std::uint32_t>(identity.world_size) > kMaxWorldSize) {
+    explain_gap("jobs of more than " + std::to_string(kMaxWorldSize) + " ranks are not recorded");
+    return false;
+  }
+  const std::lock_guard guard(join_lock_);
+  Rank* rank = current();
+  if (rank == nullptr || rank->identity.rank != identity.rank || rank->identity.world_size != identity.world_size) {
+    if (rank != nullptr && (rank->identity.flags & identity_flags::kJoined) != 0) return false;
+    record_ending(LifeStage::kExit, 0);
+    rank = open_log(identity);
+    rank_.store(rank, std::memory_order_release);
+  }
+  if (rank != nullptr) announce(*rank, identity.flags);
+  return rank != nullptr;
+}
+
+ProcessRecorder::Rank* ProcessRecorder::open_log(const RankIdentity& identity) {
+  auto log = create_rank_log(identity.rank, [&](LogWriter& fresh) { Definitions(fresh).identity(identity); });
+  if (!log) return nullptr;
+  watch_exit_and_fork();
+  thread_state = nullptr;  // Its sites belong to another log.
+  return new Rank(std::move(log), identity);
+}
+
+void ProcessRecorder::announce(Rank& rank, std::uint32_t flags) {
+  if (StackSource* source = stack_source_.load()) {
+    rank.life.answer_stack_requests(*source);
+    flags |= identity_flags::kSamplesItself;
+  }
+  if ((flags & ~rank.identity.flags) == 0) return;
+  rank.identity.flags |= flags;
+  rank.definitions.identity(rank.identity);
+}
+
+void ProcessRecorder::watch_signals() {
+  const std::lock_guard guard(join_lock_);
+  if (is_recording()) watch_fatal_signals();
+}
+
+void ProcessRecorder::set_stack_source(StackSource& source) {
+  const std::lock_guard guard(join_lock_);
+  stack_source_.store(&source);
+  if (Rank* rank = current()) announce(*rank, 0);
+}
+
+void ProcessRecorder::forget_after_fork() {
+  rank_.store(nullptr);
+  join_lock_.unlock();
+}
+
+void ProcessRecorder::note(NoteKind kind, std::string_view text) {
+  if (Rank* rank = current()) rank->definitions.note(kind, text);
+}
+
+void ProcessRecorder::explain_gap(std::string_view text) { leave_explanation(text); }
+
+GroupId ProcessRecorder::define_group(const GroupSpec& group) {
+  Rank* rank = current();
+  if (rank == nullptr || group.members.empty()) return 0;
+  GroupId id = 0;
+  {
+    const std::lock_guard guard(rank->log->lock(kCalls));
+    rank->groups.push_back(std::make_unique<GroupNumbering>());
+    id = static_cast<GroupId>(rank->groups.size());
+  }
+  if (rank->definitions.group(id, group)) return id;
+  note(NoteKind::kHiddenCalls, "a group whose members form thousands of separate ranges was not recorded");
+  return 0;
+}
+
+void ProcessRecorder::leave_group(GroupId group, SiteId site) {
+  Rank* rank = current();
+  if (rank == nullptr) return;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  if (rank->numbering(group) == nullptr) return;
+  rank->groups[group - 1].reset();
+  rank->log->append(kCalls, format::LeaveGroup{group, site});
+}
+
+TypeId ProcessRecorder::define_type(const TypeSpec& type) {
+  Rank* rank = current();
+  return rank != nullptr ? rank->definitions.type(type) : 0;
+}
+
+SiteId ProcessRecorder::find_site(std::uint64_t key) {
+  Rank* rank = current();
+  return rank != nullptr ? rank->definitions.find_site(key) : 0;
+}
+
+SiteId ProcessRecorder::define_site(std::uint64_t key, std::span<const FrameView> frames) {
+  Rank* rank = current();
+  return rank != nullptr ? rank->definitions.site(key, frames) : 0;
+}
+
+SiteId ProcessRecorder::interpreter_site() {
+  StackSource* source = stack_source_.load(std::memory_order_acquire);
+  if (source == nullptr || !is_recording()) return 0;
+  const SiteId site = source->calling_thread_site();
+  return site != 0 ? site : source->main_thread_site();
+}
+
+SiteId ProcessRecorder::hook_site(const void* return_address, const void* stack_position) {
+  if (StackSource* source = stack_source_.load(std::memory_order_acquire)) {
+    if (const SiteId site = source->calling_thread_site(); site != 0) return site;
+  }
+  return this_thread().sites.find(*this, return_address, stack_position);
+}
+
+std::span<std::byte> ProcessRecorder::scratch() { return this_thread().scratch; }
+
+CallId ProcessRecorder::call(const CallSpec& call) {
+  Rank* rank = current();
+  if (rank == nullptr) return 0;
+  ThreadState& thread = this_thread();
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  GroupNumbering* numbering = rank->numbering(call.group);
+  if (numbering == nullptr) return 0;
+  if ((call.flags & call_flags::kProvisional) != 0) {
+    thread.provisional = call;
+    thread.before_provisional = numbering->counter_of(call);
+  }
+  if (++rank->last_call == 0) ++rank->last_call;
+  format::Call record{.id = rank->last_call,
+                      .thread = thread.id,
+                      .group = call.group,
+                      .site = call.site,
+                      .peer = call.peer,
+                      .tag = call.tag,
+                      .flags = call.flags,
+                      .op = call.op,
+                      .reduction = call.reduction};
+  numbering->number(call, record);
+  rank->log->append(kCalls, record, call.operands);
+  return record.id;
+}
+
+template <class Body>
+void ProcessRecorder::append(const Body& body, std::span<const std::byte> tail) {
+  Rank* rank = current();
+  if (rank == nullptr) return;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  rank->log->append(kCalls, body, tail);
+}
+
+void ProcessRecorder::done(CallId call, Outcome outcome) {
+  if (call != 0) append(format::Done{.id = call, .peer = kNoPeer, .outcome = outcome});
+}
+
+void ProcessRecorder::received(CallId call, std::int32_t peer, std::int32_t tag) {
+  if (call != 0) append(format::Done{.id = call, .peer = peer, .tag = tag, .outcome = Outcome::kCompleted});
+}
+
+void ProcessRecorder::failed(CallId call, Outcome outcome, std::string_view error) {
+  Rank* rank = current();
+  if (rank == nullptr || call == 0) return;
+  constexpr std::size_t kMaxErrorBytes = 1000;
+  std::array<std::byte, kMaxErrorBytes + 2 * format::kWordBytes> storage{};
+  TailBuilder tail(storage);
+  tail.add_text(error.substr(0, kMaxErrorBytes));
+  const ThreadState* thread = outcome == Outcome::kRejected ? &this_thread() : nullptr;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  if (GroupNumbering* numbering = thread != nullptr ? rank->numbering(thread->provisional.group) : nullptr) {
+    GroupNumbering::Counter& counter = numbering->counter_of(thread->provisional);
+    if (counter.sequence == thread->before_provisional.sequence + 1) counter = thread->before_provisional;
+  }
+  rank->log->append(kCalls, format::Done{.id = call, .peer = kNoPeer, .outcome = outcome}, tail.finish());
+}
+
+void ProcessRecorder::stop_numbering_receives(GroupId group) {
+  Rank* rank = current();
+  if (rank == nullptr) return;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  if (GroupNumbering* numbering = rank->numbering(group)) numbering->stop_numbering_receives();
+}
+
+void ProcessRecorder::wait(std::span<const CallId> calls, WaitMode mode, SiteId site) {
+  if (!is_recording()) return;
+  constexpr std::size_t kMaxCalls = TailBuilder::kMaxBytes / sizeof(CallId);
+  if (calls.size() > kMaxCalls) {
+    calls = calls.first(kMaxCalls);
+    // One of the calls left out could end the wait.
+    if (mode == WaitMode::kAny) mode = WaitMode::kTimed;
+  }
+  ThreadState& thread = this_thread();
+  TailBuilder tail(thread.scratch);
+  tail.add_all(calls);
+  append(
+      format::Wait{.thread = thread.id, .site = site, .calls = static_cast<std::uint32_t>(calls.size()), .mode = mode},
+      tail.finish());
+}
+
+void ProcessRecorder::resume(bool has_failed) {
+  if (is_recording()) append(format::Resume{this_thread().id, has_failed ? 1U : 0U});
+}
+
+void ProcessRecorder::life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) {
+  if (Rank* rank = current()) {
+    rank->life.write({.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage}, text, frames);
+  }
+}
+
+ProcessRecorder::Rank* ProcessRecorder::current_in_own_process() const {
+  Rank* rank = current();
+  return rank != nullptr && rank->pid == getpid() ? rank : nullptr;
+}
+
+void ProcessRecorder::record_ending(LifeStage stage, int code) {
+  Rank* rank = current_in_own_process();
+  if (rank == nullptr) return;
+  const format::Life record{.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage};
+  if (StackSource* source = stack_source_.load()) {
+    rank->life.write(record);
+    rank->life.write_interpreter_stacks(*source);
+  } else {
+    rank->life.write_with_native_stack(record);
+  }
+}
+
+void ProcessRecorder::record_signal(int signal, pid_t sender) {
+  Rank* rank = current_in_own_process();
+  if (rank == nullptr) return;
+  const auto thread = static_cast<ThreadId>(gettid());
+  const bool is_from_ancestor = std::ranges::find(rank->ancestors, sender) != rank->ancestors.end();
+  const SignalOrigin origin = sender == rank->pid ? SignalOrigin::kSelf
+                              : is_from_ancestor  ? SignalOrigin::kAncestor
+                                                  : SignalOrigin::kOther;
+  // First and by itself, since reading a smashed stack may be the last thing that the process does.
+  rank->life.write({.thread = thread, .code = signal, .stage = LifeStage::kSignal, .origin = origin});
+  if (StackSource* source = stack_source_.load()) {
+    rank->life.write_interpreter_stacks(*source);
+  } else {
+    rank->life.write_with_native_stack({.thread = thread, .stage = LifeStage::kStack});
+  }
+}
+
+void ProcessRecorder::record_thread_exit(ThreadId thread) {
+  if (Rank* rank = current()) rank->life.write({.thread = thread, .stage = LifeStage::kThreadExit});
+}
+
+}  // namespace oddrank
+
+oddrank::Recorder* oddrank_recorder() { return &oddrank::the_recorder; }
+
+// For Python, when the probe that would offer this cannot be built.
+extern "C" [[gnu::visibility("default")]] void oddrank_explain_gap(const char* text) {
+  oddrank::leave_explanation(text);
+}

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tracer/recorder/definitions.h"
+#include "tracer/recorder/life_log.h"
+#include "tracer/recorder/recorder.h"
+
+namespace oddrank {
+
+// Has a trivial constructor and destructor, so that it works at any point in the life of a process.
+class ProcessRecorder final : public Recorder {
+ public:
+  bool join(const RankIdentity& identity) override;
+  [[nodiscard]] bool is_recording() const override { return current() != nullptr; }
+  void watch_signals() override;
+  void set_stack_source(StackSource& source) override;
+  void note(NoteKind kind, std::string_view text) override;
+  void explain_gap(std::string_view text) override;
+  GroupId define_group(const GroupSpec& group) override;
+  void leave_group(GroupId group, SiteId site) override;
+  TypeId define_type(const TypeSpec& type) override;
+  SiteId find_site(std::uint64_t key) override;
+  SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) override;
+  SiteId interpreter_site() override;
+  std::span<std::byte> scratch() override;
+  CallId call(const CallSpec& call) override;
+  void done(CallId call, Outcome outcome) override;
+  void received(CallId call, std::int32_t peer, std::int32_t tag) override;
+  void failed(CallId call, Outcome outcome, std::string_view error) override;
+  void stop_numbering_receives(GroupId group) override;
+  void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) override;
+  void resume(bool has_failed) override;
+  void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) override;
+
+  // The site of a native hook's caller. See SiteCache::find.
+  SiteId hook_site(const void* return_address, const void* stack_position);
+
+  // These are async-signal-safe, and do nothing in a vfork child.
+  void record_ending(LifeStage stage, int code);
+  void record_signal(int signal, pid_t sender);
+
+  void record_thread_exit(ThreadId thread);
+  // A forked child is no rank, and must not touch its parent's log or locks.
+  void forget_after_fork();
+
+ private:
+  struct Rank;
+
+  [[nodiscard]] Rank* current() const { return rank_.load(std::memory_order_acquire); }
+  [[nodiscard]] Rank* current_in_own_process() const;
+  Rank* open_log(const RankIdentity& identity);
+  void announce(Rank& rank, std::uint32_t flags);
+  template <class Body>
+  void append(const Body& body, std::span<const std::byte> tail = {});
+
+  std::atomic<Rank*> rank_{nullptr};
+  std::atomic<StackSource*> stack_source_{nullptr};
+  SpinLock join_lock_;
+};
+
+extern ProcessRecorder the_recorder;
+
+}  // namespace oddrank

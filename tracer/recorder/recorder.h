@@ -1,0 +1,146 @@
+// The one recorder of a process, as the MPI wrappers, the Python probe and the PyTorch adapter see it.
+//
+// Rules for code that lives in someone else's process:
+// - Never change the job: no communication, no synchronisation, no exception, no change to errno.
+// - When recording fails, stop, say so, and let the job go on.
+// - Record entry before the call. Nothing may wait for a dump.
+// - Only plain data crosses this interface, because each side may have its own C++ library.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "tracer/log/format.h"
+#include "tracer/log/tail_builder.h"
+
+namespace oddrank {
+
+struct RankIdentity {
+  int rank;
+  int world_size;
+  std::string_view job;  // equal on all ranks of one launch
+  std::uint32_t flags;
+};
+
+struct GroupSpec {
+  std::uint64_t key;
+  Api api;
+  std::span<const int> members;  // world ranks
+  std::string_view name;
+  std::string_view description;
+  std::uint32_t first_side;
+};
+
+struct TypeSpec {
+  std::string_view name;
+  std::uint64_t bytes;
+  std::span<const format::TypeRun> runs;
+  std::uint64_t repeat;
+  std::uint32_t flags;
+};
+
+struct CallSpec {
+  Op op;
+  GroupId group;
+  SiteId site;
+  std::uint16_t flags = 0;
+  Reduction reduction = Reduction::kNone;
+  std::int32_t peer = kNoPeer;
+  std::int32_t tag = 0;
+  std::uint64_t agreement = 0;  // a hash of the arguments that must be equal on all members
+  std::span<const std::byte> operands = {};
+};
+
+// Lays out a call's operands.
+class OperandList {
+ public:
+  explicit OperandList(std::span<std::byte> storage) : tail_(storage) {}
+
+  void add(Role role, TypeId type, std::int64_t count, std::span<const std::int64_t> extents = {}) {
+    begin(role, type, count, extents.size());
+    tail_.add_all(extents);
+  }
+
+  // The caller follows this with that many add_extent calls.
+  void begin(Role role, TypeId type, std::int64_t count, std::size_t extents) {
+    tail_.add(
+        format::Operand{.type = type, .extents = static_cast<std::uint16_t>(extents), .role = role, .count = count});
+  }
+
+  void add_extent(std::int64_t extent) { tail_.add(extent); }
+
+  void attach_to(CallSpec& call) {
+    if (tail_.overflowed()) {
+      call.flags |= call_flags::kOperandsDropped;
+    } else {
+      call.operands = tail_.finish();
+    }
+  }
+
+ private:
+  TailBuilder tail_;
+};
+
+// An interpreter that knows the user's code better than the native stack does.
+class StackSource {
+ public:
+  // 0 if the thread is running no interpreted code.
+  virtual SiteId calling_thread_site() = 0;
+  virtual SiteId main_thread_site() = 0;
+  // Adds the frames of the index-th thread, or returns false if there is none. Async-signal-safe.
+  virtual bool add_stack(std::size_t index, ThreadId& thread, std::uint32_t& frames, TailBuilder& tail) = 0;
+
+ protected:
+  ~StackSource() = default;
+};
+
+// Every method is thread-safe, and does nothing while the process is not a rank.
+class Recorder {
+ public:
+  // Makes this process a rank, or updates its flags. False if no log can be written, or if the
+  // process has already joined as another rank.
+  virtual bool join(const RankIdentity& identity) = 0;
+  [[nodiscard]] virtual bool is_recording() const = 0;
+  // Chains to the handlers that are in place, so it is called after the runtime has set up its own.
+  virtual void watch_signals() = 0;
+  virtual void set_stack_source(StackSource& source) = 0;
+
+  virtual void note(NoteKind kind, std::string_view text) = 0;
+  // Tells the user, and the report, why something is not recorded. Needs no log.
+  virtual void explain_gap(std::string_view text) = 0;
+
+  virtual GroupId define_group(const GroupSpec& group) = 0;
+  virtual void leave_group(GroupId group, SiteId site) = 0;
+  virtual TypeId define_type(const TypeSpec& type) = 0;
+  virtual SiteId find_site(std::uint64_t key) = 0;
+  virtual SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) = 0;
+  // Where the interpreter is. A thread that runs none of its code is taken to work for the main one.
+  virtual SiteId interpreter_site() = 0;
+
+  // The calling thread's memory for an OperandList.
+  virtual std::span<std::byte> scratch() = 0;
+  virtual CallId call(const CallSpec& call) = 0;
+  virtual void done(CallId call, Outcome outcome) = 0;
+  virtual void received(CallId call, std::int32_t peer, std::int32_t tag) = 0;
+  // kRejected also gives back the call's sequence number; it must be the thread's latest call.
+  virtual void failed(CallId call, Outcome outcome, std::string_view error) = 0;
+  // Declares that a receive on the group may never take a message.
+  virtual void stop_numbering_receives(GroupId group) = 0;
+  virtual void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) = 0;
+  virtual void resume(bool has_failed) = 0;
+
+  virtual void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) = 0;
+
+  TypeId define_basic_type(std::string_view name, std::uint64_t bytes) {
+    const format::TypeRun run{mix(0, name), 1};
+    return define_type({name, bytes, {&run, 1}, 1, 0});
+  }
+
+ protected:
+  ~Recorder() = default;
+};
+
+}  // namespace oddrank
+
+extern "C" [[gnu::visibility("default")]] oddrank::Recorder* oddrank_recorder();

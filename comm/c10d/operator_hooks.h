@@ -1,0 +1,131 @@
+// Puts a kernel in front of every c10d operator.
+//
+// The kernel sits at BackendSelect: below tensor subclasses and dispatch modes, so that it sees only
+// calls that really communicate, and on these operators alone, so that others pay nothing.
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "comm/c10d/operators.h"
+#include "comm/c10d/reducer_watch.h"
+#include "comm/c10d/work_watch.h"
+
+namespace oddrank::torch_c10d {
+
+inline void forward(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  handle.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, c10::DispatchKey::BackendSelect),
+                         stack);
+}
+
+class RecordingKernel final : public c10::OperatorKernel {
+ public:
+  explicit RecordingKernel(const OperatorReader& reader) : reader_(reader) {}
+
+  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {
+    Recorder& recorder = *context().recorder;
+    const c10::BackendComponent backend = keys.highestBackendKey();
+    const bool communicates = recorder.is_recording() && backend != c10::BackendComponent::MetaBit;
+    CallSpec spec{};
+    const CallId call =
+        communicates ? record_entry(torch::jit::last(*stack, handle.schema().arguments().size()), backend, spec) : 0;
+    if (call == 0) return forward(handle, keys, stack);
+
+    const bool is_blocking = (spec.flags & call_flags::kBlocking) != 0;
+    try {
+      forward(handle, keys, stack);
+    } catch (const std::exception& error) {
+      recorder.failed(call, is_blocking || is_network_error(error) ? Outcome::kFailed : Outcome::kRejected,
+                      first_line(error));
+      throw;
+    }
+    recorder.done(call, is_blocking ? Outcome::kCompleted : Outcome::kEnqueued);
+    if (!is_blocking) follow(stack->back(), call, spec, backend == c10::BackendComponent::CPUBit);
+  }
+
+ private:
+  // Argument checks raise plain c10 errors; transports raise their own types.
+  static bool is_network_error(const std::exception& error) {
+    return dynamic_cast<const c10::DistError*>(&error) != nullptr ||
+           std::string_view(typeid(error).name()).find("gloo") != std::string_view::npos;
+  }
+
+  static bool runs_on_device(c10d::ProcessGroup& group, c10::BackendComponent backend) {
+    if (backend == c10::BackendComponent::CPUBit) return false;
+    const c10::DispatchKey key = c10::toRuntimePerBackendFunctionalityKey(c10::DispatchKey::Dense, backend);
+    const std::string name = group.getBackend(c10::dispatchKeyToDeviceType(key))->getBackendName();
+    return name != "gloo" && name != "mpi";
+  }
+
+  CallId record_entry(OperatorReader::Arguments arguments, c10::BackendComponent backend, CallSpec& spec) const {
+    Recorder& recorder = *context().recorder;
+    try {
+      const auto group = reader_.group(arguments);
+      const auto id = context().groups.find(group->getGroupName());
+      if (!id)
+        recorder.note(NoteKind::kHiddenCalls,
+                      "calls on a process group that torch.distributed did not create were not recorded");
+      if (id.value_or(0) == 0) return 0;
+      const SiteId site = recorder.interpreter_site();
+      OperandList operands(recorder.scratch());
+      spec = reader_.read(arguments, *group, operands);
+      // The backend refuses these itself.
+      if (spec.peer >= group->getSize() || (spec.peer < 0 && (is_send(spec.op) || is_rooted(spec.op)))) return 0;
+      spec.group = *id;
+      spec.site = site;
+      if (runs_on_device(*group, backend)) spec.flags |= call_flags::kOnDevice;
+      return recorder.call(spec);
+    } catch (const std::exception& error) {
+      recorder.note(NoteKind::kHiddenCalls, "a c10d call was not recorded: " + first_line(error));
+      return 0;
+    }
+  }
+
+  // Every operator that is not blocking returns its Work last; NCCL's is null for a synchronous call.
+  static void follow(const c10::IValue& result, CallId call, const CallSpec& spec, bool is_on_cpu) {
+    try {
+      const auto work = result.isCustomClass() ? result.toCustomClass<c10d::Work>() : nullptr;
+      if (work) WorkWatch::watch(*work, call, spec, is_on_cpu);
+      if (!work || (spec.flags & call_flags::kOnDevice) != 0) context().recorder->done(call, Outcome::kDetached);
+      if (is_on_cpu) ReducerWatch::watch(call);
+    } catch (const std::exception&) {
+      context().recorder->done(call, Outcome::kDetached);
+    }
+  }
+
+  OperatorReader reader_;
+};
+
+// For an operator of a later PyTorch: the report must not call the run clean.
+class UnknownOperatorKernel final : public c10::OperatorKernel {
+ public:
+  void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {
+    context().recorder->note(NoteKind::kHiddenCalls,
+                             handle.schema().name() + " is new to oddrank, and was not recorded");
+    forward(handle, keys, stack);
+  }
+};
+
+inline void install_operator_hooks() {
+  // Never destroyed, since calls may come during exit.
+  static torch::Library* library = nullptr;
+  if (library != nullptr) return;
+  library = new torch::Library(torch::Library::IMPL, "c10d", c10::DispatchKey::BackendSelect, __FILE__, __LINE__);
+  constexpr std::string_view kPrefix = "c10d::";
+  for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
+    const auto handle = name.name.starts_with(kPrefix) ? c10::Dispatcher::singleton().findSchema(name) : std::nullopt;
+    if (!handle || !handle->schema().argumentIndexWithName("process_group")) continue;
+    const auto* kind = std::ranges::find(kOperatorKinds, name.name.substr(kPrefix.size()), &OperatorKind::name);
+    const auto reader =
+        kind != kOperatorKinds.end() ? std::optional(OperatorReader(*kind, handle->schema())) : std::nullopt;
+    library->impl(c10::toString(name).c_str(),
+                  reader && reader->is_usable()
+                      ? torch::CppFunction::makeFromBoxedFunctor(std::make_unique<RecordingKernel>(*reader))
+                      : torch::CppFunction::makeFromBoxedFunctor(std::make_unique<UnknownOperatorKernel>()));
+  }
+}
+
+}  // namespace oddrank::torch_c10d

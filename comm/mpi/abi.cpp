@@ -1,0 +1,113 @@
+#include "comm/mpi/abi.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tracer/recorder/loaded_objects.h"
+
+namespace oddrank::mpi {
+namespace {
+
+// Both families number these from 1, in this order but for the last two.
+constexpr std::array kPredefinedReductions{Reduction::kMax,       Reduction::kMin,         Reduction::kSum,
+                                           Reduction::kProduct,   Reduction::kLogicalAnd,  Reduction::kBitAnd,
+                                           Reduction::kLogicalOr, Reduction::kBitOr,       Reduction::kLogicalXor,
+                                           Reduction::kBitXor,    Reduction::kMaxLocation, Reduction::kMinLocation};
+
+constexpr Abi kOpenMpi{.family = Abi::Family::kOpenMpi,
+                       .handle_bytes = sizeof(void*),
+                       .status_bytes = 24,
+                       .source_index = 0,
+                       .any_source = -1,
+                       .proc_null = -2,
+                       .root = -4,
+                       .truncation_error = 15,
+                       .in_place = 1,
+                       .status_ignore = 0};
+
+constexpr Abi kMpich{.family = Abi::Family::kMpich,
+                     .handle_bytes = sizeof(int),
+                     .status_bytes = 20,
+                     .source_index = 2,
+                     .any_source = -2,
+                     .proc_null = -1,
+                     .root = -3,
+                     .truncation_error = 14,
+                     .in_place = ~Word{0},
+                     .status_ignore = 1,
+                     .world = 0x44000000,
+                     .self = 0x44000001,
+                     .null_communicator = 0x04000000,
+                     .null_type = 0x0C000000,
+                     .null_request = 0x2C000000,
+                     .operations = {0x58000001, 0x58000002, 0x58000003, 0x58000004, 0x58000005, 0x58000006, 0x58000007,
+                                    0x58000008, 0x58000009, 0x5800000A, 0x5800000C, 0x5800000B}};
+
+}  // namespace
+
+void* find_next_definition(const char* name) {
+  if (void* next = dlsym(RTLD_NEXT, name)) return next;
+  // Python loads extension modules, and the libmpi beneath them, out of RTLD_NEXT's sight.
+  std::vector<std::string> paths;
+  any_loaded_object([&](const dl_phdr_info& object) {
+    const bool is_own = holds(object, reinterpret_cast<std::uintptr_t>(&find_next_definition));
+    if (!is_own && *object.dlpi_name != '\0') paths.emplace_back(object.dlpi_name);
+    return false;
+  });
+  // Serial stand-ins for MPI define some of the same names, so the real thing is asked first.
+  std::ranges::stable_partition(paths, [](const std::string& path) {
+    return path.find("/libmpi.") != std::string::npos || path.find("/libmpich.") != std::string::npos;
+  });
+  void* definition = nullptr;
+  for (const std::string& path : paths) {
+    void* object = definition == nullptr ? dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (object == nullptr) continue;
+    definition = dlsym(object, name);
+    if (definition == nullptr) dlclose(object);
+  }
+  dlerror();
+  return definition;
+}
+
+std::optional<Abi> Abi::detect() {
+  if (find_next_definition("PMPI_Get_library_version") == nullptr) return std::nullopt;
+  // A library that speaks the standard ABI still gives its maker's name below.
+  if (find_next_definition("PMPI_Abi_get_version") != nullptr) {
+    int major = -1;
+    int minor = -1;
+    library<"PMPI_Abi_get_version">(&major, &minor);
+    if (major > 0) return std::nullopt;
+  }
+  if (find_next_definition("ompi_mpi_comm_world") != nullptr) return kOpenMpi;
+  constexpr std::size_t kLongestVersion = 8192;
+  std::string version(kLongestVersion + 1, '\0');
+  int length = 0;
+  library<"PMPI_Get_library_version">(version.data(), &length);
+  if (version.find("MPICH") != std::string::npos) return kMpich;
+  return std::nullopt;
+}
+
+// Open MPI's handles are addresses, but their Fortran numbers are fixed.
+void Abi::find_handles() {
+  if (family != Family::kOpenMpi) return;
+  world = library<"PMPI_Comm_f2c", Word>(0);
+  self = library<"PMPI_Comm_f2c", Word>(1);
+  null_communicator = library<"PMPI_Comm_f2c", Word>(2);
+  null_type = library<"PMPI_Type_f2c", Word>(0);
+  null_request = library<"PMPI_Request_f2c", Word>(0);
+  for (std::size_t index = 0; index < operations.size(); ++index) {
+    operations[index] = library<"PMPI_Op_f2c", Word>(static_cast<int>(index) + 1);
+  }
+}
+
+Reduction Abi::reduction(Word operation) const {
+  const auto* found = std::ranges::find(operations, handle(operation));
+  if (found == operations.end()) return Reduction::kUserDefined;
+  return kPredefinedReductions[static_cast<std::size_t>(found - operations.begin())];
+}
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,179 @@
+// Handles differ between ranks and are reused, so a communicator is named by how it came to be:
+// its parent, how many the parent had made before, and its members. That takes no message.
+#include <algorithm>
+#include <numeric>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+// Empty if a member lies outside MPI_COMM_WORLD.
+std::vector<int> world_ranks_of(const Session& session, Word group) {
+  int size = 0;
+  library<"PMPI_Group_size">(group, &size);
+  std::vector<int> local(static_cast<std::size_t>(size));
+  std::iota(local.begin(), local.end(), 0);
+  std::vector<int> world(local.size());
+  if (size != 0) library<"PMPI_Group_translate_ranks">(group, size, local.data(), session.world_group, world.data());
+  if (std::ranges::count(world, kUndefined) != 0) world.clear();
+  return world;
+}
+
+template <FunctionName kGetGroup>
+std::vector<int> members_of(const Session& session, Word communicator) {
+  Word group = 0;
+  library<kGetGroup>(communicator, &group);
+  std::vector<int> members = world_ranks_of(session, group);
+  library<"PMPI_Group_free">(&group);
+  return members;
+}
+
+std::uint64_t mix_members(std::uint64_t key, const std::vector<int>& members) {
+  for (const int member : members) key = mix(key, static_cast<std::uint64_t>(member));
+  return key;
+}
+
+// All but the key and the group. Members is empty if the communicator cannot be followed.
+Communicator inspect(const Session& session, Word handle) {
+  Communicator communicator{.members = members_of<"PMPI_Comm_group">(session, handle)};
+  library<"PMPI_Comm_rank">(handle, &communicator.rank);
+  communicator.own_index = communicator.rank;
+  communicator.peers = static_cast<int>(communicator.members.size());
+  int is_inter = 0;
+  library<"PMPI_Comm_test_inter">(handle, &is_inter);
+  if (is_inter == 0) return communicator;
+
+  std::vector<int>& members = communicator.members;
+  const std::vector<int> remote = members_of<"PMPI_Comm_remote_group">(session, handle);
+  if (members.empty() || remote.empty()) return {};
+  const bool is_first_side = members.front() < remote.front();
+  communicator.first_side = static_cast<std::uint32_t>(is_first_side ? members.size() : remote.size());
+  communicator.peers = static_cast<int>(remote.size());
+  (is_first_side ? communicator.first_peer : communicator.own_index) += static_cast<int>(communicator.first_side);
+  members.insert(is_first_side ? members.end() : members.begin(), remote.begin(), remote.end());
+  return communicator;
+}
+
+std::unique_ptr<Communicator> define(Communicator communicator, std::uint64_t origin, const std::string& name) {
+  communicator.key = mix_members(mix(origin, communicator.first_side), communicator.members);
+  communicator.group = the_recorder.define_group({.key = communicator.key,
+                                                  .api = Api::kMpi,
+                                                  .members = communicator.members,
+                                                  .name = name,
+                                                  .first_side = communicator.first_side});
+  return communicator.group != 0 ? std::make_unique<Communicator>(std::move(communicator)) : nullptr;
+}
+
+Communicator* bind(Session& session, Word handle, std::unique_ptr<Communicator> communicator) {
+  Communicator* bound = communicator.release();
+  const std::unique_ptr<Communicator> stale(session.communicators.exchange(handle, bound));
+  return bound;
+}
+
+std::uint64_t count_parentless(Session& session, std::uint64_t key) {
+  const std::lock_guard guard(session.creation_lock);
+  return ++session.parentless_creations[key];
+}
+
+std::string name_for(Op op, std::uint64_t ordinal) {
+  return "MPI_" + std::string(traits(op).mpi_name) + "#" + std::to_string(ordinal);
+}
+
+int run_on(const Invocation& call, Communicator& communicator) {
+  const std::uint16_t flags = call.form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate;
+  return record_and_forward(call, {.op = call.op, .group = communicator.group, .site = call.site(), .flags = flags},
+                            communicator);
+}
+
+}  // namespace
+
+Communicator* find_communicator(Session& session, Word argument) {
+  const Word handle = session.abi.handle(argument);
+  Communicator* communicator = session.communicators.find(handle);
+  if (communicator == nullptr && handle != session.abi.null_communicator) [[unlikely]] {
+    the_recorder.note(NoteKind::kRemark,
+                      "calls on a communicator that oddrank cannot follow, such as one from MPI_Comm_spawn "
+                      "or MPI_Comm_connect, were not checked");
+  }
+  return communicator;
+}
+
+Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name) {
+  if (handle == session.abi.null_communicator) return nullptr;
+  return bind(session, handle, define(inspect(session, handle), origin, name));
+}
+
+// (parent, ..., result)
+int derive_communicator(const Invocation& call) {
+  Communicator* parent = call.communicator(0);
+  if (parent == nullptr) return call.forward();
+  const int result = run_on(call, *parent);
+  const std::uint64_t ordinal = ++parent->creations;
+  if (result == kSuccess) {
+    adopt_communicator(*call.session, call.session->abi.handle_at(call.last()), mix(parent->key, ordinal),
+                       name_for(call.op, ordinal));
+  }
+  return result;
+}
+
+// (parent, ..., result, request). The result may not be asked anything yet, but it is like its parent.
+int duplicate_later(const Invocation& call) {
+  Communicator* parent = call.communicator(0);
+  if (parent == nullptr) return call.forward();
+  const int result = run_on(call, *parent);
+  const std::uint64_t ordinal = ++parent->creations;
+  if (result == kSuccess) {
+    Communicator copy = *parent;
+    copy.creations = 0;
+    copy.has_persistent_requests = false;
+    bind(*call.session, call.session->abi.handle_at(call.arguments[call.arity - 2]),
+         define(std::move(copy), mix(parent->key, ordinal), name_for(call.op, ordinal)));
+  }
+  return result;
+}
+
+// (parent, group, tag, result). Only the members call it, so it is the new communicator's first collective.
+int create_from_group(const Invocation& call) {
+  Session& session = *call.session;
+  const Communicator* parent = call.communicator(0);
+  if (parent == nullptr) return call.forward();
+  Communicator planned{.members = world_ranks_of(session, call.arguments[1])};
+  const auto own_place = std::ranges::find(planned.members, session.world_rank);
+  if (own_place == planned.members.end()) return call.forward();
+  planned.rank = planned.own_index = static_cast<int>(own_place - planned.members.begin());
+  planned.peers = static_cast<int>(planned.members.size());
+  const std::uint64_t key = mix_members(mix(~parent->key, call.integer(2)), planned.members);
+  const std::uint64_t ordinal = count_parentless(session, key);
+  auto created = define(std::move(planned), mix(key, ordinal), name_for(call.op, ordinal));
+  if (!created) return call.forward();
+  const int result = run_on(call, *created);
+  if (result == kSuccess) bind(session, session.abi.handle_at(call.last()), std::move(created));
+  return result;
+}
+
+// (local communicator, ..., result). The sides have different parents, so only the members name it.
+int create_intercommunicator(const Invocation& call) {
+  Session& session = *call.session;
+  Communicator* local = call.communicator(0);
+  const int result = local != nullptr ? run_on(call, *local) : call.forward();
+  if (result != kSuccess) return result;
+  const Word handle = session.abi.handle_at(call.last());
+  Communicator created = inspect(session, handle);
+  const std::uint64_t key = mix_members(created.first_side, created.members);
+  const std::uint64_t ordinal = count_parentless(session, key);
+  bind(session, handle, define(std::move(created), mix(key, ordinal), name_for(call.op, ordinal)));
+  return result;
+}
+
+int free_communicator(const Invocation& call) {
+  Session& session = *call.session;
+  const Word handle = call.arguments[0] != 0 ? session.abi.handle_at(call.arguments[0]) : 0;
+  if (handle == session.abi.world || handle == session.abi.self) return call.forward();
+  const std::unique_ptr<Communicator> freed(session.communicators.take(handle));
+  // Persistent requests keep a communicator in use after it is freed.
+  if (freed && !freed->has_persistent_requests) the_recorder.leave_group(freed->group, call.site());
+  return call.forward();
+}
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,150 @@
+// Flattens a datatype to its signature: the sequence of basic types, without displacements.
+#include <algorithm>
+#include <span>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+constexpr std::size_t kMaxRuns = 256;
+constexpr int kMaxDepth = 64;
+
+struct NamedRun {
+  std::string basic;
+  std::uint64_t count;
+};
+
+// The runs, `repeat` times over.
+struct Signature {
+  std::vector<NamedRun> runs;
+  std::uint64_t repeat = 1;
+  bool is_opaque = false;
+
+  void append(const Signature& part, std::uint64_t times) {
+    times *= part.repeat;
+    is_opaque |= part.is_opaque;
+    if (times == 0 || part.runs.empty()) return;
+    if (part.runs.size() == 1) return append({part.runs[0].basic, part.runs[0].count * times});
+    for (std::uint64_t turn = 0; turn < times && !is_opaque; ++turn) {
+      for (const NamedRun& run : part.runs) append(run);
+    }
+  }
+
+  void append(const NamedRun& run) {
+    if (!runs.empty() && runs.back().basic == run.basic) {
+      runs.back().count += run.count;
+    } else if (runs.size() < kMaxRuns) {
+      runs.push_back(run);
+    } else {
+      is_opaque = true;
+    }
+  }
+};
+
+struct Envelope {
+  explicit Envelope(Word type) { library<"PMPI_Type_get_envelope">(type, &integers, &addresses, &types, &combiner); }
+
+  int integers = 0;
+  int addresses = 0;
+  int types = 0;
+  int combiner = 0;
+};
+
+std::uint64_t size_of(Word type) {
+  long long bytes = 0;
+  library<"PMPI_Type_size_x">(type, &bytes);
+  return static_cast<std::uint64_t>(std::max(bytes, 0LL));
+}
+
+std::string name_of(Word type) {
+  std::array<char, 256> name{};
+  int length = 0;
+  library<"PMPI_Type_get_name">(type, name.data(), &length);
+  return name.data();
+}
+
+Signature basic_signature(const std::string& name) {
+  if (!name.starts_with("MPI_")) return {.is_opaque = true};
+  // The pairs for MPI_MINLOC and MPI_MAXLOC.
+  if (name.starts_with("MPI_2")) return {{{"MPI_" + name.substr(5), 2}}};
+  for (const std::string first : {"MPI_FLOAT", "MPI_DOUBLE", "MPI_LONG", "MPI_SHORT", "MPI_LONG_DOUBLE"}) {
+    if (name == first + "_INT") return {{{first, 1}, {"MPI_INT", 1}}};
+  }
+  return {{{name, 1}}};
+}
+
+// Combiners are numbered differently in each library, and are not needed: a type is named, is one
+// older type over and over, or is a struct.
+Signature flatten(const Abi& abi, Word type, int depth) {
+  const std::uint64_t bytes = size_of(type);
+  if (bytes == 0) return {};
+  const Envelope envelope(type);
+  if (envelope.types == 0) return basic_signature(name_of(type));
+  if (depth > kMaxDepth) return {.is_opaque = true};
+
+  std::vector<int> integers(static_cast<std::size_t>(envelope.integers) + 1);
+  std::vector<Word> addresses(static_cast<std::size_t>(envelope.addresses) + 1);
+  std::vector<Word> parts(static_cast<std::size_t>(envelope.types));
+  library<"PMPI_Type_get_contents">(type, envelope.integers, envelope.addresses, envelope.types, integers.data(),
+                                    addresses.data(), parts.data());
+  Signature signature;
+  for (std::size_t index = 0; index < parts.size(); ++index) {
+    Word part = abi.handle_at(word_of(parts.data()), index);
+    if (parts.size() == 1) {
+      signature = flatten(abi, part, depth + 1);
+      signature.repeat *= bytes / std::max<std::uint64_t>(size_of(part), 1);
+    } else if (!signature.is_opaque && integers[index + 1] > 0) {
+      signature.append(flatten(abi, part, depth + 1), static_cast<std::uint64_t>(integers[index + 1]));
+    }
+    if (Envelope(part).types != 0) library<"PMPI_Type_free">(&part);
+  }
+  return signature;
+}
+
+std::string describe(const Signature& signature, std::uint64_t bytes) {
+  constexpr std::size_t kShownRuns = 4;
+  if (signature.is_opaque || signature.runs.empty()) return "{" + std::to_string(bytes) + " bytes}";
+  const bool is_uniform = signature.runs.size() == 1;
+  std::string text;
+  for (const NamedRun& run : std::span(signature.runs).first(std::min(signature.runs.size(), kShownRuns))) {
+    const std::uint64_t count = run.count * (is_uniform ? signature.repeat : 1);
+    text += (text.empty() ? "" : ", ") + (count == 1 ? "" : std::to_string(count) + " ") + run.basic;
+  }
+  if (signature.runs.size() > kShownRuns) text += ", ...";
+  if (!is_uniform && signature.repeat != 1) text = std::to_string(signature.repeat) + " (" + text + ")";
+  return "{" + text + "}";
+}
+
+Datatype define(const Abi& abi, Word type) {
+  const std::uint64_t bytes = size_of(type);
+  const Signature signature = flatten(abi, type, 0);
+  std::vector<format::TypeRun> runs;
+  std::uint32_t flags = signature.is_opaque ? type_flags::kOpaque : 0;
+  for (const NamedRun& run : signature.runs) {
+    runs.push_back({mix(0, run.basic), run.count});
+    if (run.basic == "MPI_PACKED") flags |= type_flags::kPacked;
+    if (run.basic == "MPI_BYTE" && signature.runs.size() == 1) flags |= type_flags::kBytes;
+  }
+  const std::string name = Envelope(type).types == 0 ? name_of(type) : describe(signature, bytes);
+  return {the_recorder.define_type({name, bytes, runs, signature.repeat, flags}), bytes};
+}
+
+}  // namespace
+
+Datatype find_datatype(Session& session, Word argument) {
+  const Word handle = session.abi.handle(argument);
+  Datatype type = session.datatypes.find(handle);
+  if (type.id == 0 && handle != 0 && handle != session.abi.null_type) [[unlikely]] {
+    type = define(session.abi, handle);
+    session.datatypes.exchange(handle, type);
+  }
+  return type;
+}
+
+int free_datatype(const Invocation& call) {
+  if (call.arguments[0] != 0) call.session->datatypes.take(call.session->abi.handle_at(call.arguments[0]));
+  return call.forward();
+}
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,99 @@
+// The exported MPI_ and PMPI_ functions. The rules in tracer/recorder/recorder.h apply.
+//
+// PMPI_ is exported too because Open MPI's Fortran bindings, and other people's tools, call it directly.
+// Each name forwards to its own next definition, so such tools keep working.
+#include <atomic>
+#include <utility>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+// The arguments of the outermost hook that this thread is in. Calls beneath it are the library's own.
+__thread const Word* outermost_hook __attribute__((tls_model("initial-exec"))) = nullptr;
+
+template <std::size_t... kIndex>
+int forward_words(void* function, [[maybe_unused]] const Word* arguments) {
+  return reinterpret_cast<int (*)(decltype(Word{kIndex})...)>(function)(arguments[kIndex]...);
+}
+
+template <std::size_t... kIndex>
+constexpr Invocation::Forward forwarder(std::index_sequence<kIndex...> /*indices*/) {
+  return forward_words<kIndex...>;
+}
+
+struct EntryPoint {
+  const char* name;
+  Handler handler;
+  std::size_t arity;
+  Invocation::Forward forward_with;
+  Op op;
+  Form form;
+  std::atomic<void*> next{nullptr};
+};
+
+int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
+  void* next = entry.next.load(std::memory_order_relaxed);
+  if (next == nullptr) [[unlikely]] {
+    next = find_next_definition(entry.name);
+    // A program that looks for MPI by name finds these hooks even when there is no library.
+    constexpr int kOtherError = 16;
+    if (next == nullptr) return kOtherError;
+    entry.next.store(next, std::memory_order_relaxed);
+  }
+  const Invocation call{arguments, entry.arity,    entry.forward_with,
+                        next,      return_address, active_session.load(std::memory_order_acquire),
+                        entry.op,  entry.form};
+  // Error handlers may throw past a hook. One that is hardly deeper cannot have been called beneath it.
+  constexpr Word kLeastNesting = 256;
+  const bool is_nested = outermost_hook != nullptr && word_of(arguments) + kLeastNesting < word_of(outermost_hook);
+  if (call.session == nullptr ? is_nested || entry.handler != init : !the_recorder.is_recording()) {
+    return call.forward();
+  }
+  if (is_nested) {
+    // Attribute callbacks and error handlers do these, and the handles will be reused.
+    const bool must_be_seen =
+        entry.handler == free_communicator || entry.handler == free_datatype || entry.handler == abort_job;
+    return must_be_seen ? entry.handler(call) : call.forward();
+  }
+  if (outermost_hook != nullptr) [[unlikely]] {
+    the_recorder.resume(true);
+  }
+  outermost_hook = arguments;
+  const int result = entry.handler(call);
+  outermost_hook = nullptr;
+  return result;
+}
+
+}  // namespace
+
+#define ARGUMENTS_0(F)
+#define ARGUMENTS_1(F) F(0)
+#define ARGUMENTS_2(F) ARGUMENTS_1(F), F(1)
+#define ARGUMENTS_3(F) ARGUMENTS_2(F), F(2)
+#define ARGUMENTS_4(F) ARGUMENTS_3(F), F(3)
+#define ARGUMENTS_5(F) ARGUMENTS_4(F), F(4)
+#define ARGUMENTS_6(F) ARGUMENTS_5(F), F(5)
+#define ARGUMENTS_7(F) ARGUMENTS_6(F), F(6)
+#define ARGUMENTS_8(F) ARGUMENTS_7(F), F(7)
+#define ARGUMENTS_9(F) ARGUMENTS_8(F), F(8)
+#define ARGUMENTS_10(F) ARGUMENTS_9(F), F(9)
+#define ARGUMENTS_11(F) ARGUMENTS_10(F), F(10)
+#define ARGUMENTS_12(F) ARGUMENTS_11(F), F(11)
+#define PARAMETER(index) Word argument##index
+#define ARGUMENT(index) argument##index
+
+#define EXPORT(symbol, arity, handler, op, form)                                                               \
+  extern "C" [[gnu::visibility("default")]] int symbol(ARGUMENTS_##arity(PARAMETER)) {                         \
+    static constinit EntryPoint entry{#symbol, handler,   arity, forwarder(std::make_index_sequence<arity>()), \
+                                      Op::op,  Form::form};                                                    \
+    std::array<Word, (arity) + 1> arguments{ARGUMENTS_##arity(ARGUMENT)};                                      \
+    return enter(entry, arguments.data(), __builtin_return_address(0));                                        \
+  }
+#define HOOK(name, ...) EXPORT(MPI_##name, __VA_ARGS__) EXPORT(PMPI_##name, __VA_ARGS__)
+#define PLAIN_HOOK(...) HOOK(__VA_ARGS__, kInit, kBlocking)
+
+#include "comm/mpi/entry_points.def"
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,65 @@
+// One handler serves all forms of an operation. entry_points.def says which function gets which.
+#pragma once
+
+#include "comm/mpi/invocation.h"
+
+namespace oddrank::mpi {
+
+// life_cycle.cpp
+int init(const Invocation& call);
+int finalize(const Invocation& call);
+int abort_job(const Invocation& call);
+
+// collectives.cpp
+int barrier(const Invocation& call);
+int broadcast(const Invocation& call);
+int reduce(const Invocation& call);
+int all_reduce(const Invocation& call);
+int reduce_scatter(const Invocation& call);
+int reduce_scatter_v(const Invocation& call);
+int gather(const Invocation& call);
+int gather_v(const Invocation& call);
+int scatter(const Invocation& call);
+int scatter_v(const Invocation& call);
+int all_gather(const Invocation& call);
+int all_gather_v(const Invocation& call);
+int all_to_all_v(const Invocation& call);
+int all_to_all_w(const Invocation& call);
+int neighbor_exchange(const Invocation& call);
+
+// messages.cpp
+int send(const Invocation& call);
+int receive(const Invocation& call);
+int send_receive(const Invocation& call);
+int send_receive_replace(const Invocation& call);
+int probe(const Invocation& call);
+int try_probe(const Invocation& call);
+
+// requests.cpp
+int wait_one(const Invocation& call);
+int wait_all(const Invocation& call);
+int wait_any(const Invocation& call);
+int wait_some(const Invocation& call);
+int test_one(const Invocation& call);
+int test_all(const Invocation& call);
+int test_any(const Invocation& call);
+int test_some(const Invocation& call);
+int start_one(const Invocation& call);
+int start_all(const Invocation& call);
+int cancel(const Invocation& call);
+int free_request(const Invocation& call);
+
+// communicators.cpp
+int derive_communicator(const Invocation& call);
+int duplicate_later(const Invocation& call);
+int create_from_group(const Invocation& call);
+int create_intercommunicator(const Invocation& call);
+int free_communicator(const Invocation& call);
+
+// datatypes.cpp
+int free_datatype(const Invocation& call);
+
+// True at most a few times a second, so that a polling loop shows without flooding the log.
+bool is_poll_record_due();
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "comm/mpi/session.h"
+
+namespace oddrank::mpi {
+
+enum class Form : std::uint8_t {
+  kBlocking,
+  kImmediate,   // the last argument receives a request
+  kPersistent,  // likewise, but the call begins only with MPI_Start
+};
+
+// One call of an MPI function, on its way to the library. Arguments are numbered as in the standard, from 0.
+struct Invocation {
+  using Forward = int (*)(void* function, const Word* arguments);
+
+  [[nodiscard]] int integer(std::size_t index) const { return static_cast<int>(arguments[index]); }
+  [[nodiscard]] std::int64_t count(std::size_t index) const { return integer(index); }
+  [[nodiscard]] std::int64_t count_at(std::size_t array, int element) const {
+    return reinterpret_cast<const int*>(arguments[array])[element];
+  }
+  [[nodiscard]] bool is_in_place(std::size_t index) const { return arguments[index] == session->abi.in_place; }
+  [[nodiscard]] Word& last() const { return arguments[arity - 1]; }
+
+  [[nodiscard]] Communicator* communicator(std::size_t index) const {
+    return find_communicator(*session, arguments[index]);
+  }
+  [[nodiscard]] Datatype datatype(std::size_t index) const { return find_datatype(*session, arguments[index]); }
+  [[nodiscard]] SiteId site() const { return the_recorder.hook_site(return_address, arguments); }
+
+  int forward() const { return forward_with(function, arguments); }
+
+  Word* arguments;
+  std::size_t arity;
+  Forward forward_with;
+  void* function;
+  const void* return_address;
+  Session* session;
+  Op op;
+  Form form;
+};
+
+// A handler forwards its invocation exactly once, and returns the result.
+using Handler = int (*)(const Invocation&);
+
+// Records the call, forwards it, and then records its end or remembers its request.
+int record_and_forward(const Invocation& invocation, const CallSpec& call, Communicator& communicator);
+
+// Records the outcome of a call that the library has just returned from.
+void record_result(CallId call, int result);
+
+}  // namespace oddrank::mpi

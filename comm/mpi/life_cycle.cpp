@@ -1,0 +1,102 @@
+#include <unistd.h>
+
+#include <cstdlib>
+#include <numeric>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+const char* first_set(std::initializer_list<const char*> variables) {
+  for (const char* variable : variables) {
+    if (const char* value = std::getenv(variable)) return value;
+  }
+  return nullptr;
+}
+
+std::string job_name() {
+  const char* launch = first_set({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME"});
+  return std::string("mpi ") + (launch != nullptr ? launch : "");
+}
+
+void define_life_cycle(Session& session) {
+  std::vector<int> members(static_cast<std::size_t>(session.world_size));
+  std::iota(members.begin(), members.end(), 0);
+  session.life_cycle = the_recorder.define_group(
+      {.key = mix(0, "MPI life cycle"), .api = Api::kMpi, .members = members, .name = "MPI_COMM_WORLD"});
+}
+
+CallId record_entry(const Invocation& call, const Session& session, Op op) {
+  return the_recorder.call(
+      {.op = op, .group = session.life_cycle, .site = call.site(), .flags = call_flags::kBlocking});
+}
+
+// The launcher's variables name the rank early, so that waiting in MPI_Init for a slow rank is seen.
+CallId record_early_entry(const Invocation& call, Session& session) {
+  const char* rank = first_set({"OMPI_COMM_WORLD_RANK", "PMI_RANK"});
+  const char* size = first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"});
+  if (rank == nullptr || size == nullptr) return 0;
+  session.world_rank = std::atoi(rank);
+  session.world_size = std::atoi(size);
+  if (!the_recorder.join({session.world_rank, session.world_size, job_name(), 0})) return 0;
+  define_life_cycle(session);
+  return record_entry(call, session, Op::kInit);
+}
+
+}  // namespace
+
+int init(const Invocation& call) {
+  if (call.session != nullptr) return call.forward();
+  const std::optional<Abi> abi = Abi::detect();
+  if (!abi) {
+    the_recorder.explain_gap("MPI is not recorded: the library is neither Open MPI nor MPICH");
+    return call.forward();
+  }
+  std::unique_ptr<Session> session(new Session{.abi = *abi});
+  CallId entry = record_early_entry(call, *session);
+  const int result = call.forward();
+  record_result(entry, result);
+  if (result != kSuccess) return result;
+
+  session->abi.find_handles();
+  const std::pair expected(session->world_rank, session->world_size);
+  library<"PMPI_Comm_rank">(session->abi.world, &session->world_rank);
+  library<"PMPI_Comm_size">(session->abi.world, &session->world_size);
+  constexpr int kThreadMultiple = 3;
+  int thread_level = 0;
+  library<"PMPI_Query_thread">(&thread_level);
+  are_calls_concurrent = thread_level == kThreadMultiple;
+  const std::uint32_t flags = identity_flags::kJoined | (are_calls_concurrent ? identity_flags::kThreaded : 0);
+  if (!the_recorder.join({session->world_rank, session->world_size, job_name(), flags})) {
+    the_recorder.note(NoteKind::kHiddenCalls, "MPI, in which ranks have other numbers, was not recorded");
+    return result;
+  }
+  if (entry == 0 || expected != std::pair(session->world_rank, session->world_size)) {
+    define_life_cycle(*session);
+    entry = record_entry(call, *session, Op::kInit);
+    record_result(entry, result);
+  }
+  the_recorder.watch_signals();
+  library<"PMPI_Comm_group">(session->abi.world, &session->world_group);
+  adopt_communicator(*session, session->abi.world, mix(0, "MPI_COMM_WORLD"), "MPI_COMM_WORLD");
+  adopt_communicator(*session, session->abi.self, mix(0, "MPI_COMM_SELF"), "MPI_COMM_SELF");
+  active_session.store(session.release(), std::memory_order_release);
+  return result;
+}
+
+int finalize(const Invocation& call) {
+  const CallId entry = record_entry(call, *call.session, Op::kFinalize);
+  active_session.store(nullptr);
+  library<"PMPI_Group_free">(&call.session->world_group);
+  const int result = call.forward();
+  record_result(entry, result);
+  return result;
+}
+
+int abort_job(const Invocation& call) {
+  the_recorder.record_ending(LifeStage::kAbort, call.integer(1));
+  return call.forward();
+}
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,132 @@
+#include <optional>
+#include <span>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+constexpr std::size_t kNoPayload = 0xFF;
+
+// Where a message's description lies among the arguments.
+struct Layout {
+  std::size_t count;  // followed by the datatype
+  std::size_t peer;   // followed by the tag
+  std::size_t communicator;
+};
+
+class Message {
+ public:
+  Message(const Invocation& call, Op op, Layout layout, std::uint16_t flags)
+      : call_(call), communicator_(call.communicator(layout.communicator)) {
+    const int peer = call.integer(layout.peer);
+    const bool is_any = is_receive(op) && peer == call.session->abi.any_source;
+    // MPI_PROC_NULL sends nothing, and the library refuses other strangers itself.
+    if (communicator_ != nullptr && !is_any && !communicator_->has_peer(peer)) communicator_ = nullptr;
+    if (communicator_ == nullptr) return;
+    spec_ = {.op = op,
+             .group = communicator_->group,
+             .site = call.site(),
+             .flags = flags,
+             .peer = is_any ? kAnyPeer : communicator_->first_peer + peer,
+             .tag = call.integer(layout.peer + 1)};
+    if (layout.count == kNoPayload) return;
+    OperandList operands(storage_);
+    operands.add(Role::kData, call.datatype(layout.count + 1).id, call.count(layout.count));
+    operands.attach_to(spec_);
+  }
+
+  Message(const Message&) = delete;
+  Message& operator=(const Message&) = delete;
+
+  explicit operator bool() const { return communicator_ != nullptr; }
+
+  [[nodiscard]] CallId record() const { return *this ? the_recorder.call(spec_) : 0; }
+  int run() const { return *this ? record_and_forward(call_, spec_, *communicator_) : call_.forward(); }
+
+  // Forwards a call whose last argument is the status of this receive.
+  int forward_with_status() {
+    if (is_wildcard() && call_.last() == call_.session->abi.status_ignore) call_.last() = word_of(status_.data());
+    return call_.forward();
+  }
+
+  void record_receipt(CallId id, int result) const {
+    if (!is_wildcard() || result != kSuccess) return record_result(id, result);
+    const Abi& abi = call_.session->abi;
+    the_recorder.received(id, communicator_->first_peer + abi.source_in(call_.last()), abi.tag_in(call_.last()));
+  }
+
+  int run_blocking_receive() {
+    const CallId id = record();
+    const int result = forward_with_status();
+    record_receipt(id, result);
+    return result;
+  }
+
+ private:
+  [[nodiscard]] bool is_wildcard() const { return *this && (spec_.peer == kAnyPeer || spec_.tag == kAnyTag); }
+
+  const Invocation& call_;
+  Communicator* communicator_;
+  CallSpec spec_{};
+  alignas(format::Operand) std::array<std::byte, sizeof(format::Operand)> storage_;
+  std::array<Word, 4> status_;
+};
+
+// (buffer, count, type, peer, tag, communicator)
+constexpr Layout kOneWay{1, 3, 5};
+// (source, tag, communicator)
+constexpr Layout kProbe{kNoPayload, 0, 2};
+
+std::uint16_t flags_of(const Invocation& call) {
+  return call.form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate;
+}
+
+int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_layout) {
+  const Message outgoing(call, Op::kSend, outgoing_layout, 0);
+  Message incoming(call, Op::kReceive, incoming_layout, 0);
+  if (!outgoing && !incoming) return call.forward();
+  const std::array ids{incoming.record(), outgoing.record()};
+  the_recorder.wait(std::span(ids).subspan(incoming ? 0 : 1, incoming && outgoing ? 2 : 1), WaitMode::kAll,
+                    call.site());
+  const int result = incoming.forward_with_status();
+  incoming.record_receipt(ids[0], result);
+  record_result(ids[1], result);
+  the_recorder.resume(result != kSuccess);
+  return result;
+}
+
+}  // namespace
+
+int send(const Invocation& call) { return Message(call, call.op, kOneWay, flags_of(call)).run(); }
+
+int receive(const Invocation& call) {
+  Message message(call, call.op, kOneWay, flags_of(call));
+  return call.form == Form::kBlocking ? message.run_blocking_receive() : message.run();
+}
+
+// (send, count, type, destination, tag, receive, count, type, source, tag, communicator, status)
+int send_receive(const Invocation& call) { return exchange(call, {1, 3, 10}, {6, 8, 10}); }
+
+// (buffer, count, type, destination, tag, source, tag, communicator, status)
+int send_receive_replace(const Invocation& call) { return exchange(call, {1, 3, 7}, {1, 5, 7}); }
+
+int probe(const Invocation& call) {
+  return Message(call, call.op, kProbe, call_flags::kBlocking).run_blocking_receive();
+}
+
+// The fourth argument is the flag. Only a message that is taken, or a long run of failures, is recorded.
+int try_probe(const Invocation& call) {
+  Message message(call, call.op, kProbe, call_flags::kImmediate);
+  const int result = message.forward_with_status();
+  if (!message || result != kSuccess) return result;
+  if (*reinterpret_cast<const int*>(call.arguments[3]) != 0) {
+    if (call.op == Op::kMatchedProbe) message.record_receipt(message.record(), result);
+  } else if (is_poll_record_due()) {
+    const CallId id = Message(call, Op::kProbe, kProbe, call_flags::kImmediate).record();
+    the_recorder.wait({&id, 1}, WaitMode::kPoll, call.site());
+  }
+  return result;
+}
+
+}  // namespace oddrank::mpi

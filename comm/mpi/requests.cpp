@@ -1,0 +1,260 @@
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "comm/mpi/handlers.h"
+
+namespace oddrank::mpi {
+namespace {
+
+// Avoids the heap for the usual handful of requests.
+template <class T>
+class SmallArray {
+ public:
+  explicit SmallArray(std::size_t size) : spilled_(size > kInline ? size : 0) {}
+  T* data() { return spilled_.empty() ? reinterpret_cast<T*>(inline_.data()) : spilled_.data(); }
+
+ private:
+  static constexpr std::size_t kInline = 16;
+  alignas(T) std::array<std::byte, kInline * sizeof(T)> inline_;
+  std::vector<T> spilled_;
+};
+
+// Follows the requests of one wait or test, whose last argument is the status or statuses.
+// They are looked up beforehand, because completion clears their handles.
+class Completion {
+ public:
+  Completion(const Invocation& call, int count, Word handles)
+      : call_(call),
+        session_(*call.session),
+        count_(handles != 0 ? static_cast<std::size_t>(std::max(count, 0)) : 0),
+        entries_(count_) {
+    bool needs_status = false;
+    for (std::size_t index = 0; index < count_; ++index) {
+      const Word handle = session_.abi.handle_at(handles, index);
+      const Request request = session_.requests.find(handle);
+      entries_.data()[index] = {handle, request};
+      needs_status |= request.is_wildcard || request.is_cancelled;
+      has_known_ |= request.call != 0;
+    }
+    if (needs_status && call.last() == session_.abi.status_ignore) {
+      statuses_.resize(count_ * session_.abi.status_bytes / sizeof(Word) + 1);
+      call.last() = word_of(statuses_.data());
+    }
+  }
+
+  // `finish` marks what the library has completed.
+  template <class Finish>
+  int wait(WaitMode mode, Finish finish) {
+    if (!has_known_) return call_.forward();
+    record_wait(mode);
+    const int result = call_.forward();
+    result == kSuccess ? finish() : abandon_all();
+    the_recorder.resume(result != kSuccess);
+    return result;
+  }
+
+  // `finish` does the same, and returns whether the test succeeded.
+  template <class Finish>
+  int test(Finish finish) {
+    const int result = call_.forward();
+    if (!has_known_) return result;
+    if (result != kSuccess) {
+      abandon_all();
+    } else if (!finish() && is_poll_record_due()) {
+      record_wait(WaitMode::kPoll);
+    }
+    return result;
+  }
+
+  void complete_all() {
+    for (std::size_t index = 0; index < count_; ++index) complete(index, index);
+  }
+
+  void complete_listed(int listed, Word indices) {
+    for (int position = 0; position < listed; ++position) {
+      complete(static_cast<std::size_t>(reinterpret_cast<const int*>(indices)[position]),
+               static_cast<std::size_t>(position));
+    }
+  }
+
+ private:
+  struct Entry {
+    Word handle;
+    Request request;
+  };
+
+  void record_wait(WaitMode mode) {
+    SmallArray<CallId> ids(count_);
+    std::size_t length = 0;
+    for (const Entry& entry : std::span(entries_.data(), count_)) {
+      const bool is_idle =
+          entry.handle == session_.abi.null_request || (entry.request.call == 0 && entry.request.persistent != nullptr);
+      if (!is_idle) ids.data()[length++] = entry.request.call;
+    }
+    the_recorder.wait({ids.data(), length}, mode, call_.site());
+  }
+
+  // False if the call was already finished through another copy of a shared handle.
+  bool retire(const Entry& entry) {
+    if (entry.request.persistent != nullptr) {
+      Request idle = entry.request;
+      idle.call = 0;
+      idle.is_cancelled = false;
+      session_.requests.exchange(entry.handle, idle);
+      return true;
+    }
+    // Another thread may already have been given the handle anew.
+    const auto is_same = [&](const Request& current) { return current.call == entry.request.call; };
+    return session_.requests.take_if(entry.handle, is_same).call != 0 || entry.request.is_receive;
+  }
+
+  void complete(std::size_t index, std::size_t status_index) {
+    if (index >= count_) return;  // MPI_UNDEFINED
+    const Request& request = entries_.data()[index].request;
+    if (request.call == 0 || !retire(entries_.data()[index])) return;
+    const Word status = session_.abi.status_at(call_.last(), status_index);
+    int was_cancelled = 0;
+    if (request.is_cancelled) library<"PMPI_Test_cancelled">(status, &was_cancelled);
+    if (was_cancelled != 0) {
+      the_recorder.done(request.call, Outcome::kCancelled);
+    } else if (request.is_wildcard) {
+      the_recorder.received(request.call, request.first_peer + session_.abi.source_in(status),
+                            session_.abi.tag_in(status));
+    } else {
+      the_recorder.done(request.call, Outcome::kCompleted);
+    }
+  }
+
+  // After an error some may have completed and others not, so none is followed any further.
+  void abandon_all() {
+    for (const Entry& entry : std::span(entries_.data(), count_)) {
+      if (entry.request.call != 0 && retire(entry)) the_recorder.done(entry.request.call, Outcome::kDetached);
+    }
+  }
+
+  const Invocation& call_;
+  Session& session_;
+  std::size_t count_;
+  SmallArray<Entry> entries_;
+  std::vector<Word> statuses_;
+  bool has_known_ = false;
+};
+
+int output(const Invocation& call, std::size_t index) { return *reinterpret_cast<const int*>(call.arguments[index]); }
+
+int start(const Invocation& call, int count, Word handles) {
+  Session& session = *call.session;
+  const auto size = static_cast<std::size_t>(handles != 0 ? std::max(count, 0) : 0);
+  SmallArray<Request> started(size);
+  for (std::size_t index = 0; index < size; ++index) {
+    Request& request = started.data()[index] = session.requests.take(session.abi.handle_at(handles, index));
+    if (request.persistent == nullptr) continue;
+    request.persistent->spec.site = call.site();
+    request.call = the_recorder.call(request.persistent->spec);
+  }
+  const int result = call.forward();
+  // Open MPI may replace the handle of a request that it starts.
+  for (std::size_t index = 0; index < size; ++index) {
+    const Request& request = started.data()[index];
+    if (request.persistent != nullptr) session.requests.exchange(session.abi.handle_at(handles, index), request);
+  }
+  return result;
+}
+
+}  // namespace
+
+bool is_poll_record_due() {
+  static __thread Nanoseconds last_record __attribute__((tls_model("initial-exec"))) = 0;
+  const Nanoseconds now = read_clock(CLOCK_MONOTONIC_COARSE);
+  if (now - last_record < kPollRecordInterval) return false;
+  last_record = now;
+  return true;
+}
+
+// (request, status)
+int wait_one(const Invocation& call) {
+  Completion completion(call, 1, call.arguments[0]);
+  return completion.wait(WaitMode::kAll, [&] { completion.complete_all(); });
+}
+
+// (count, requests, statuses)
+int wait_all(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.wait(WaitMode::kAll, [&] { completion.complete_all(); });
+}
+
+// (count, requests, index, status)
+int wait_any(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.wait(WaitMode::kAny, [&] { completion.complete_listed(1, call.arguments[2]); });
+}
+
+// (count, requests, completed, indices, statuses)
+int wait_some(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.wait(WaitMode::kAny, [&] { completion.complete_listed(output(call, 2), call.arguments[3]); });
+}
+
+// (request, flag, status)
+int test_one(const Invocation& call) {
+  Completion completion(call, 1, call.arguments[0]);
+  return completion.test([&] {
+    if (output(call, 1) != 0) completion.complete_all();
+    return output(call, 1) != 0;
+  });
+}
+
+// (count, requests, flag, statuses)
+int test_all(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.test([&] {
+    if (output(call, 2) != 0) completion.complete_all();
+    return output(call, 2) != 0;
+  });
+}
+
+// (count, requests, index, flag, status)
+int test_any(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.test([&] {
+    if (output(call, 3) != 0) completion.complete_listed(1, call.arguments[2]);
+    return output(call, 3) != 0;
+  });
+}
+
+// (count, requests, completed, indices, statuses)
+int test_some(const Invocation& call) {
+  Completion completion(call, call.integer(0), call.arguments[1]);
+  return completion.test([&] {
+    completion.complete_listed(output(call, 2), call.arguments[3]);
+    return output(call, 2) != 0;
+  });
+}
+
+int start_one(const Invocation& call) { return start(call, 1, call.arguments[0]); }
+
+int start_all(const Invocation& call) { return start(call, call.integer(0), call.arguments[1]); }
+
+int cancel(const Invocation& call) {
+  if (call.arguments[0] == 0) return call.forward();
+  const Word handle = call.session->abi.handle_at(call.arguments[0]);
+  if (Request request = call.session->requests.find(handle); request.call != 0) {
+    request.is_cancelled = true;
+    call.session->requests.exchange(handle, request);
+    if (request.is_receive) the_recorder.stop_numbering_receives(request.group);
+  }
+  return call.forward();
+}
+
+int free_request(const Invocation& call) {
+  if (call.arguments[0] == 0) return call.forward();
+  const Request request = call.session->requests.take(call.session->abi.handle_at(call.arguments[0]));
+  const std::unique_ptr<PersistentCall> owned(request.persistent);
+  const bool may_be_cancelled = request.is_cancelled && request.is_receive;
+  the_recorder.done(request.call, may_be_cancelled ? Outcome::kCancelled : Outcome::kDetached);
+  return call.forward();
+}
+
+}  // namespace oddrank::mpi

@@ -1,0 +1,77 @@
+// What the wrappers know of MPI between MPI_Init and MPI_Finalize.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "comm/mpi/handle_map.h"
+#include "tracer/recorder/process_recorder.h"
+
+namespace oddrank::mpi {
+
+struct Communicator {
+  std::uint64_t key;
+  GroupId group;
+  std::vector<int> members;  // world ranks; both sides of an intercommunicator
+  std::uint32_t first_side;  // 0 unless it is an intercommunicator
+  int own_index;
+  int rank;
+  // Ranks in arguments refer to these members: all of them, or the other side.
+  int first_peer;
+  int peers;
+  std::uint64_t creations = 0;
+  bool has_persistent_requests = false;
+
+  [[nodiscard]] bool is_inter() const { return first_side != 0; }
+  [[nodiscard]] bool has_peer(int peer) const { return peer >= 0 && peer < peers; }
+};
+
+struct Datatype {
+  TypeId id = 0;
+  std::uint64_t bytes = 0;
+};
+
+// A call that each MPI_Start makes anew.
+struct PersistentCall {
+  CallSpec spec;
+  std::vector<std::byte> operands;
+};
+
+struct Request {
+  CallId call = 0;  // 0 while a persistent request is inactive
+  GroupId group = 0;
+  int first_peer = 0;
+  bool is_receive = false;
+  bool is_wildcard = false;
+  bool is_cancelled = false;
+  PersistentCall* persistent = nullptr;
+};
+
+struct Session {
+  Abi abi;
+  int world_rank = 0;
+  int world_size = 0;
+  Word world_group = 0;
+  // MPI_Init and MPI_Finalize are collective, but belong to no communicator's sequence.
+  GroupId life_cycle = 0;
+  HandleMap<Communicator*> communicators;
+  HandleMap<Datatype> datatypes;
+  HandleMap<Request> requests;
+  // How often each set of members has made a communicator without a common parent.
+  std::map<std::uint64_t, std::uint64_t> parentless_creations;
+  ConcurrencyLock creation_lock;
+};
+
+// Null while MPI is not being recorded.
+inline std::atomic<Session*> active_session{nullptr};
+
+// Null for MPI_COMM_NULL, and for a communicator that reaches beyond MPI_COMM_WORLD.
+Communicator* find_communicator(Session& session, Word argument);
+Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name);
+
+// Datatype{} for MPI_DATATYPE_NULL, on which the library would abort the job.
+Datatype find_datatype(Session& session, Word argument);
+
+}  // namespace oddrank::mpi

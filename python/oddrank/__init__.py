@@ -1,0 +1,1 @@
+"""The Python half of oddrank's recorder. `oddrank run` injects it; programs need not import it."""

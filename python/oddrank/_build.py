@@ -1,0 +1,143 @@
+"""Compiles the parts of the recorder that depend on the user's Python and PyTorch, once for each.
+
+Run as a script, it builds them ahead of time into the installation.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import sys
+import sysconfig
+from pathlib import Path
+from typing import NamedTuple
+
+HOME = Path(__file__).absolute().parent
+_SOURCES = HOME / "src"
+_PREBUILT = HOME / "prebuilt"
+_FLAGS = ("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
+
+
+class BuildError(Exception):
+    """Says what is missing, and what to do about it."""
+
+
+class Target(NamedTuple):
+    name: str
+    source: str
+    flags: tuple[str, ...]
+    made_for: str
+    fingerprint: str
+
+
+def python_probe() -> Target:
+    version = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    if not (3, 10) <= sys.version_info[:2] <= (3, 13) or sys.implementation.name != "cpython":
+        raise BuildError(f"oddrank supports CPython 3.10 to 3.13, and this is {version}")
+    headers = sysconfig.get_path("include")
+    return Target("probe", "tracer/python/probe.cpp", ("-isystem", headers), version, sys.version + sys.abiflags)
+
+
+def torch_adapter() -> Target:
+    import torch
+
+    if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 10):
+        raise BuildError(f"oddrank supports PyTorch 2.10 and later, and this is {torch.__version__}")
+    root = Path(torch.__file__).parent
+    flags = (
+        f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
+        *("-isystem", str(root / "include")),
+        *(f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"),
+    )
+    fingerprint = f"{torch.version.git_version} {(root / 'lib' / 'libtorch_cpu.so').stat().st_size}"
+    return Target("c10d", "comm/c10d/adapter.cpp", flags, f"PyTorch {torch.__version__}", fingerprint)
+
+
+def library(target: Target) -> Path:
+    """Return the target's shared library, which is built if no earlier job has done so."""
+    name = _file_name(target)
+    if (_PREBUILT / name).exists():
+        return _PREBUILT / name
+    return _build_once(target, _user_cache() / name)
+
+
+def _user_cache() -> Path:
+    if chosen := os.environ.get("ODDRANK_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "oddrank")
+
+
+def _file_name(target: Target) -> str:
+    digest = hashlib.sha256(repr((target.made_for, target.fingerprint, _FLAGS, os.uname().machine)).encode())
+    for source in sorted(path for path in _SOURCES.rglob("*") if path.is_file()):
+        digest.update(source.read_bytes())
+    return f"{target.name}-{digest.hexdigest()[:20]}.so"
+
+
+def _build_once(target: Target, output: Path) -> Path:
+    if output.exists():
+        return output
+    job = os.environ.get("ODDRANK_LOG_DIR", str(os.getpid()))
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.with_suffix(".lock").open("a+") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            # A failure is left in the lock file, or every rank would take its turn at failing.
+            lock.seek(0)
+            failed_job, _, failure = lock.read().partition("\n")
+            if failed_job == job:
+                raise BuildError(failure)
+            try:
+                if not output.exists():
+                    _compile(target, output)
+            except BuildError as error:
+                lock.truncate(0)
+                lock.write(f"{job}\n{error}")
+                raise
+    except OSError as error:
+        raise BuildError(f"{error}. Set ODDRANK_CACHE_DIR to a folder that you can write to") from error
+    return output
+
+
+def _compile(target: Target, output: Path) -> None:
+    import shlex
+    import shutil
+    import subprocess
+
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    if shutil.which(compiler[0]) is None:
+        raise BuildError(f"there is no C++ compiler named {compiler[0]}. Install g++, or set CXX")
+    print(f"oddrank: building the recorder for {target.made_for}; this is done once", file=sys.stderr, flush=True)
+    partial = output.with_suffix(".partial")
+    command = [*compiler, *_FLAGS, f"-I{_SOURCES}", str(_SOURCES / target.source), *target.flags, "-o", str(partial)]
+    result = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
+    )
+    if result.returncode == 0:
+        partial.replace(output)
+        return
+    if "Python.h" in result.stderr and "No such file" in result.stderr:
+        raise BuildError(f"the headers of {target.made_for} are missing. Install them (Debian: python3-dev)")
+    transcript = output.with_suffix(".log")
+    transcript.write_text(f"{shlex.join(command)}\n{result.stderr}")
+    raise BuildError(f"the recorder does not compile for {target.made_for}; see {transcript}")
+
+
+def _prebuild() -> int:
+    import importlib.util
+
+    folder = _PREBUILT if os.access(HOME, os.W_OK) else _user_cache()
+    makers = [python_probe, torch_adapter] if importlib.util.find_spec("torch") else [python_probe]
+    try:
+        for make_target in makers:
+            target = make_target()
+            print(f"{target.made_for}: {_build_once(target, folder / _file_name(target))}")
+    except BuildError as error:
+        print(f"oddrank: {error}", file=sys.stderr)
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_prebuild())

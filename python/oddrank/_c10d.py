@@ -1,0 +1,181 @@
+"""Watches torch.distributed create and destroy process groups, which no c10d operator reveals."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs, urlparse
+
+if TYPE_CHECKING:
+    from ._world import World
+
+Arguments = dict[str, Any]
+# Sees a call's arguments, and returns what to do with its result or its exception.
+Ending = Callable[[Any, "BaseException | None"], None]
+Observer = Callable[[Arguments], "Ending | None"]
+
+
+def watch(c10d: Any) -> None:
+    watcher = _GroupWatcher(c10d)
+    observers: dict[str, Observer] = {
+        "init_process_group": watcher.init,
+        "_new_process_group_helper": watcher.create,
+        "split_group": watcher.split,
+        "destroy_process_group": watcher.destroy,
+        "_abort_process_group": watcher.destroy,
+    }
+    for name, observer in observers.items():
+        if hasattr(c10d, name):
+            setattr(c10d, name, _observed(getattr(c10d, name), observer))
+
+
+def _observed(function: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        import inspect
+
+        ending = None
+        with _harmless(function):
+            try:
+                bound = inspect.signature(function).bind(*args, **kwargs)
+            except TypeError:
+                pass  # The function itself will complain.
+            else:
+                bound.apply_defaults()
+                ending = observer(bound.arguments)
+        if ending is None:
+            return function(*args, **kwargs)
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            with _harmless(function):
+                ending(None, error)
+            raise
+        with _harmless(function):
+            ending(result, None)
+        return result
+
+    return wrapper
+
+
+@contextmanager
+def _harmless(function: Callable[..., Any]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        from . import _native
+
+        _native.explain_gap(f"{function.__name__} was not recorded: {error!r}")
+
+
+class _GroupWatcher:
+    def __init__(self, c10d: Any) -> None:
+        self._c10d = c10d
+        self._world: World | None = None
+        self._worlds_destroyed = 0
+        os.register_at_fork(after_in_child=self._forget)
+
+    def init(self, arguments: Arguments) -> Ending | None:
+        if self._c10d.is_initialized() or _is_fake(arguments["backend"]):
+            return None
+        rendezvous = _rendezvous_of(arguments)
+        # Known beforehand for all but the MPI backend, so that waiting for a rank that never comes is seen.
+        identity = _identity_of(arguments)
+        call = self._enter_world(*identity, rendezvous) if identity else 0
+
+        def end(_result: Any, error: BaseException | None) -> None:
+            nonlocal call
+            if error is None and identity is None:
+                call = self._enter_world(self._c10d.get_rank(), self._c10d.get_world_size(), rendezvous)
+            if self._world is not None:
+                self._world.end_call(call, error)
+                if error is None:
+                    self._world.bind(self._c10d.group.WORLD.group_name, self._world.default_group)
+
+        return end
+
+    def create(self, arguments: Arguments) -> Ending | None:
+        world, members = self._world, list(arguments["global_ranks_in_group"])
+        if world is None or not members or not self._c10d.is_initialized():
+            return None
+        name, description = str(arguments["group_name"]), arguments.get("group_desc") or ""
+        # Groups that synchronise locally have hashed names, and only their members need to create them.
+        if name.isdigit() and len(name) < _HASHED_NAME_LENGTH:
+            world.declare(name, members, description)
+        if world.rank not in members:
+            return None
+        if _is_fake(arguments["backend"]):
+            world.bind(name, 0)
+            return None
+        call = world.begin_connect(name, members, description)
+        return lambda _result, error: world.end_call(call, error)
+
+    def split(self, arguments: Arguments) -> Ending | None:
+        world = self._world
+        if world is None or not self._c10d.is_initialized():
+            return None
+        call = world.begin_split((arguments["parent_pg"] or self._c10d.group.WORLD).group_name)
+
+        def end(group: Any, error: BaseException | None) -> None:
+            world.end_call(call, error)
+            if isinstance(group, self._c10d.ProcessGroup):
+                members = self._c10d.get_process_group_ranks(group)
+                world.end_call(world.begin_connect(group.group_name, members, group.group_desc), None)
+
+        return end
+
+    def destroy(self, arguments: Arguments) -> None:
+        group = arguments["group"]
+        if self._world is None or not self._c10d.is_initialized():
+            return
+        if group is None or group is self._c10d.group.WORLD:
+            self._world.leave_all()
+            self._world = None
+            self._worlds_destroyed += 1
+        elif isinstance(group, self._c10d.ProcessGroup):
+            self._world.leave(group.group_name)
+
+    def _enter_world(self, rank: int, size: int, rendezvous: str) -> int:
+        from ._world import World
+
+        self._world = World.enter(rank, size, rendezvous, self._worlds_destroyed)
+        return self._world.begin_init() if self._world else 0
+
+    def _forget(self) -> None:
+        self._world, self._worlds_destroyed = None, 0
+
+
+_HASHED_NAME_LENGTH = 40
+
+
+def _is_fake(backend: object) -> bool:
+    return "fake" in str(backend).lower()
+
+
+def _identity_of(arguments: Arguments) -> tuple[int, int] | None:
+    """Find the rank and the world size where torch.distributed.rendezvous will."""
+    if str(arguments["backend"]).lower() == "mpi":
+        return None
+    url = urlparse(arguments["init_method"] or "env://")
+
+    def find(name: str) -> int:
+        if arguments[name] is not None and arguments[name] >= 0:
+            return int(arguments[name])
+        inherited = os.environ.get(name.upper(), "") if url.scheme == "env" else ""
+        text = parse_qs(url.query).get(name, [inherited])[0]
+        return int(text) if text.isdecimal() else -1
+
+    rank, size = find("rank"), find("world_size")
+    return (rank, size) if 0 <= rank < size else None
+
+
+def _rendezvous_of(arguments: Arguments) -> str:
+    """Tell this job from others under the same `oddrank run`. Ranks may spell the host differently."""
+    if arguments["store"] is not None:
+        return "store"
+    url = urlparse(arguments["init_method"] or "env://")
+    port = os.environ.get("MASTER_PORT") if url.scheme == "env" else url.netloc.rpartition(":")[2]
+    return f"port {port}" if port else os.path.basename(url.path)

@@ -1,0 +1,99 @@
+"""Records how a Python program ends: an uncaught exception, sys.exit, or running off its end."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import sys
+import threading
+from collections.abc import Iterable
+from types import FrameType, TracebackType
+from typing import Any, NoReturn
+
+from . import _native
+
+_probe: ctypes.PyDLL | None = None
+_has_reported_uncaught = False
+
+
+def watch(probe: ctypes.PyDLL) -> None:
+    global _probe
+    _probe = probe
+    print_exception, leave = sys.excepthook, sys.exit
+
+    def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        # Libraries also call the hook merely to print an exception that they have caught.
+        if error is getattr(sys, "last_value", None) and not hasattr(sys, "ps1"):
+            report_uncaught(error)
+        print_exception(kind, error, traceback)
+
+    @functools.wraps(leave)
+    def exit_and_report(status: Any = None, /) -> NoReturn:
+        if threading.current_thread() is threading.main_thread():
+            _report_exit_request(status)
+        leave(status)
+
+    sys.excepthook, sys.exit = excepthook, exit_and_report
+    # Unlike atexit, this runs before the interpreter waits for other threads, and in multiprocessing's children.
+    with contextlib.suppress(AttributeError, RuntimeError):
+        threading._register_atexit(_report_shutdown)  # type: ignore[attr-defined]
+
+
+def report_uncaught(error: BaseException) -> None:
+    global _has_reported_uncaught
+    _has_reported_uncaught = True
+    _record("exception", 1, describe(error), _frames_of(error))
+
+
+def describe(error: BaseException) -> str:
+    with contextlib.suppress(Exception):
+        if message := str(error):
+            return f"{type(error).__name__}: {message}"
+    return type(error).__name__
+
+
+def _report_exit_request(status: object) -> None:
+    code = 0 if status is None else status & 0xFF if isinstance(status, int) else 1
+    handled = sys.exc_info()[1]
+    # torch.multiprocessing and many frameworks turn an exception into sys.exit(1).
+    if code != 0 and handled is not None and not isinstance(handled, SystemExit):
+        _record("exit_request", code, describe(handled), _frames_of(handled))
+        return
+    import traceback
+
+    _record("exit_request", code, "", traceback.walk_stack(sys._getframe(2)))
+
+
+def _report_shutdown() -> None:
+    # The program may have replaced sys.excepthook with one that does not chain.
+    error = getattr(sys, "last_value", None)
+    if error is not None and not _has_reported_uncaught and _reached_top_level(error):
+        report_uncaught(error)
+    _record("shutdown", 0, "", ())
+
+
+def _reached_top_level(error: BaseException) -> bool:
+    """pytest and interactive shells also set sys.last_value, for exceptions that they caught."""
+    traceback = error.__traceback__
+    return traceback is not None and traceback.tb_frame.f_back is None and (
+        traceback.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
+    )
+
+
+def _frames_of(error: BaseException) -> list[tuple[FrameType, int]]:
+    import traceback
+
+    return list(traceback.walk_tb(error.__traceback__))[::-1]
+
+
+def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, int]]) -> None:
+    if _probe is None:
+        return
+    with contextlib.suppress(Exception):
+        entries = [
+            (_native.encode(frame.f_code.co_filename), _native.encode(frame.f_code.co_name), line or 0)
+            for frame, line in frames
+        ]
+        array = (_native.TracebackEntry * len(entries))(*entries)
+        _probe.oddrank_life(stage.encode(), code, _native.encode(text), array, len(entries))

@@ -1,0 +1,75 @@
+"""Loads the native libraries and declares their functions."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_ulong, c_void_p
+from typing import Any
+
+from . import _build
+
+
+class TracebackEntry(ctypes.Structure):
+    _fields_ = (("file", c_char_p), ("function", c_char_p), ("line", c_int))
+
+
+_PRELOAD = {
+    "oddrank_recorder": (c_void_p,),
+    "oddrank_explain_gap": (None, c_char_p),
+}
+_PROBE = {
+    "oddrank_attach": (None, c_void_p, c_ulong),
+    "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool),
+    "oddrank_watch_signals": (None,),
+    "oddrank_note": (None, c_char_p, c_bool),
+    "oddrank_library_root": (None, c_char_p),
+    "oddrank_life": (None, c_char_p, c_int, c_char_p, POINTER(TracebackEntry), c_int),
+}
+_ADAPTER = {
+    "oddrank_c10d_install": (c_char_p, c_void_p),
+    "oddrank_c10d_define_group": (c_uint32, c_char_p, POINTER(c_int), c_int, c_char_p, c_char_p),
+    "oddrank_c10d_bind_group": (None, c_char_p, c_uint32),
+    "oddrank_c10d_leave_group": (None, c_uint32),
+    "oddrank_c10d_declare_group": (None, c_uint32, c_uint32),
+    "oddrank_c10d_begin_init": (c_uint32, c_uint32),
+    "oddrank_c10d_begin_connect": (c_uint32, c_uint32),
+    "oddrank_c10d_begin_split": (c_uint32, c_uint32),
+    "oddrank_c10d_end": (None, c_uint32, c_char_p),
+}
+
+
+def encode(text: object) -> bytes:
+    try:
+        return os.fsencode(str(text)).replace(b"\0", b"\\0")
+    except UnicodeEncodeError:
+        return str(text).encode(errors="backslashreplace").replace(b"\0", b"\\0")
+
+
+def recorder() -> int:
+    address: int = _preload().oddrank_recorder()
+    return address
+
+
+def explain_gap(text: str) -> None:
+    _preload().oddrank_explain_gap(encode(text))
+
+
+def load_probe() -> ctypes.PyDLL:
+    return _load(_build.library(_build.python_probe()), _PROBE)
+
+
+def load_adapter() -> ctypes.PyDLL:
+    return _load(_build.library(_build.torch_adapter()), _ADAPTER)
+
+
+def _preload() -> ctypes.PyDLL:
+    return _load(_build.HOME / "lib" / "liboddrank_preload.so", _PRELOAD)
+
+
+def _load(path: os.PathLike[str], functions: dict[str, Any]) -> ctypes.PyDLL:
+    library = ctypes.PyDLL(os.fspath(path))
+    for name, (result, *arguments) in functions.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library

@@ -1,0 +1,84 @@
+"""Records the process groups of one init_process_group."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Sequence
+
+from . import _build, _life_cycle, _native, _rank
+from ._native import encode
+
+_SHORT_NAME_LENGTH = 8
+
+
+class World:
+    def __init__(self, adapter: ctypes.PyDLL, rank: int, size: int, epoch: int) -> None:
+        self.rank = rank
+        self._adapter = adapter
+        self._epoch = epoch
+        self._groups: dict[str, int] = {}
+        self.default_group = self._define("default", range(size), "")
+        # Ranks must agree on the order in which they create groups, but creating one is no barrier.
+        self._creations = self._define("creations", range(size), "")
+
+    @classmethod
+    def enter(cls, rank: int, size: int, rendezvous: str, epoch: int) -> World | None:
+        import torch
+
+        try:
+            adapter = _native.load_adapter()
+        except (_build.BuildError, OSError) as error:
+            _native.explain_gap(f"PyTorch is not recorded: {error}")
+            return None
+        has_joined = _rank.join(rank, size, rendezvous)
+        if failure := adapter.oddrank_c10d_install(_native.recorder()):
+            _native.explain_gap(f"PyTorch is not recorded: {failure.decode(errors='replace')}")
+            return None
+        if not has_joined:
+            _rank.note_hidden_calls("a second world, in which ranks have other numbers, was not recorded")
+            return None
+        _rank.mark_library(os.path.dirname(torch.__file__))
+        return cls(adapter, rank, size, epoch)
+
+    def bind(self, name: str, group: int) -> None:
+        self._groups[name] = group
+        self._adapter.oddrank_c10d_bind_group(encode(name), group)
+
+    def declare(self, name: str, members: Sequence[int], description: str) -> None:
+        group = self._define(name, members, description, purpose=f"declared {description}")
+        self._adapter.oddrank_c10d_declare_group(self._creations, group)
+
+    def begin_init(self) -> int:
+        return int(self._adapter.oddrank_c10d_begin_init(self.default_group))
+
+    def begin_connect(self, name: str, members: Sequence[int], description: str) -> int:
+        self.bind(name, self._define(name, members, description))
+        return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
+
+    def begin_split(self, parent: str) -> int:
+        return int(self._adapter.oddrank_c10d_begin_split(self._groups.get(parent, 0)))
+
+    def end_call(self, call: int, error: BaseException | None) -> None:
+        self._adapter.oddrank_c10d_end(call, None if error is None else encode(_life_cycle.describe(error)))
+
+    def leave(self, name: str) -> None:
+        self._adapter.oddrank_c10d_leave_group(self._groups.pop(name, 0))
+
+    def leave_all(self) -> None:
+        for name in list(self._groups):
+            self.leave(name)
+        self._adapter.oddrank_c10d_leave_group(self._creations)
+
+    def _define(self, name: str, members: Sequence[int], description: str, purpose: str = "") -> int:
+        ranks = (ctypes.c_int * len(members))(*members)
+        shown_name = name[:_SHORT_NAME_LENGTH] if len(name) > 2 * _SHORT_NAME_LENGTH else name
+        return int(
+            self._adapter.oddrank_c10d_define_group(
+                encode((self._epoch, name, purpose)),
+                ranks,
+                len(ranks),
+                encode(shown_name),
+                encode("" if description == "undefined" else description),
+            )
+        )

@@ -1,0 +1,99 @@
+// Ranks that wait for each other in a cycle.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+
+#include "aggregator/checks.h"
+#include "aggregator/locations.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kShownEdges = 6;
+
+struct Edge {
+  Rank from;
+  Rank to;
+  const Need* need;
+};
+
+std::optional<Edge> edge_from(const WaitGraph& graph, Rank rank) {
+  for (const Need* need : graph.unmet_needs(rank)) {
+    // After a gap in a log, only a wait that has lasted shows that its counterpart is not in the gap.
+    if (!need->is_certain && graph.waited(rank) < kSecond) continue;
+    for (const Rank peer : *need->ranks) {
+      if (graph.is_stuck(peer) && (peer != rank || need->ranks->size() == 1)) return Edge{rank, peer, need};
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Edge> find_cycle(const WaitGraph& graph) {
+  std::set<Rank> visited;
+  for (const Rank start : graph.stuck_ranks()) {
+    std::vector<Edge> path;
+    for (Rank rank = start; visited.insert(rank).second; rank = path.back().to) {
+      const std::optional<Edge> edge = edge_from(graph, rank);
+      if (!edge) break;
+      path.push_back(*edge);
+    }
+    const auto first = path.empty() ? path.end() : std::ranges::find(path, path.back().to, &Edge::from);
+    if (first != path.end()) return {first, path.end()};
+  }
+  return {};
+}
+
+std::string draw(const Ranks& cycle) {
+  const auto shown = std::span(cycle).first(std::min(cycle.size(), 2 * kShownEdges));
+  return fmt::format("Cycle: rank {}{} -> {}", fmt::join(shown, " -> "),
+                     shown.size() < cycle.size() ? fmt::format(" -> ... -> {}", cycle.back()) : "", cycle.front());
+}
+
+std::string hint_for(const std::vector<Edge>& cycle) {
+  const auto all = [&](auto is_wanted) {
+    return std::ranges::all_of(cycle, [&](const Edge& edge) { return is_wanted(edge.need->call->op); });
+  };
+  const bool is_mpi = cycle.front().need->call->group->api == Api::kMpi;
+  const std::string_view cure =
+      is_mpi ? "Use MPI_Sendrecv, or post MPI_Irecv first." : "Use isend and irecv, or batch_isend_irecv.";
+  if (all(is_send))
+    return fmt::format("a send may block until its receive is posted; small messages hide this by being buffered. {}",
+                       cure);
+  if (all(is_receive)) return fmt::format("every rank receives before it sends. {}", cure);
+  if (all([](Op op) { return op == Op::kConnectGroup; })) return "create groups in the same order on all ranks.";
+  if (all(is_collective)) return "ranks that share groups must use them in the same order, and none may skip a call.";
+  if (all([](Op op) { return !is_collective(op); }))
+    return "these sends and receives do not fit each other. Compare their tags, peers and groups, and their order.";
+  return "one rank is in a collective while another still waits to exchange a message with it. Compare the order on "
+         "both.";
+}
+
+}  // namespace
+
+std::optional<Finding> find_deadlock(const Evidence& evidence) {
+  const std::vector<Edge> cycle = find_cycle(evidence.graph);
+  if (cycle.empty()) return std::nullopt;
+  Finding finding{.kind = FindingKind::kDeadlock, .hint = hint_for(cycle)};
+  for (const Edge& edge : cycle) finding.cycle.push_back(edge.from);
+  finding.message = cycle.size() == 1 ? fmt::format("rank {} waits for itself", cycle.front().from)
+                                      : fmt::format("{} wait for each other", name_ranks(finding.cycle));
+  finding.details.push_back(draw(finding.cycle));
+  for (const Edge& edge : std::span(cycle).first(std::min(cycle.size(), kShownEdges))) {
+    const Call& call = *edge.need->call;
+    const std::string which =
+        is_collective(call.op) && call.op != Op::kConnectGroup ? fmt::format(" #{}", call_number(call)) : "";
+    const bool is_choice = edge.need->is_met_by_any && edge.need->ranks->size() > 1;
+    finding.details.push_back(fmt::format("  rank {} waits in {}{} on {} for {}{}", edge.from, name_operation(call),
+                                          which, name_group(*call.group), is_choice ? "any of " : "",
+                                          name_ranks(*edge.need->ranks)));
+  }
+  LocationList locations(evidence);
+  for (const Rank rank : evidence.graph.stuck_ranks()) locations.add_whereabouts(rank);
+  finding.locations = locations.finish(finding.cycle);
+  finding.consequences = describe_aftermath(evidence, finding.cycle, true);
+  return finding;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,86 @@
+// A collective that some members called, and others left without calling.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "aggregator/checks.h"
+#include "aggregator/departure.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+struct Absence {
+  const GroupState* group;
+  const Calls* present;
+  Ranks absent;
+
+  [[nodiscard]] Nanoseconds time() const { return std::ranges::min(*present, {}, &Call::time)->time; }
+};
+
+std::optional<Absence> first_absence(const Evidence& evidence, const GroupState& group) {
+  for (const auto& [sequence, calls] : group.collectives.pending()) {
+    // A rank need not hear of a group that it is not in, unless it goes on to create another.
+    if (calls.front()->op == Op::kDeclareGroup) return std::nullopt;
+    const bool is_awaited = std::ranges::any_of(
+        calls, [&](const CallPtr& call) { return !call->is_finished && evidence.graph.is_stuck(call->rank); });
+    Absence absence{&group, &calls};
+    for (int index = 0; index < group.group.size(); ++index) {
+      const Rank member = group.group.member(index);
+      const bool is_known = is_awaited || group.collectives.is_position_known(index, evidence.world.rank(member).gaps);
+      if (is_known && !group.collectives.has_reached(index, sequence) && has_departed(evidence, group, member))
+        absence.absent.push_back(member);
+    }
+    if (!absence.absent.empty()) return absence;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> find_missing_collective(const Evidence& evidence) {
+  std::optional<Absence> first;
+  for (const GroupState* group : evidence.world.groups()) {
+    const std::optional<Absence> absence = first_absence(evidence, *group);
+    if (absence && (!first || absence->time() < first->time())) first = absence;
+  }
+  if (!first) return std::nullopt;
+
+  const Call& call = *first->present->front();
+  Ranks present = ranks_of(*first->present);
+  std::ranges::sort(present);
+  std::ranges::sort(first->absent);
+  const Ranks& absent = first->absent;
+  const bool is_routine = std::ranges::count(first->group->collectives.history(), Footprint::of(call)) != 0;
+  const bool is_compulsory = call.op == Op::kInit || call.op == Op::kFinalize;
+  LocationList locations(evidence);
+  locations.add(*first->present);
+  std::string instead;
+  for (const Rank rank : absent) instead = add_departure(evidence, *first->group, rank, locations);
+
+  Finding finding{.kind = FindingKind::kMissingCollective};
+  place_in_group(finding, call);
+  if (present.size() < absent.size() && !is_compulsory) {
+    finding.culprits = present;
+    finding.message = fmt::format("only {} called {}; {} {} without it", name_ranks(present), name_operation(call),
+                                  name_ranks(absent), agree_with(absent, instead));
+  } else {
+    if (absent.size() < present.size() || is_routine || is_compulsory) finding.culprits = absent;
+    finding.message = fmt::format("{} never called the {} of {}, and {} instead", name_ranks(absent),
+                                  name_operation(call), name_ranks(present), agree_with(absent, instead));
+  }
+  if (is_routine) {
+    finding.details.push_back(
+        fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
+    finding.hint =
+        "all ranks must run it equally often. Look for uneven data, or a `continue` or `break` that only some ranks "
+        "take.";
+  } else {
+    finding.hint = "every member of the group must make the call. Move it out of code that only some ranks run.";
+  }
+  finding.locations = locations.finish(finding.culprits);
+  finding.consequences = describe_aftermath(evidence, {}, true);
+  return finding;
+}
+
+}  // namespace oddrank

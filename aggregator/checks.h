@@ -1,0 +1,29 @@
+// Each check has a file of its own. diagnose.cpp decides which findings are causes.
+#pragma once
+
+#include <optional>
+
+#include "aggregator/evidence.h"
+
+namespace oddrank {
+
+// Nothing if the difference turns out to be legal.
+std::optional<Finding> explain_mismatch(const Evidence& evidence, const Mismatch& mismatch);
+std::optional<Finding> explain_group_order(const Evidence& evidence, const Mismatch& mismatch);
+
+// The rank that failed first on its own account.
+std::optional<Rank> first_failed_rank(const Evidence& evidence);
+Finding explain_rank_failure(const Evidence& evidence, Rank first);
+// For when communication failed and nothing else in the logs says why.
+std::optional<Finding> find_communication_failure(const Evidence& evidence);
+
+std::optional<Finding> find_missing_collective(const Evidence& evidence);
+std::optional<Finding> find_missing_message(const Evidence& evidence);
+std::optional<Finding> find_deadlock(const Evidence& evidence);
+std::optional<Finding> find_stall(const Evidence& evidence);
+
+// What became of the ranks, other than those that the finding has already accounted for.
+std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits);
+Coverage assess_coverage(const Evidence& evidence);
+
+}  // namespace oddrank

@@ -1,0 +1,72 @@
+#include "aggregator/collective_matcher.h"
+
+#include <algorithm>
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kRememberedCalls = 256;
+constexpr std::size_t kFollowedCalls = 8;
+
+}  // namespace
+
+void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps) {
+  Member& member = members_[static_cast<std::size_t>(call->index)];
+  const std::uint64_t sequence = call->sequence;
+  // A second try at creating the group, or a member that the others have stopped waiting for.
+  const bool is_late = sequence < member.next || sequence < resolved_;
+  has_lost_calls_ |= sequence > member.next;
+  member = {std::max(member.next, sequence + 1), gaps};
+  if (is_late) {
+    call->match = Match::kMatched;
+    return;
+  }
+  Calls& calls = pending_[sequence];
+  if (calls.empty()) calls.reserve(std::min<std::size_t>(members_.size(), 16));
+  calls.push_back(call);
+  if (calls.size() < members_.size()) return;
+  while (resolved_ <= sequence) resolve_oldest();
+}
+
+void CollectiveMatcher::shed_backlog() {
+  while (has_backlog()) resolve_oldest();
+}
+
+void CollectiveMatcher::resolve_oldest() {
+  const auto oldest = pending_.extract(pending_.begin());
+  const Calls& calls = oldest.mapped();
+  resolved_ = oldest.key() + 1;
+  const bool is_broken = examine(calls, mismatches_);
+  const Call& last = *std::ranges::max(calls, {}, &Call::time);
+  for (const CallPtr& call : calls) {
+    call->match = is_broken ? Match::kBroken : Match::kMatched;
+    call->last_partner = {last.rank, last.time, last.site};
+  }
+  if (history_.size() == kRememberedCalls) history_.pop_front();
+  history_.push_back(Footprint::of(last));
+  const bool is_communication = last.op < Op::kInit;
+  matched_ += is_communication ? 1 : 0;
+}
+
+bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches) const {
+  for (Mismatch& earlier : mismatches.entries()) {
+    if (earlier.after.size() < kFollowedCalls) earlier.after.push_back(calls);
+  }
+  std::optional<Difference> difference = compare_collectives(calls);
+  const auto is_error = [](const Mismatch& entry) { return entry.difference.severity == Severity::kError; };
+  if (!difference && has_lost_calls_ && std::ranges::none_of(mismatches.entries(), is_error)) {
+    difference = compare_digests(calls);
+  }
+  if (!difference) return false;
+  const bool is_broken = difference->prevents_completion;
+  if (Mismatch* added = mismatches.add(std::move(*difference))) added->before.assign(history_.begin(), history_.end());
+  return is_broken;
+}
+
+std::vector<Mismatch> CollectiveMatcher::mismatches() const {
+  MismatchList all = mismatches_;
+  for (const auto& [sequence, calls] : pending_) examine(calls, all);
+  return std::move(all.entries());
+}
+
+}  // namespace oddrank

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "aggregator/mismatch.h"
+
+namespace oddrank {
+
+// Pairs the n-th collective of each member of one group. It keeps only calls that some member has yet to make.
+class CollectiveMatcher {
+ public:
+  explicit CollectiveMatcher(const Group& group) : members_(group.members.size()) {}
+
+  // `gaps` counts the stretches that are missing from the caller's log so far.
+  void add(const CallPtr& call, std::uint32_t gaps);
+  // Gives up on the members that the oldest calls still wait for, if those have become too many.
+  void shed_backlog();
+  [[nodiscard]] bool has_backlog() const { return pending_.size() > kMaxBacklog; }
+
+  // By sequence number.
+  [[nodiscard]] const std::map<std::uint64_t, Calls>& pending() const { return pending_; }
+  [[nodiscard]] bool has_reached(int member, std::uint64_t sequence) const { return at(member).next > sequence; }
+  // False if the member may have made further calls in a stretch of its log that is missing.
+  [[nodiscard]] bool is_position_known(int member, std::uint32_t gaps) const { return at(member).gaps == gaps; }
+  [[nodiscard]] const std::deque<Footprint>& history() const { return history_; }
+  [[nodiscard]] std::uint64_t matched() const { return matched_; }
+
+  // Includes calls that differ although not all members have made them yet.
+  [[nodiscard]] std::vector<Mismatch> mismatches() const;
+  [[nodiscard]] bool is_idle() const { return pending_.empty() && mismatches_.empty(); }
+
+ private:
+  static constexpr std::size_t kMaxBacklog = 4096;
+
+  struct Member {
+    std::uint64_t next = 0;
+    std::uint32_t gaps = 0;
+  };
+
+  [[nodiscard]] const Member& at(int member) const { return members_[static_cast<std::size_t>(member)]; }
+  void resolve_oldest();
+  // Returns whether the calls can never complete together.
+  bool examine(const Calls& calls, MismatchList& mismatches) const;
+
+  std::vector<Member> members_;
+  std::map<std::uint64_t, Calls> pending_;
+  std::uint64_t resolved_ = 0;
+  std::uint64_t matched_ = 0;
+  bool has_lost_calls_ = false;
+  std::deque<Footprint> history_;
+  MismatchList mismatches_;
+};
+
+}  // namespace oddrank

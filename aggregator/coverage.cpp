@@ -1,0 +1,52 @@
+// What the logs do not show.
+#include <fmt/core.h>
+
+#include "aggregator/checks.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+
+Coverage assess_coverage(const Evidence& evidence) {
+  const World& world = evidence.world;
+  Coverage coverage;
+  const auto report = [&](std::string_view phrase, auto is_affected) {
+    const Ranks ranks = evidence.ranks_where(is_affected);
+    if (!ranks.empty()) coverage.add_gap(fmt::format("{} {}", name_ranks(ranks), agree_with(ranks, phrase)));
+  };
+  report("has no log", [&](Rank rank) { return !world.rank(rank).has_log; });
+  std::map<std::string, Ranks> defects;
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    if (const std::string& defect = world.rank(rank).observation.log_defect; !defect.empty())
+      defects[defect].push_back(rank);
+  }
+  for (const auto& [defect, ranks] : defects)
+    coverage.add_gap(fmt::format("the log of {} {}", name_ranks(ranks), defect));
+
+  const auto has_joined = [&](Rank rank) { return world.rank(rank).has(identity_flags::kJoined); };
+  if (evidence.ranks_where(has_joined).empty()) {
+    coverage.add_gap("no communication was recorded: no rank got through init_process_group or MPI_Init");
+  }
+  report("did not run to the end", [&](Rank rank) {
+    const Standing standing = evidence.fate(rank).standing;
+    return standing == Standing::kRunning || standing == Standing::kTerminated || standing == Standing::kVictim;
+  });
+
+  const Ranks wrapped = evidence.ranks_where(
+      [&](Rank rank) { return world.rank(rank).gaps != 0 && world.rank(rank).is_fully_recorded(); });
+  if (!wrapped.empty()) {
+    std::uint64_t lost = 0;
+    for (const Rank rank : wrapped) lost += world.rank(rank).lost_records;
+    coverage.notes.push_back(
+        fmt::format("{} records of {} were overwritten unread: digests stood in for those collectives, and those "
+                    "messages were not compared",
+                    lost, name_ranks(wrapped)));
+  }
+  if (world.has_device_calls()) coverage.notes.emplace_back("device progress was not observed");
+  for (const auto& [text, kind] : world.notes()) {
+    if (kind == NoteKind::kHiddenCalls) coverage.add_gap(text);
+    if (kind == NoteKind::kRemark) coverage.notes.push_back(text);
+  }
+  return coverage;
+}
+
+}  // namespace oddrank

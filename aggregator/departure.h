@@ -1,0 +1,32 @@
+// Ranks that will make no further call on a group, of their own will.
+#pragma once
+
+#include "aggregator/locations.h"
+
+namespace oddrank {
+
+inline bool has_departed(const Evidence& evidence, const GroupState& group, Rank rank) {
+  const Standing standing = evidence.fate(rank).standing;
+  if (standing == Standing::kUnknown) return false;
+  // A victim tidies up only because its communication has failed.
+  const auto& failure = evidence.world.rank(rank).failed_wait;
+  if (standing == Standing::kVictim || failure) return false;
+  return evidence.graph.has_left(rank) || group.departures.contains(rank);
+}
+
+// Returns what the rank did instead, as in "rank 1 ...".
+inline std::string add_departure(const Evidence& evidence, const GroupState& group, Rank rank,
+                                 LocationList& locations) {
+  const auto departure = group.departures.find(rank);
+  if (departure == group.departures.end()) {
+    locations.add_whereabouts(rank);
+    return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).how;
+  }
+  const std::string exception = locations.add_handled_exception(rank, *departure->second.site);
+  const bool is_mpi = group.group.api == Api::kMpi;
+  locations.add(rank, is_mpi ? "MPI_Comm_free" : "destroy_process_group", departure->second.site);
+  return std::string(is_mpi ? "freed the communicator" : "destroyed the group") +
+         (exception.empty() ? "" : " while handling " + exception);
+}
+
+}  // namespace oddrank

@@ -1,0 +1,188 @@
+#include "aggregator/diagnose.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "aggregator/checks.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMaxMismatchFindings = 10;
+
+SourceMap source_map_of(const World& world, Symbolizer& symbolizer) {
+  std::vector<std::string> roots;
+  for (const auto& [text, kind] : world.notes()) {
+    if (kind == NoteKind::kLibraryRoot) roots.push_back(text);
+  }
+  return {symbolizer, std::move(roots)};
+}
+
+std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
+  std::vector<Mismatch> all;
+  for (const GroupState* group : evidence.world.groups()) {
+    std::ranges::move(group->collectives.mismatches(), std::back_inserter(all));
+    std::ranges::copy(evidence.graph.open_messages(*group).mismatches, std::back_inserter(all));
+  }
+  std::ranges::stable_sort(all, {}, &Mismatch::time);
+  return all;
+}
+
+// Calls that a rank makes after it has failed, or has lost a peer, are its attempts to tidy up.
+bool follows_failure(const Evidence& evidence, const Mismatch& mismatch) {
+  return std::ranges::any_of(mismatch.difference.sides, [&](const Calls& side) {
+    const Call& call = *side.front();
+    const Fate& fate = evidence.fate(call.rank);
+    const auto& failed_wait = evidence.world.rank(call.rank).failed_wait;
+    return (fate.standing == Standing::kFailed && fate.time < call.time) ||
+           (failed_wait && failed_wait->time < call.time);
+  });
+}
+
+struct MismatchFindings {
+  std::vector<Finding> findings;
+  std::optional<Nanoseconds> first_error;
+  bool explains_hang = false;
+};
+
+MismatchFindings explain_mismatches(const Evidence& evidence) {
+  MismatchFindings result;
+  std::vector<Mismatch> reported;
+  std::vector<std::size_t> other_groups;
+  for (Mismatch& mismatch : mismatches_in_order(evidence)) {
+    if (follows_failure(evidence, mismatch)) continue;
+    const auto earlier = std::ranges::find_if(reported, [&](const Mismatch& first) {
+      return !first.is_in_step() || first.is_repeated_by(mismatch.difference) ||
+             first.difference.aspect == Aspect::kPurpose;
+    });
+    if (earlier != reported.end()) {
+      other_groups[static_cast<std::size_t>(earlier - reported.begin())] +=
+          earlier->is_repeated_by(mismatch.difference) ? 1 : 0;
+      continue;
+    }
+    std::optional<Finding> finding = explain_mismatch(evidence, mismatch);
+    if (!finding || (reported.size() >= kMaxMismatchFindings && result.first_error)) continue;
+    if (finding->severity == Severity::kError) {
+      result.first_error = result.first_error.value_or(mismatch.time());
+      result.explains_hang |= !mismatch.is_in_step() || mismatch.difference.prevents_completion ||
+                              mismatch.difference.aspect == Aspect::kPurpose;
+    }
+    result.findings.push_back(std::move(*finding));
+    reported.push_back(std::move(mismatch));
+    other_groups.push_back(0);
+  }
+  for (std::size_t index = 0; index < other_groups.size(); ++index) {
+    if (other_groups[index] == 0) continue;
+    result.findings[index].details.push_back(fmt::format("The same happened in {} other group{}.", other_groups[index],
+                                                         other_groups[index] == 1 ? "" : "s"));
+  }
+  return result;
+}
+
+// At most one of these is the reason why the job did not finish as it should.
+std::optional<Finding> find_unfinished_business(const Evidence& evidence) {
+  for (const auto check :
+       {find_missing_collective, find_missing_message, find_deadlock, find_stall, find_communication_failure}) {
+    if (std::optional<Finding> finding = check(evidence)) return finding;
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> find_all(const Evidence& evidence) {
+  MismatchFindings mismatches = explain_mismatches(evidence);
+  std::vector<Finding> findings = std::move(mismatches.findings);
+  const std::optional<Rank> failed = first_failed_rank(evidence);
+  const bool has_casualties = failed || std::ranges::count(evidence.fates, Standing::kVictim, &Fate::standing) != 0;
+  const bool did_failure_come_first =
+      failed && (!mismatches.first_error || evidence.fate(*failed).time < *mismatches.first_error);
+  if (did_failure_come_first) {
+    findings.insert(findings.begin(), explain_rank_failure(evidence, *failed));
+  } else if (mismatches.first_error && (mismatches.explains_hang || has_casualties)) {
+    std::ranges::find(findings, Severity::kError, &Finding::severity)->consequences =
+        describe_aftermath(evidence, {}, true);
+  } else if (std::optional<Finding> finding = find_unfinished_business(evidence)) {
+    findings.push_back(std::move(*finding));
+  }
+  std::ranges::stable_sort(findings, {}, &Finding::severity);
+  return findings;
+}
+
+bool has_waited_for(const World& world, Nanoseconds now, Nanoseconds duration) {
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    const RankState& state = world.rank(rank);
+    if (state.has_log && !state.observation.is_gone && state.last_progress + duration <= now) return true;
+  }
+  return false;
+}
+
+// A launcher that restarts the job is left to do so.
+bool will_be_restarted(const World& world, const std::vector<Fate>& fates) {
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    const Fate& fate = fates[static_cast<std::size_t>(rank)];
+    if (world.rank(rank).has(identity_flags::kRestartable) && fate.cause != Cause::kNone) return true;
+  }
+  return false;
+}
+
+Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
+  const auto is_at_rest = [&](Rank rank) {
+    const RankState& state = evidence.world.rank(rank);
+    return evidence.graph.is_stuck(rank) || state.observation.is_gone || !evidence.graph.blockages(rank).empty() ||
+           state.finalize;
+  };
+  const bool is_all_at_rest = std::ssize(evidence.ranks_where(is_at_rest)) == evidence.world.size();
+  const bool is_certain = std::ranges::all_of(
+      stuck, [&](Rank rank) { return std::ranges::all_of(evidence.graph.unmet_needs(rank), &Need::is_certain); });
+  return is_certain && (is_all_at_rest || find_deadlock(evidence)) ? kSettlingTime : kLongSettlingTime;
+}
+
+}  // namespace
+
+Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer) {
+  const bool is_live = situation.stop == Stop::kStillRunning;
+  world.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
+  SourceMap sources = source_map_of(world, symbolizer);
+  const std::vector<Fate> fates = judge_fates(world, situation);
+  const WaitGraph graph(world, fates, situation, &sources);
+  const Evidence evidence{world, situation, fates, graph, sources};
+  Diagnosis diagnosis{find_all(evidence), assess_coverage(evidence), world.statistics()};
+
+  // Other threads have had the whole timeout in which to end a cycle.
+  const bool is_unexplained_stall = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
+    return finding.kind == FindingKind::kStall && finding.culprits.empty();
+  });
+  if (situation.stop == Stop::kHangTimeout && is_unexplained_stall) {
+    const WaitGraph by_rank(world, fates, situation, nullptr);
+    diagnosis.findings = find_all({world, situation, fates, by_rank, sources});
+  }
+  return diagnosis;
+}
+
+Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer) {
+  Outlook outlook;
+  constexpr Nanoseconds kShortestWait = 100 * kMillisecond;
+  if (!has_waited_for(world, now, kShortestWait)) return outlook;
+  world.accept_calls_before(now - std::min(now, kSettlingTime));
+  const Situation situation{Stop::kStillRunning, now};
+  const std::vector<Fate> fates = judge_fates(world, situation);
+  SourceMap sources = source_map_of(world, symbolizer);
+  const WaitGraph graph(world, fates, situation, &sources);
+  const WaitGraph by_rank(world, fates, situation, nullptr);
+  Ranks stuck;
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    const RankState& state = world.rank(rank);
+    if (!state.has_log || state.observation.is_gone) continue;
+    outlook.longest_wait = std::max(outlook.longest_wait, graph.waited(rank));
+    if (!graph.is_waiting(rank)) outlook.busy_ranks.push_back(rank);
+    if (graph.is_stuck(rank)) stuck.push_back(rank);
+    const bool may_be_stuck = by_rank.is_stuck(rank) && by_rank.waited(rank) >= kSettlingTime;
+    if (may_be_stuck && state.has(identity_flags::kThreaded)) outlook.ranks_to_sample.push_back(rank);
+  }
+  if (stuck.empty() || will_be_restarted(world, fates)) return outlook;
+  const Nanoseconds needed = settling_time({world, situation, fates, graph, sources}, stuck);
+  outlook.cannot_go_on = std::ranges::all_of(stuck, [&](Rank rank) { return graph.waited(rank) >= needed; });
+  return outlook;
+}
+
+}  // namespace oddrank

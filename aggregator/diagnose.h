@@ -1,0 +1,29 @@
+// The aggregator's two questions: what is wrong with this job, and can it go on?
+#pragma once
+
+#include "aggregator/finding.h"
+#include "aggregator/situation.h"
+#include "aggregator/world.h"
+
+namespace oddrank {
+
+// One finding for each bug, the first cause first.
+Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer);
+
+struct Outlook {
+  // Ranks whose stacks would settle whether their other threads could end a deadlock.
+  Ranks ranks_to_sample;
+  Ranks busy_ranks;
+  bool cannot_go_on = false;
+  Nanoseconds longest_wait = 0;
+};
+
+// Cheap while ranks make progress, so that it can be asked several times a second.
+Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer);
+
+// How long ranks must have been blocked before the logs are trusted to be at rest.
+inline constexpr Nanoseconds kSettlingTime = kSecond;
+// The same, when ranks that are still running could add to the explanation, or a log has a gap.
+inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
+
+}  // namespace oddrank

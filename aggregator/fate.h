@@ -1,0 +1,38 @@
+// How each rank ended, if it did, and on whose account.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "aggregator/situation.h"
+#include "aggregator/world.h"
+
+namespace oddrank {
+
+enum class Standing : std::uint8_t {
+  kUnknown,  // its log is missing or incomplete
+  kRunning,
+  kFinished,    // left of its own will; with any status, if it was not needed
+  kFailed,      // on its own account
+  kVictim,      // after its communication failed
+  kTerminated,  // by its launcher, or along with the whole job
+};
+
+enum class Cause : std::uint8_t { kNone, kException, kSignal, kAbort, kExit, kKill };
+
+struct Fate {
+  Standing standing = Standing::kUnknown;
+  Cause cause = Cause::kNone;
+  Nanoseconds time = 0;
+  std::string how;  // completes "rank 1 ..."
+  const RawStack* stack = nullptr;
+
+  [[nodiscard]] bool has_left() const { return standing == Standing::kFinished || standing == Standing::kFailed; }
+};
+
+std::vector<Fate> judge_fates(const World& world, const Situation& situation);
+
+// Its calls on devices that peers have not matched. The host does not block on these, but the device does.
+Calls unmatched_device_calls(const World& world, Rank rank);
+
+}  // namespace oddrank

@@ -1,0 +1,140 @@
+#include "aggregator/locations.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMaxDistinctRows = 8;
+
+std::string user_path_of(const std::vector<Frame>& frames) {
+  std::string path;
+  for (const Frame& frame : frames) {
+    if (frame.is_user_code)
+      path += fmt::format("{}:{}:{}\n", frame.file, frame.line, frame.file.empty() ? frame.offset : 0);
+  }
+  return path;
+}
+
+}  // namespace
+
+void LocationList::add(const Call& call, std::string_view suffix) {
+  rows_.push_back({call.rank, describe_call(call) + std::string(suffix), name_operation(call) + std::string(suffix),
+                   &evidence_.sources.frames(*call.site), false});
+}
+
+void LocationList::add(const Calls& calls) {
+  for (const CallPtr& call : calls) add(*call);
+}
+
+void LocationList::add(Rank rank, std::string activity, const RawStack* stack, bool is_stack_essential) {
+  static const RawStack unknown;
+  rows_.push_back(
+      {rank, activity, activity, &evidence_.sources.frames(stack != nullptr ? *stack : unknown), is_stack_essential});
+}
+
+std::string LocationList::add_handled_exception(Rank rank, const RawStack& stack) {
+  std::vector<Frame> frames = evidence_.sources.raised_frames(stack);
+  if (frames.empty()) return "";
+  std::string type = frames.front().function;
+  for (Frame& frame : frames) frame.function.clear();
+  rows_.push_back({rank, "raised " + type, "raised " + type, &tracebacks_.emplace_back(std::move(frames)), false});
+  return type;
+}
+
+void LocationList::add_wait(Rank rank, const Blockage& blockage) {
+  const CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
+                       : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
+                                                      : nullptr;
+  if (!call) return add(rank, "waits", blockage.wait.site);
+  const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
+  add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "");
+  if (name_place(evidence_, call->site) != name_place(evidence_, blockage.wait.site) && !blockage.wait.site->empty()) {
+    add(rank, blockage.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blockage.wait.site);
+  }
+}
+
+void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
+  const RankState& state = evidence_.world.rank(rank);
+  const Fate& fate = evidence_.fate(rank);
+  if (fate.standing == Standing::kUnknown)
+    return add(rank, state.has_log ? "is no longer recorded" : "has no log", nullptr);
+  const auto& blockages = evidence_.graph.blockages(rank);
+  if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
+  if (!fate.has_left() && evidence_.graph.is_waiting(rank)) return add_wait(rank, blockages.front());
+
+  const RawStack* stack = fate.stack;
+  const StackSample* sample = state.current_sample();
+  if (stack == nullptr && sample != nullptr && sample->threads.contains(state.observation.main_thread)) {
+    stack = &sample->threads.at(state.observation.main_thread);
+  }
+  std::string activity = fate.has_left()                  ? fate.how.substr(0, fate.how.find(':'))
+                         : state.observation.is_suspended ? "is suspended"
+                         : state.shutdown                 ? "is exiting"
+                                                          : "is busy";
+  if (stack != nullptr && evidence_.sources.focus_of(evidence_.sources.frames(*stack))) {
+    return add(rank, std::move(activity), stack, is_stack_essential);
+  }
+  if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
+  add(rank, fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in", name_operation(*state.last_call)),
+      state.last_call->site);
+}
+
+std::vector<Location> LocationList::fold(std::string Row::*text) const {
+  std::vector<Location> locations;
+  std::map<std::pair<std::string, std::string>, std::size_t> known;
+  std::map<const std::vector<Frame>*, std::string> paths;
+  for (const Row& row : rows_) {
+    const auto [path, is_new_path] = paths.try_emplace(row.frames);
+    if (is_new_path) {
+      const auto focus = evidence_.sources.focus_of(*row.frames);
+      path->second = user_path_of(*row.frames);
+      if (focus) path->second += fmt::format("{}:{}", (*row.frames)[*focus].file, (*row.frames)[*focus].line);
+    }
+    const auto [entry, is_new] = known.try_emplace({row.*text, path->second}, locations.size());
+    if (is_new) {
+      locations.push_back(
+          {{}, row.*text, *row.frames, evidence_.sources.focus_of(*row.frames), "", row.is_stack_essential});
+    }
+    locations[entry->second].ranks.push_back(row.rank);
+  }
+  for (Location& location : locations) {
+    std::ranges::sort(location.ranks);
+    location.ranks.erase(std::unique(location.ranks.begin(), location.ranks.end()), location.ranks.end());
+  }
+  return locations;
+}
+
+std::vector<Location> LocationList::finish(const Ranks& culprits) {
+  const std::set<Rank> blamed(culprits.begin(), culprits.end());
+  std::ranges::stable_partition(rows_, [&](const Row& row) { return blamed.contains(row.rank); });
+  std::vector<Location> locations = fold(&Row::activity);
+  if (locations.size() <= kMaxDistinctRows) return locations;
+  for (Row& row : rows_) {
+    if (blamed.contains(row.rank) && blamed.size() < kMaxDistinctRows) row.summary = row.activity;
+  }
+  return fold(&Row::summary);
+}
+
+std::string name_place(const Evidence& evidence, const RawStack* stack) {
+  if (stack == nullptr) return "an unknown place";
+  const std::vector<Frame>& frames = evidence.sources.frames(*stack);
+  const auto focus = evidence.sources.focus_of(frames);
+  if (!focus) return "an unknown place";
+  const Frame& frame = frames[*focus];
+  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
+  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
+}
+
+void place_in_group(Finding& finding, const Call& call) {
+  if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
+  finding.group = name_group(*call.group);
+  if (is_collective(call.op) && call.op != Op::kConnectGroup) finding.call_number = call_number(call);
+}
+
+}  // namespace oddrank

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "aggregator/tracked_call.h"
+#include "tracer/log/dictionary.h"
+
+namespace oddrank {
+
+struct Wait {
+  Calls calls;
+  bool has_unknown_calls = false;  // finished already, or never recorded
+  WaitMode mode = WaitMode::kAll;
+  const RawStack* site = nullptr;
+  Nanoseconds since = 0;
+};
+
+struct ThreadActivity {
+  bool is_waiting = false;
+  Wait wait;
+  const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
+  Nanoseconds last_poll = 0;
+  CallPtr provisional;
+};
+
+// A wait or call that ended in an error, with no success since.
+struct FailedWait {
+  Wait wait;
+  Nanoseconds time = 0;
+};
+
+struct LifeEvent {
+  Nanoseconds time = 0;
+  int code = 0;
+  SignalOrigin origin = SignalOrigin::kSelf;
+  ThreadId thread = 0;
+  std::string text;
+  const RawStack* stack = nullptr;
+};
+
+struct StackSample {
+  Nanoseconds time = 0;
+  std::map<ThreadId, RawStack> threads;
+};
+
+// What only the supervisor can know of a rank.
+struct Observation {
+  ThreadId main_thread = 0;
+  bool is_gone = false;
+  Nanoseconds gone_at = 0;  // 0 if nobody was watching
+  bool is_suspended = false;
+  std::string log_defect;  // why the log does not tell the whole story, if it does not
+  std::optional<StackSample> native_sample;
+};
+
+struct RankState {
+  bool has_log = false;
+  std::uint32_t flags = 0;
+  Observation observation;
+  Dictionary dictionary;
+
+  std::unordered_map<CallId, CallPtr> open_calls;
+  std::map<ThreadId, ThreadActivity> threads;
+  CallPtr last_call;
+  Nanoseconds last_progress = 0;
+  std::optional<FailedWait> failed_wait;
+  std::string last_error;
+  std::uint32_t gaps = 0;
+  std::uint64_t lost_records = 0;
+
+  bool uses_mpi = false;
+  CallPtr finalize;
+  int groups_in_use = 0;
+  std::optional<LifeEvent> exception;
+  std::optional<LifeEvent> exit_request;
+  std::optional<LifeEvent> abort;
+  std::optional<LifeEvent> signal;
+  std::optional<LifeEvent> shutdown;
+  std::optional<LifeEvent> exit;
+  int sample_number = 0;
+  StackSample own_sample;
+
+  [[nodiscard]] bool has(std::uint32_t identity_flag) const { return (flags & identity_flag) != 0; }
+  // Whether the absence of a record means anything.
+  [[nodiscard]] bool is_fully_recorded() const { return has_log && observation.log_defect.empty(); }
+
+  [[nodiscard]] bool is_waiting(ThreadId thread) const {
+    return threads.contains(thread) && threads.at(thread).is_waiting;
+  }
+
+  // Where its threads are, if it has been looked at since it last communicated.
+  [[nodiscard]] const StackSample* current_sample() const {
+    const auto& native = observation.native_sample;
+    if (own_sample.time >= last_progress && !own_sample.threads.empty() &&
+        (has(identity_flags::kSamplesItself) || !native || native->time < own_sample.time)) {
+      return &own_sample;
+    }
+    return native && native->time >= last_progress ? &*native : nullptr;
+  }
+};
+
+}  // namespace oddrank

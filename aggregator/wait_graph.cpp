@@ -1,0 +1,201 @@
+#include "aggregator/wait_graph.h"
+
+#include <algorithm>
+
+#include "aggregator/busy_threads.h"
+
+namespace oddrank {
+namespace {
+
+Ranks peers_of(const Call& call) {
+  const Group& group = *call.group;
+  const int first = group.first_peer_of(call.index);
+  const int count = group.peer_count_of(call.index);
+  Ranks peers;
+  for (int index = first; index < first + count; ++index) {
+    if (index != call.index || count == 1) peers.push_back(group.member(index));
+  }
+  return peers;
+}
+
+// A backend runs a group's calls in order, so nothing gets past a broken one.
+bool follows_broken_call(const RankState& rank, const Call& call) {
+  return call.group->api != Api::kMpi && std::ranges::any_of(rank.open_calls, [&](const auto& entry) {
+           const TrackedCall& other = *entry.second;
+           return other.match == Match::kBroken && other.group == call.group && other.sequence < call.sequence;
+         });
+}
+
+bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds now) {
+  if (!thread.is_waiting) return false;
+  return thread.wait.mode != WaitMode::kPoll ||
+         (thread.last_poll + kSecond > now && thread.last_poll >= rank.last_progress);
+}
+
+}  // namespace
+
+WaitGraph::WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources)
+    : world_(world) {
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    nodes_.push_back(build_node(rank, fates[static_cast<std::size_t>(rank)], situation, sources));
+  }
+  propagate();
+}
+
+WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situation& situation, SourceMap* sources) {
+  const RankState& state = world_.rank(rank);
+  Node built;
+  if (fate.standing == Standing::kUnknown) return {.can_act = true};
+  built.has_left = fate.has_left() || state.finalize != nullptr;
+  if (fate.standing == Standing::kFinished) return built;
+
+  const Nanoseconds end = fate.standing == Standing::kRunning ? situation.now : fate.time;
+  if (fate.standing == Standing::kVictim && state.failed_wait) {
+    built.blockages.push_back(analyse(state.failed_wait->wait));
+    built.blockages.back().may_end_by_itself = false;
+    built.is_waiting = true;
+    built.waited = state.failed_wait->time - std::min(state.failed_wait->time, state.failed_wait->wait.since);
+    return built;
+  }
+  for (const auto& [id, thread] : state.threads) {
+    if (is_current(state, thread, end)) built.blockages.push_back(analyse(thread.wait));
+  }
+  if (built.blockages.empty()) {
+    if (Calls calls = unmatched_device_calls(world_, rank); !calls.empty()) {
+      const Call& first = *calls.front();
+      const WaitMode mode = fate.standing == Standing::kVictim ? WaitMode::kAll : WaitMode::kTimed;
+      built.blockages.push_back(analyse({std::move(calls), false, mode, first.site, first.time}));
+    }
+  }
+  if (!built.blockages.empty()) {
+    Nanoseconds since = state.last_progress;
+    for (const Blockage& blockage : built.blockages) since = std::max(since, blockage.wait.since);
+    built.has_busy_thread = sources != nullptr && has_thread_that_may_communicate(state, *sources);
+    const bool is_main_held_up =
+        state.is_waiting(state.observation.main_thread) || built.blockages.front().wait.mode == WaitMode::kTimed;
+    built.is_waiting = (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended;
+    if (built.is_waiting) built.waited = end - std::min(end, since);
+  }
+  built.can_act =
+      !built.has_left && (built.blockages.empty() || built.has_busy_thread || state.observation.is_suspended);
+  return built;
+}
+
+Blockage WaitGraph::analyse(const Wait& wait) {
+  Blockage blockage{wait};
+  blockage.ends_with_any = wait.mode == WaitMode::kAny;
+  blockage.may_end_by_itself = wait.mode == WaitMode::kTimed || wait.mode == WaitMode::kPoll;
+  for (const CallPtr& call : wait.calls) {
+    if (std::optional<Need> need = need_of(call)) blockage.needs.push_back(std::move(*need));
+  }
+  if (blockage.ends_with_any && (wait.has_unknown_calls || blockage.needs.size() < wait.calls.size()))
+    blockage.needs.clear();
+  return blockage;
+}
+
+std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
+  const GroupState* group = world_.find(*call->group);
+  if (group == nullptr || call->is_finished) return std::nullopt;
+  if (!is_collective(call->op)) return call->match == Match::kPending ? need_of_message(call, *group) : std::nullopt;
+  // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
+  if (call->match == Match::kBroken ||
+      (call->match == Match::kMatched && follows_broken_call(world_.rank(call->rank), *call))) {
+    const auto [entry, is_new] = collective_needs_.try_emplace({group, ~std::uint64_t{0}});
+    if (is_new) entry->second = Need{.ranks = std::make_shared<Ranks>(call->group->members), .is_met_by_any = true};
+    return Need{call, entry->second->ranks, true};
+  }
+  return call->match == Match::kPending ? need_of_collective(call, *group) : std::nullopt;
+}
+
+std::optional<Need> WaitGraph::need_of_collective(const CallPtr& call, const GroupState& group) {
+  const auto [entry, is_new] = collective_needs_.try_emplace({&group, call->sequence});
+  if (is_new) {
+    Need need;
+    Ranks absent;
+    for (int index = 0; index < group.group.size(); ++index) {
+      const Rank member = group.group.member(index);
+      if (group.collectives.has_reached(index, call->sequence)) continue;
+      absent.push_back(member);
+      need.is_hopeless |= group.departures.contains(member);
+      need.is_certain &= group.collectives.is_position_known(index, world_.rank(member).gaps);
+    }
+    // The caller itself is absent while the library has yet to accept its call.
+    if (!absent.empty() && group.collectives.has_reached(call->index, call->sequence)) {
+      need.ranks = std::make_shared<Ranks>(std::move(absent));
+      entry->second = std::move(need);
+    }
+  }
+  std::optional<Need> need = entry->second;
+  if (need) need->call = call;
+  return need;
+}
+
+std::optional<Need> WaitGraph::need_of_message(const CallPtr& call, const GroupState& group) {
+  const MessageMatcher::Snapshot& open = open_messages(group);
+  if (call->op == Op::kBufferedSend || open.partners.contains(call.get())) return std::nullopt;
+  const auto is_probed = [&](const CallPtr& send) { return MessageMatcher::could_take(*call, *send); };
+  if (call->op == Op::kProbe && std::ranges::any_of(open.lone_sends, is_probed)) return std::nullopt;
+
+  const Ranks peers = call->peer == kAnyPeer ? peers_of(*call) : Ranks{call->group->member(call->peer)};
+  Need need{call, std::make_shared<Ranks>(peers), true, true};
+  for (const Rank peer : peers) {
+    const int index = call->group->index_of.at(peer);
+    need.is_hopeless &= group.departures.contains(peer);
+    need.is_certain &=
+        is_send(call->op) ? group.messages.is_exact(call->index, index) : group.messages.is_exact(index, call->index);
+  }
+  return need;
+}
+
+const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group) const {
+  const auto [entry, is_new] = snapshots_.try_emplace(&group);
+  if (is_new) entry->second = group.messages.snapshot();
+  return entry->second;
+}
+
+bool WaitGraph::can_be_met(const Need& need) const {
+  const auto can_act = [&](Rank rank) { return node(rank).can_act; };
+  if (need.is_hopeless) return false;
+  return need.is_met_by_any ? std::ranges::any_of(*need.ranks, can_act) : std::ranges::all_of(*need.ranks, can_act);
+}
+
+bool WaitGraph::can_end(const Blockage& blockage) const {
+  const auto is_met = [&](const Need& need) { return can_be_met(need); };
+  if (blockage.may_end_by_itself || blockage.needs.empty()) return true;
+  return blockage.ends_with_any ? std::ranges::any_of(blockage.needs, is_met)
+                                : std::ranges::all_of(blockage.needs, is_met);
+}
+
+// Sweeps run both ways, so that a long chain of ranks takes few of them.
+void WaitGraph::propagate() {
+  for (bool has_changed = true; has_changed;) {
+    has_changed = false;
+    for (std::size_t step = 0; step < 2 * nodes_.size(); ++step) {
+      Node& current = nodes_[step < nodes_.size() ? step : 2 * nodes_.size() - 1 - step];
+      if (current.can_act || current.has_left) continue;
+      current.can_act =
+          std::ranges::any_of(current.blockages, [&](const Blockage& blockage) { return can_end(blockage); });
+      has_changed |= current.can_act;
+    }
+  }
+}
+
+Ranks WaitGraph::stuck_ranks() const {
+  Ranks stuck;
+  for (Rank rank = 0; rank < world_.size(); ++rank) {
+    if (is_stuck(rank)) stuck.push_back(rank);
+  }
+  return stuck;
+}
+
+std::vector<const Need*> WaitGraph::unmet_needs(Rank rank) const {
+  std::vector<const Need*> unmet;
+  for (const Blockage& blockage : blockages(rank)) {
+    for (const Need& need : blockage.needs) {
+      if (!can_be_met(need)) unmet.push_back(&need);
+    }
+  }
+  return unmet;
+}
+
+}  // namespace oddrank

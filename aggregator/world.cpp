@@ -1,0 +1,250 @@
+#include "aggregator/world.h"
+
+#include <utility>
+
+namespace oddrank {
+namespace {
+
+void begin_wait(ThreadActivity& thread, WaitMode mode, const RawStack* site, Nanoseconds time) {
+  thread.is_waiting = true;
+  thread.inside = nullptr;
+  thread.wait.calls.clear();
+  thread.wait.has_unknown_calls = false;
+  thread.wait.mode = mode;
+  thread.wait.site = site;
+  thread.wait.since = time;
+}
+
+// The first failure is the one that matters: the program's attempts to clean up fail as well.
+void end_wait(RankState& rank, ThreadActivity& thread, bool has_failed, Nanoseconds time) {
+  if (has_failed && thread.is_waiting && !rank.failed_wait) rank.failed_wait = {thread.wait, time};
+  thread.is_waiting = false;
+  thread.inside = nullptr;
+}
+
+}  // namespace
+
+void World::add(Rank rank, Event&& event) {
+  std::visit([&](auto& body) { on(rank, event.time, std::move(body)); }, event.body);
+}
+
+GroupState& World::state(const Group& group) {
+  Entry& entry = groups_[&group];
+  if (!entry.state) {
+    entry = {groups_seen_++, std::make_unique<GroupState>(group)};
+    for (int index = 0; index < group.size(); ++index) {
+      if (rank(group.member(index)).gaps != 0) entry.state->messages.lose_track_of(index);
+    }
+  }
+  return *entry.state;
+}
+
+std::vector<const GroupState*> World::groups() const {
+  std::map<std::uint64_t, const GroupState*> ordered;
+  for (const auto& [group, entry] : groups_) ordered.emplace(entry.order, entry.state.get());
+  std::vector<const GroupState*> states;
+  states.reserve(ordered.size());
+  for (const auto& [order, group] : ordered) states.push_back(group);
+  return states;
+}
+
+const GroupState* World::find(const Group& group) const {
+  const auto found = groups_.find(&group);
+  return found != groups_.end() ? found->second.state.get() : nullptr;
+}
+
+Statistics World::statistics() const {
+  Statistics total = retired_;
+  for (const auto& [group, entry] : groups_) {
+    total.collectives += entry.state->collectives.matched();
+    total.messages += entry.state->messages.matched();
+  }
+  return total;
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Identity&& identity) {
+  state(rank).has_log = true;
+  state(rank).flags = identity.flags;
+  if (state(rank).last_progress == 0) state(rank).last_progress = time;
+}
+
+void World::on(Rank rank, Nanoseconds /*time*/, event::Site&& site) {
+  state(rank).dictionary.define(catalog_, std::move(site));
+}
+
+void World::on(Rank rank, Nanoseconds /*time*/, event::Type&& type) {
+  state(rank).dictionary.define(catalog_, std::move(type));
+}
+
+void World::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
+  state(rank).uses_mpi |= group.api == Api::kMpi;
+  state(rank).dictionary.define(catalog_, std::move(group), rank, size());
+}
+
+void World::on(Rank /*rank*/, Nanoseconds /*time*/, event::Note&& note) {
+  notes_.emplace(std::move(note.text), note.kind);
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
+  RankState& own = state(rank);
+  const CallId id = recorded.id;
+  const auto call = std::make_shared<TrackedCall>();
+  call->thread = recorded.thread;
+  if (!own.dictionary.resolve(std::move(recorded), time, *call)) return on(rank, time, event::Gap{1});
+  own.open_calls[id] = call;
+  const bool is_poll = call->op == Op::kProbe && call->has(call_flags::kImmediate);
+  if (is_poll) return;
+
+  own.last_call = call;
+  own.last_progress = time;
+  has_device_calls_ |= call->has(call_flags::kOnDevice);
+  if (call->op == Op::kFinalize) own.finalize = call;
+  ThreadActivity& thread = own.threads[call->thread];
+  thread.is_waiting = false;
+  if (call->has(call_flags::kBlocking | call_flags::kProvisional)) {
+    begin_wait(thread, call->has(call_flags::kTimed) ? WaitMode::kTimed : WaitMode::kAll, call->site, time);
+    thread.wait.calls.push_back(call);
+    thread.inside = call.get();
+  }
+  if (thread.provisional) submit(std::exchange(thread.provisional, nullptr));
+  if (call->has(call_flags::kProvisional)) {
+    thread.provisional = call;
+  } else {
+    submit(call);
+  }
+}
+
+void World::submit(const CallPtr& call) {
+  GroupState& group = state(*call->group);
+  if (call->sequence == 0 && group.users.insert(call->rank).second) ++state(call->rank).groups_in_use;
+  if (!is_collective(call->op)) return group.messages.add(call);
+  group.collectives.add(call, rank(call->rank).gaps);
+  if (!group.collectives.has_backlog()) return;
+  // Members that are merely behind will be read soon; those without a log would hold the rest for ever.
+  const std::uint64_t oldest = group.collectives.pending().begin()->first;
+  for (int index = 0; index < group.group.size(); ++index) {
+    if (!group.collectives.has_reached(index, oldest) && rank(group.group.member(index)).is_fully_recorded()) return;
+  }
+  group.collectives.shed_backlog();
+}
+
+void World::accept_calls_before(Nanoseconds time) {
+  for (RankState& own : ranks_) {
+    for (auto& [id, thread] : own.threads) {
+      if (thread.provisional && thread.provisional->time < time) submit(std::exchange(thread.provisional, nullptr));
+    }
+  }
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
+  RankState& own = state(rank);
+  own.last_progress = time;
+  const auto found = own.open_calls.find(done.id);
+  if (found == own.open_calls.end()) return;
+  const CallPtr call = found->second;
+  const bool has_failed = done.outcome == Outcome::kFailed;
+  if (has_failed && !own.failed_wait) own.last_error = done.error;
+  if (done.outcome == Outcome::kCompleted && own.failed_wait && call->time > own.failed_wait->time)
+    own.failed_wait.reset();
+
+  if (const auto entry = own.threads.find(call->thread); entry != own.threads.end()) {
+    ThreadActivity& thread = entry->second;
+    if (thread.inside == call.get()) end_wait(own, thread, has_failed, time);
+    if (thread.provisional == call) {
+      thread.provisional = nullptr;
+      if (done.outcome != Outcome::kRejected) submit(call);
+    }
+  }
+  if (done.outcome == Outcome::kEnqueued) return;
+  // A failed call stays: the thread may not have begun to wait for it yet.
+  if (!has_failed || call->has(call_flags::kBlocking)) own.open_calls.erase(found);
+  if (!has_failed && done.outcome != Outcome::kRejected) finish(call, done);
+}
+
+void World::finish(const CallPtr& call, const event::Done& done) {
+  call->is_finished = true;
+  if (is_collective(call->op)) return;
+  if (done.peer >= 0 && done.peer < call->group->size() && is_receive(call->op)) {
+    call->peer = done.peer;
+    if (done.tag != kAnyTag) call->tag = done.tag;
+  }
+  state(*call->group).messages.finish(call, done.outcome != Outcome::kCancelled);
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
+  RankState& own = state(rank);
+  ThreadActivity& thread = own.threads[wait.thread];
+  const bool is_poll = wait.mode == WaitMode::kPoll;
+  const bool goes_on_polling = is_poll && thread.is_waiting && thread.wait.mode == WaitMode::kPoll &&
+                               time - thread.last_poll < kSecond && thread.wait.since >= own.last_progress;
+  begin_wait(thread, wait.mode, own.dictionary.site(wait.site), goes_on_polling ? thread.wait.since : time);
+  (is_poll ? thread.last_poll : own.last_progress) = time;
+  for (const CallId id : wait.ids) {
+    const auto found = own.open_calls.find(id);
+    thread.wait.has_unknown_calls |= found == own.open_calls.end();
+    if (found == own.open_calls.end()) continue;
+    thread.wait.calls.push_back(found->second);
+    if (found->second->op == Op::kProbe) own.open_calls.erase(found);
+  }
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Resume resume) {
+  RankState& own = state(rank);
+  own.last_progress = time;
+  end_wait(own, own.threads[resume.thread], resume.failed != 0, time);
+}
+
+void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
+  RankState& own = state(rank);
+  own.last_progress = time;
+  const Group* definition = own.dictionary.group(leave.group);
+  if (definition == nullptr || !definition->contains(rank)) return;
+  GroupState& group = state(*definition);
+  group.departures.emplace(rank, Arrival{rank, time, own.dictionary.site(leave.site)});
+  own.groups_in_use -= static_cast<int>(group.users.erase(rank));
+  if (std::ssize(group.departures) == definition->size() && group.collectives.is_idle() && group.messages.is_idle()) {
+    retired_.collectives += group.collectives.matched();
+    retired_.messages += group.messages.matched();
+    groups_.erase(definition);
+  }
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
+  RankState& own = state(rank);
+  if (life.stage == LifeStage::kThreadExit) {
+    own.threads.erase(life.thread);
+    return;
+  }
+  if (life.stage == LifeStage::kStack) {
+    if (std::exchange(own.sample_number, life.code) != life.code) own.own_sample = {time, {}};
+    own.own_sample.threads[life.thread] = std::move(life.stack);
+    return;
+  }
+  const LifeEvent happening{time,        life.code, life.origin,
+                            life.thread, life.text, catalog_.intern(std::move(life.stack))};
+  const auto keep_first = [&](std::optional<LifeEvent>& slot) { slot = slot.value_or(happening); };
+  switch (life.stage) {
+    case LifeStage::kException: keep_first(own.exception); break;
+    case LifeStage::kAbort: keep_first(own.abort); break;
+    case LifeStage::kExitRequest: own.exit_request = happening; break;
+    case LifeStage::kShutdown: own.shutdown = happening; break;
+    case LifeStage::kExit: own.exit = happening; break;
+    default:
+      // A handler for a fault may itself abort, or raise the signal again.
+      if (!own.signal || time - own.signal->time > kSecond) own.signal = happening;
+  }
+}
+
+void World::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
+  RankState& own = state(rank);
+  ++own.gaps;
+  own.lost_records += gap.records;
+  own.open_calls.clear();
+  own.threads.clear();
+  own.failed_wait.reset();
+  for (auto& [group, entry] : groups_) {
+    if (group->contains(rank)) entry.state->messages.lose_track_of(group->index_of.at(rank));
+  }
+}
+
+}  // namespace oddrank

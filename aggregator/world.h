@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "aggregator/collective_matcher.h"
+#include "aggregator/message_matcher.h"
+#include "aggregator/rank_state.h"
+
+namespace oddrank {
+
+struct GroupState {
+  explicit GroupState(const Group& definition) : group(definition), collectives(definition) {}
+
+  const Group& group;
+  CollectiveMatcher collectives;
+  MessageMatcher messages;
+  std::map<Rank, Arrival> departures;  // members that have destroyed the group
+  std::set<Rank> users;
+};
+
+// The state of one launch of a job, as far as its events have been added. It does no I/O and has no
+// clock, so it behaves the same live and post mortem. Events of different ranks may come in any order.
+class World {
+ public:
+  explicit World(int size) : ranks_(static_cast<std::size_t>(size)) {}
+
+  void add(Rank rank, Event&& event);
+  void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
+  // For a process that replaces one which never joined.
+  void restart(Rank rank) { state(rank) = {}; }
+  // Takes calls that the library has neither accepted nor refused since then to be under way.
+  void accept_calls_before(Nanoseconds time);
+
+  [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
+  [[nodiscard]] const RankState& rank(Rank rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
+  // In the order of their first use. Groups that all have left in good order are gone.
+  [[nodiscard]] std::vector<const GroupState*> groups() const;
+  [[nodiscard]] const GroupState* find(const Group& group) const;
+  [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
+  [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  struct Entry {
+    std::uint64_t order;
+    std::unique_ptr<GroupState> state;
+  };
+
+  RankState& state(Rank rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+  GroupState& state(const Group& group);
+
+  void on(Rank rank, Nanoseconds time, event::Identity&& identity);
+  void on(Rank rank, Nanoseconds time, event::Site&& site);
+  void on(Rank rank, Nanoseconds time, event::Type&& type);
+  void on(Rank rank, Nanoseconds time, event::Group&& group);
+  void on(Rank rank, Nanoseconds time, event::Note&& note);
+  void on(Rank rank, Nanoseconds time, event::Call&& recorded);
+  void on(Rank rank, Nanoseconds time, event::Done&& done);
+  void on(Rank rank, Nanoseconds time, event::Wait&& wait);
+  void on(Rank rank, Nanoseconds time, event::Resume resume);
+  void on(Rank rank, Nanoseconds time, event::LeaveGroup leave);
+  void on(Rank rank, Nanoseconds time, event::Life&& life);
+  void on(Rank rank, Nanoseconds time, event::Gap gap);
+
+  void submit(const CallPtr& call);
+  void finish(const CallPtr& call, const event::Done& done);
+
+  Catalog catalog_;
+  std::vector<RankState> ranks_;
+  std::unordered_map<const Group*, Entry> groups_;
+  std::uint64_t groups_seen_ = 0;
+  std::map<std::string, NoteKind> notes_;
+  Statistics retired_;
+  bool has_device_calls_ = false;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,22 @@
+add_library(oddrank_launcher STATIC
+  analysis.cpp
+  analyze_command.cpp
+  dwarf_symbolizer.cpp
+  installation.cpp
+  job_process.cpp
+  job_record.cpp
+  log_set.cpp
+  notices.cpp
+  prepare_command.cpp
+  rank_process.cpp
+  run_command.cpp
+  run_folder.cpp
+  show_command.cpp
+  stack_sampler.cpp
+  supervisor.cpp)
+target_link_libraries(oddrank_launcher PUBLIC oddrank_aggregator oddrank_report PRIVATE libdw)
+
+add_executable(oddrank main.cpp)
+target_link_libraries(oddrank PRIVATE oddrank_launcher CLI11::CLI11)
+target_compile_definitions(oddrank PRIVATE ODDRANK_VERSION="${PROJECT_VERSION}")
+set_target_properties(oddrank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/bin)

@@ -1,0 +1,148 @@
+#include "launcher/analysis.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "aggregator/diagnose.h"
+#include "launcher/console.h"
+#include "launcher/rank_process.h"
+#include "tracer/log/clock.h"
+
+namespace oddrank {
+namespace {
+
+// Empty if the file has been edited since the run, because the line would be another.
+std::string source_line(const Frame& frame, Nanoseconds run_started_unix) {
+  constexpr off_t kLargestSource = 16 << 20;
+  constexpr std::size_t kLongestLine = 120;
+  struct stat status {};
+  if (stat(frame.file.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kLargestSource ||
+      static_cast<Nanoseconds>(status.st_mtim.tv_sec) * kSecond + static_cast<Nanoseconds>(status.st_mtim.tv_nsec) >
+          run_started_unix) {
+    return "";
+  }
+  std::ifstream stream(frame.file);
+  std::string line;
+  for (int number = 0; number < frame.line; ++number) {
+    if (!std::getline(stream, line)) return "";
+  }
+  line.erase(line.find_last_not_of(" \t\r") + 1);
+  line.erase(0, line.find_first_not_of(" \t"));
+  return line.size() > kLongestLine ? line.substr(0, kLongestLine) + " ..." : line;
+}
+
+void add_note(Coverage& coverage, const std::string& note) {
+  if (std::ranges::count(coverage.notes, note) == 0) coverage.notes.push_back(note);
+}
+
+void add_sources(Finding& finding, const Attempt& attempt, const DwarfSymbolizer& symbolizer, Coverage& coverage) {
+  const Nanoseconds started = attempt.logs.begin()->second.reader.header().created_unix;
+  for (Location& location : finding.locations) {
+    const Frame* frame = location.focused();
+    if (frame == nullptr) continue;
+    if (frame->file.empty()) {
+      add_note(coverage, symbolizer.explain_missing_lines(frame->binary));
+    } else {
+      location.source = source_line(*frame, started);
+    }
+  }
+}
+
+bool has_joined(const Attempt& attempt) {
+  return std::ranges::any_of(
+      attempt.logs, [&](const auto& entry) { return attempt.world.rank(entry.first).has(identity_flags::kJoined); });
+}
+
+std::string explain_empty_run(const JobRecord& job) {
+  const auto hides_injection = [](const std::string& word) { return word == "-I" || word == "-E" || word == "-S"; };
+  const bool is_python = !job.command.empty() && job.command.front().find("python") != std::string::npos;
+  if (is_python && job.command.size() > 1 && hides_injection(job.command[1])) {
+    return fmt::format("Python's option {} keeps oddrank out of the process", job.command[1]);
+  }
+  return "no process called MPI_Init or init_process_group. If one did, it was out of reach: on another host, linked "
+         "statically, "
+         "run with python -I, -E or -S, or started without LD_PRELOAD and PYTHONPATH";
+}
+
+void add_run_coverage(LogSet& logs, const JobRecord& job, Report& report) {
+  for (const std::string& problem : logs.problems()) report.coverage.add_gap(problem);
+  for (const auto& [name, observation] : job.observations) {
+    if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
+  }
+  if (logs.attempts().empty() && report.coverage.is_complete) report.coverage.add_gap(explain_empty_run(job));
+  if (job.level.value_or("comm") != "comm") {
+    report.coverage.notes.push_back(
+        fmt::format("--level {} records no more than --level comm in this release", *job.level));
+  }
+  if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
+}
+
+}  // namespace
+
+Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder, DwarfSymbolizer& symbolizer) {
+  Report report{{job.command, job.directory, 0, static_cast<int>(logs.attempts().size()), job.situation.exit_status,
+                 job.situation.stop},
+                folder.path()};
+  const bool has_any_joined = std::ranges::any_of(logs.attempts(), has_joined);
+  int number = 0;
+  for (Attempt& attempt : logs.attempts()) {
+    ++number;
+    Situation situation = job.situation;
+    const bool is_over =
+        std::ranges::all_of(attempt.logs, [](const auto& entry) { return entry.second.observation.is_gone; });
+    if (is_over && situation.stop != Stop::kInterrupted) situation.stop = Stop::kJobEnded;
+    Diagnosis diagnosis = diagnose(attempt.world, situation, symbolizer);
+    // A worker that only starts the real ranks has nothing to add.
+    if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
+    report.job.ranks = std::max(report.job.ranks, attempt.world.size());
+    report.statistics.collectives += diagnosis.statistics.collectives;
+    report.statistics.messages += diagnosis.statistics.messages;
+    report.coverage.is_complete &= diagnosis.coverage.is_complete;
+    for (const std::string& note : diagnosis.coverage.notes) {
+      add_note(report.coverage, report.job.attempts > 1 ? fmt::format("in attempt {}, {}", number, note) : note);
+    }
+    for (Finding& finding : diagnosis.findings) {
+      finding.attempt = number;
+      add_sources(finding, attempt, symbolizer, report.coverage);
+      report.findings.push_back(std::move(finding));
+    }
+  }
+  std::ranges::stable_sort(report.findings, {}, &Finding::severity);
+  add_run_coverage(logs, job, report);
+  return report;
+}
+
+Report analyze_folder(const RunFolder& folder) {
+  const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
+  JobRecord job = stored.value_or(JobRecord{});
+  const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
+  const Nanoseconds cutoff = was_cut_short ? job.situation.now : LogSet::kNoLimit;
+  LogSet logs(folder.logs());
+  logs.discover(cutoff);
+  logs.for_each_log([&](RankLog& log) {
+    if (const auto seen = job.observations.find(log.name()); seen != job.observations.end()) {
+      log.observation = seen->second;
+    } else {
+      observe_process(log, 0);
+      log.observation.is_gone |= !is_local(log);
+    }
+  });
+  if (job.situation.stop == Stop::kStillRunning) job.situation.now = read_clock();
+  logs.feed(cutoff);
+  DwarfSymbolizer symbolizer;
+  Report report = build_report(logs, job, folder, symbolizer);
+  if (!stored)
+    report.coverage.add_gap("job.json is missing or damaged, so the command and its exit status are unknown");
+  return report;
+}
+
+int exit_status_of(const Report& report) {
+  if (report.verdict() == Verdict::kFault) return exit_status::kFault;
+  if (report.job.exit_status.value_or(0) != 0) return *report.job.exit_status;
+  return report.verdict() == Verdict::kClean ? exit_status::kSuccess : exit_status::kInconclusive;
+}
+
+}  // namespace oddrank

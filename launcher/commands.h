@@ -1,0 +1,42 @@
+// The subcommands. Each returns the exit status, or throws UsageError.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tracer/recorder/settings.h"
+
+namespace oddrank {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::optional<std::string> out;
+  std::optional<std::string> level;
+  std::optional<double> hang_timeout;
+  double notice_after = 15;
+  double grace = 10;
+  std::uint64_t log_limit_mib = settings::kDefaultLogLimitBytes >> 20;
+  bool keep_alive = false;
+};
+
+struct AnalyzeOptions {
+  std::string folder;
+  std::string format = "text";
+};
+
+struct ShowOptions {
+  std::string folder;
+  std::optional<int> rank;
+  std::optional<int> attempt;
+  std::string format = "text";
+  std::optional<std::string> around;
+  std::optional<std::string> per_rank_folder;
+};
+
+int run(const RunOptions& options);
+int analyze(const AnalyzeOptions& options);
+int show(const ShowOptions& options);
+int prepare(const std::string& python);
+
+}  // namespace oddrank

@@ -1,0 +1,57 @@
+#include "launcher/installation.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "launcher/console.h"
+#include "tracer/recorder/settings.h"
+
+namespace oddrank {
+namespace {
+
+namespace fs = std::filesystem;
+
+using Variables = std::map<std::string, std::string>;
+
+void append(std::string& list, const std::string& item) { list += (list.empty() ? "" : ":") + item; }
+void prepend(std::string& list, const std::string& item) { list = item + (list.empty() ? "" : ":") + list; }
+
+void add_preload(Variables& variables, const fs::path& library) {
+  if (!fs::exists(library))
+    throw UsageError(fmt::format("this installation is incomplete: {} is missing", library.string()));
+  // LD_PRELOAD has no way to quote a space, but the search path has no need of one.
+  const bool has_space = library.string().find(' ') != std::string::npos;
+  if (has_space) append(variables["LD_LIBRARY_PATH"], library.parent_path());
+  append(variables["LD_PRELOAD"], has_space ? library.filename() : library);
+  // AddressSanitizer otherwise refuses to run behind any preloaded library. The user's options come later, and win.
+  prepend(variables["ASAN_OPTIONS"], "verify_asan_link_order=0");
+}
+
+}  // namespace
+
+fs::path installation_home() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
+
+std::vector<std::string> job_environment(const fs::path& log_folder, std::uint64_t log_limit_bytes) {
+  const fs::path home = installation_home();
+  if (home.string().find(':') != std::string::npos) {
+    throw UsageError(
+        fmt::format("oddrank cannot be preloaded from {}: install it in a path without a colon", home.string()));
+  }
+  Variables variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const std::size_t split = text.find('='); split != std::string_view::npos)
+      variables.emplace(text.substr(0, split), text.substr(split + 1));
+  }
+  add_preload(variables, home / "lib" / "liboddrank_preload.so");
+  prepend(variables["PYTHONPATH"], home / "boot");
+  variables[settings::kLogFolder] = fs::absolute(log_folder);
+  variables[settings::kLogLimitBytes] = std::to_string(log_limit_bytes);
+  std::vector<std::string> environment;
+  for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
+  return environment;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,138 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <span>
+
+#include "launcher/commands.h"
+#include "launcher/console.h"
+
+namespace oddrank {
+namespace {
+
+CLI::Validator seconds() {
+  const auto check = [](const std::string& text) -> std::string {
+    constexpr double kLongest = 1e9;
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    return *end == '\0' && value > 0 && value <= kLongest ? "" : "'" + text + "' is not a positive number of seconds";
+  };
+  return {check, ""};
+}
+
+CLI::App* add_run(CLI::App& app, RunOptions& options) {
+  CLI::App* command = app.add_subcommand("run", "Run a job, and report what went wrong between its ranks");
+  command->footer("Example:\n  oddrank run --out out -- torchrun --nproc-per-node 4 train.py");
+  command
+      ->add_option("--out", options.out,
+                   "Folder for logs and reports; must not hold an earlier run (default: a new one in oddrank-runs)")
+      ->type_name("DIR");
+  command
+      ->add_option("--level", options.level,
+                   "What to record (default: ops). This release records communication at every level")
+      ->check(CLI::IsMember({"comm", "ops", "values"}));
+  command
+      ->add_option("--hang-timeout", options.hang_timeout,
+                   "Stop the job when ranks have waited this long for one that is busy")
+      ->check(seconds())
+      ->type_name("SECONDS");
+  command->add_option("--notice-after", options.notice_after, "Show the absent rank's stack after a wait this long")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  command->add_flag("--keep-alive", options.keep_alive, "Report a job that hangs, but leave it running for a debugger");
+  command
+      ->add_option("--grace", options.grace,
+                   "Time that the job gets to end after Ctrl-C or SIGTERM, before it is killed")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  constexpr std::uint64_t kLargestLogMib = 65536;
+  command
+      ->add_option("--log-limit", options.log_limit_mib,
+                   "Size of each rank's log, beyond which the oldest calls are overwritten")
+      ->check(CLI::Range(std::uint64_t{1}, kLargestLogMib))
+      ->type_name("MIB")
+      ->capture_default_str();
+  command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
+  return command;
+}
+
+CLI::App* add_analyze(CLI::App& app, AnalyzeOptions& options) {
+  CLI::App* command = app.add_subcommand("analyze", "Print the report of a run again, from its logs");
+  command->footer("Example:\n  oddrank analyze out --format json");
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--format", options.format, "Format of the report")
+      ->check(CLI::IsMember({"text", "json", "junit"}))
+      ->capture_default_str();
+  return command;
+}
+
+CLI::App* add_show(CLI::App& app, ShowOptions& options) {
+  CLI::App* command = app.add_subcommand("show", "Print one rank's log");
+  command->footer("Examples:\n  oddrank show out --rank 1 --around default:58\n  oddrank show out --per-rank texts");
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--rank", options.rank, "The rank")->type_name("N");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  command->add_option("--format", options.format, "Text, or one JSON object a line")
+      ->check(CLI::IsMember({"text", "jsonl"}))
+      ->capture_default_str();
+  command->add_option("--around", options.around, "Only the events near this collective")->type_name("GROUP:CALL");
+  command->add_option("--per-rank", options.per_rank_folder, "Write one file for each rank into this folder")
+      ->type_name("DIR");
+  return command;
+}
+
+int dispatch(std::span<char*> words) {
+  CLI::App app("Finds the rank that broke a distributed job.", "oddrank");
+  app.footer("Examples:\n  oddrank run -- torchrun --nproc-per-node 4 train.py\n  oddrank run -- mpirun -n 4 ./solver");
+  app.set_version_flag("--version", "oddrank " ODDRANK_VERSION);
+  app.require_subcommand(0, 1);
+  RunOptions run_options;
+  AnalyzeOptions analyze_options;
+  ShowOptions show_options;
+  std::string python = "python3";
+  CLI::App* run_command = add_run(app, run_options)->positionals_at_end();
+  const CLI::App* analyze_command = add_analyze(app, analyze_options);
+  const CLI::App* show_command = add_show(app, show_options);
+  CLI::App* prepare_command =
+      app.add_subcommand("prepare", "Build the recorder for a Python and its PyTorch now, instead of on first use");
+  prepare_command->footer("Example:\n  oddrank prepare --python .venv/bin/python");
+  prepare_command->add_option("--python", python, "The interpreter")->type_name("PATH")->capture_default_str();
+
+  // The job's words are kept from the parser, which would split those that look like lists.
+  const bool is_run = words.size() > 1 && std::string_view(words[1]) == "run";
+  const auto separator = is_run ? std::ranges::find(words, std::string_view("--")) : words.end();
+  try {
+    app.parse(static_cast<int>(separator - words.begin()), words.data());
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(std::string(error.what()) + ". See oddrank --help");
+  }
+  if (*run_command) {
+    if (!run_options.command.empty())
+      throw UsageError("put -- before the job's command, as in: oddrank run -- " + run_options.command.front() +
+                       " ...");
+    if (separator != words.end()) run_options.command.assign(separator + 1, words.end());
+    return run(run_options);
+  }
+  if (*analyze_command) return analyze(analyze_options);
+  if (*show_command) return show(show_options);
+  if (*prepare_command) return prepare(python);
+  std::cerr << app.help();
+  return exit_status::kUsage;
+}
+
+}  // namespace
+}  // namespace oddrank
+
+int main(int argc, char** argv) {
+  try {
+    return oddrank::dispatch({argv, static_cast<std::size_t>(argc)});
+  } catch (const std::exception& error) {
+    oddrank::say(error.what());
+    return oddrank::exit_status::kUsage;
+  }
+}

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "report/report.h"
+
+namespace oddrank {
+
+// The folder that holds one run's logs and reports.
+class RunFolder {
+ public:
+  // Takes the folder for a new run. Throws UsageError if it cannot be written, or holds an earlier run.
+  static RunFolder claim(const std::optional<std::string>& requested);
+  // Throws UsageError if it holds no run.
+  static RunFolder open(const std::string& path);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] std::filesystem::path logs() const { return path_ / "logs"; }
+  [[nodiscard]] std::filesystem::path job_file() const { return path_ / "job.json"; }
+
+  // Whole or not at all. Says so, and returns false, if it fails.
+  static bool write(const std::filesystem::path& file, std::string_view text);
+  void write_reports(const Report& report) const;
+  // Gives the folder up again, when the job could not be started.
+  void release() const;
+
+ private:
+  RunFolder(std::filesystem::path path, bool is_own) : path_(std::move(path)), is_own_(is_own) {}
+
+  std::filesystem::path path_;
+  bool is_own_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "launcher/log_set.h"
+
+namespace oddrank {
+
+// Finds out where the threads of running ranks are. A Python rank writes its stacks to its log, which
+// must then be read. Others are paused for a moment with ptrace, and their observations updated.
+void sample_stacks(const std::vector<RankLog*>& logs, const World& world);
+
+}  // namespace oddrank

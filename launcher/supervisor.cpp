@@ -1,0 +1,213 @@
+#include "launcher/supervisor.h"
+
+#include <fmt/core.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+
+#include "launcher/console.h"
+#include "launcher/rank_process.h"
+#include "launcher/stack_sampler.h"
+#include "report/formats.h"
+#include "tracer/log/clock.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
+constexpr Nanoseconds kReadingSlice = 20 * kMillisecond;
+constexpr Nanoseconds kLongestCatchUp = 3 * kSecond;
+constexpr Nanoseconds kReviewInterval = 10 * kSecond;
+constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
+// With the settling time, this keeps the whole within three seconds of the last rank blocking.
+constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
+constexpr std::size_t kMaxProcessDescriptors = 256;
+
+Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
+
+}  // namespace
+
+Report Supervisor::watch() {
+  next_review_ = read_clock() + kReviewInterval;
+  for (bool is_caught_up = true;;) {
+    if (const auto interruption = job_.wait(is_caught_up ? kPollInterval : 0, descriptors_of_living_ranks())) {
+      return follow_interruption(*interruption);
+    }
+    const Nanoseconds now = read_clock();
+    is_caught_up = refresh(LogSet::kNoLimit, now + kReadingSlice);
+    // Ranks that outlive the command, as when a script starts them in the background, are still the job.
+    if (job_.exit_status() && !has_living_ranks()) return conclude(snapshot(Stop::kJobEnded));
+    const std::optional<Stop> stop = is_caught_up ? judge(now) : std::nullopt;
+    if (stop && !options_.keep_alive) return stop_job(*stop);
+    if (stop && !is_kept_alive_) keep_alive(*stop);
+    if (is_caught_up) is_kept_alive_ = stop.has_value();
+  }
+}
+
+// Processes are looked at before their logs, so that the log of one that has gone is read to its end.
+bool Supervisor::refresh(Nanoseconds cutoff, Nanoseconds deadline) {
+  logs_.discover(cutoff);
+  const Nanoseconds now = read_clock();
+  logs_.for_each_log([&](RankLog& log) {
+    observe_process(log, now);
+    if (log.observation.is_gone) {
+      process_descriptors_.erase(log.name());
+    } else if (is_local(log) && process_descriptors_.size() < kMaxProcessDescriptors &&
+               !process_descriptors_.contains(log.name())) {
+      // These wake the loop at once, so that the order of deaths is known.
+      process_descriptors_.emplace(log.name(), static_cast<int>(syscall(SYS_pidfd_open, log.reader.header().pid, 0)));
+    }
+  });
+  return logs_.feed(cutoff, deadline);
+}
+
+std::vector<int> Supervisor::descriptors_of_living_ranks() const {
+  std::vector<int> descriptors;
+  for (const auto& [name, descriptor] : process_descriptors_) descriptors.push_back(descriptor.get());
+  return descriptors;
+}
+
+bool Supervisor::has_living_ranks() {
+  bool has_any = false;
+  logs_.for_each_log([&](const RankLog& log) { has_any |= is_local(log) && !log.observation.is_gone; });
+  return has_any;
+}
+
+std::optional<Stop> Supervisor::judge(Nanoseconds now) {
+  Nanoseconds longest_wait = 0;
+  for (Attempt& attempt : logs_.attempts()) {
+    if (const std::optional<Stop> stop = judge(attempt, now, longest_wait)) return stop;
+  }
+  if (options_.hang_timeout && longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
+  give_notices(now, longest_wait);
+  return std::nullopt;
+}
+
+std::optional<Stop> Supervisor::judge(Attempt& attempt, Nanoseconds now, Nanoseconds& longest_wait) {
+  Outlook outlook = assess(attempt.world, now, symbolizer_);
+  const bool is_unchecked = std::ranges::any_of(
+      outlook.ranks_to_sample, [&](Rank rank) { return attempt.world.rank(rank).current_sample() == nullptr; });
+  // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
+  if (!outlook.ranks_to_sample.empty() && !is_kept_alive_ &&
+      (now >= next_thread_check_ || (outlook.cannot_go_on && is_unchecked))) {
+    sample(attempt, outlook.ranks_to_sample);
+    next_thread_check_ = now + thread_check_interval_;
+    thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
+    outlook = assess(attempt.world, now, symbolizer_);
+  }
+  longest_wait = std::max(longest_wait, outlook.longest_wait);
+  return outlook.cannot_go_on ? std::optional(Stop::kCannotGoOn) : std::nullopt;
+}
+
+void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait) {
+  if (longest_wait < noticed_wait_) noticed_wait_ = 0;
+  constexpr Nanoseconds kGrowthBetweenNotices = 4;
+  if (longest_wait >= std::max(from_seconds(options_.notice_after), kGrowthBetweenNotices * noticed_wait_)) {
+    sample_all();
+    notices_.show(live_report(), true, noticed_wait_ != 0);
+    noticed_wait_ = longest_wait;
+  } else if (now >= next_review_) {
+    notices_.show(live_report(), false, false);
+    next_review_ = now + kReviewInterval;
+  }
+}
+
+void Supervisor::sample(Attempt& attempt, const Ranks& ranks) {
+  std::vector<RankLog*> logs;
+  for (const Rank rank : ranks) logs.push_back(&attempt.logs.at(rank));
+  sample_stacks(logs, attempt.world);
+  logs_.feed(LogSet::kNoLimit, read_clock() + kLongestCatchUp);
+}
+
+void Supervisor::sample_all() {
+  for (Attempt& attempt : logs_.attempts()) {
+    Outlook outlook = assess(attempt.world, read_clock(), symbolizer_);
+    std::ranges::copy(outlook.ranks_to_sample, std::back_inserter(outlook.busy_ranks));
+    if (outlook.longest_wait != 0) sample(attempt, outlook.busy_ranks);
+  }
+}
+
+Report Supervisor::live_report() {
+  JobRecord so_far = record_;
+  so_far.situation = {Stop::kStillRunning, read_clock()};
+  return build_report(logs_, so_far, folder_, symbolizer_);
+}
+
+// Nothing is read after this, so what the ranks do while they are being stopped cannot colour the report.
+Report Supervisor::snapshot(Stop stop) {
+  const bool is_over = stop == Stop::kJobEnded;
+  const Nanoseconds now = read_clock();
+  refresh(is_over ? LogSet::kNoLimit : now, LogSet::kNoLimit);
+  record_.situation = {stop, now, job_.exit_status()};
+  logs_.for_each_log([&](RankLog& log) {
+    log.observation.is_gone |= is_over;
+    record_.observations[log.name()] = log.observation;
+  });
+  if (is_over) logs_.feed();
+  return build_report(logs_, record_, folder_, symbolizer_);
+}
+
+Report Supervisor::stop_job(Stop stop) {
+  if (stop == Stop::kHangTimeout) sample_all();
+  Report report = snapshot(stop);
+  // Written first, in case oddrank itself is not given the time to finish.
+  folder_.write_reports(report);
+  job_.end_all(kPatienceWhenStuck);
+  return conclude(std::move(report));
+}
+
+void Supervisor::keep_alive(Stop stop) {
+  sample_all();
+  JobRecord so_far = record_;
+  so_far.situation = {stop, read_clock()};
+  Report report = build_report(logs_, so_far, folder_, symbolizer_);
+  report.job.stop = Stop::kStillRunning;
+  folder_.write_reports(report);
+  for (const Finding& finding : report.findings)
+    write_to(stderr, "\n" + render_finding(report, finding, wants_colour(stderr)) + "\n");
+  say("the job is kept alive; Ctrl-C ends it. To debug a rank:");
+  constexpr int kMaxListed = 8;
+  int listed = 0;
+  logs_.for_each_log([&](const RankLog& log) {
+    if (log.observation.is_gone || listed++ >= kMaxListed) return;
+    write_to(stderr, fmt::format("  rank {}: gdb -p {}\n", log.reader.identity().rank, log.reader.header().pid));
+  });
+}
+
+Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
+  const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
+  if (refresh(LogSet::kNoLimit, read_clock() + kLongestCatchUp) && !interruption.has_reached_job) sample_all();
+  Report report = snapshot(Stop::kInterrupted);
+  folder_.write_reports(report);
+  RunFolder::write(folder_.job_file(), record_.to_text());
+  if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
+  say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
+                  describe_duration(from_seconds(options_.grace))));
+
+  bool is_urged = false;
+  while (!job_.exit_status() && !is_urged && read_clock() < deadline) is_urged = job_.wait(kPollInterval).has_value();
+  job_.end_all(is_urged ? 0 : deadline - std::min(deadline, read_clock()));
+
+  // A job that handles the signal and succeeds has a whole run to be judged by.
+  if (job_.exit_status() == 0 && report.verdict() != Verdict::kFault) {
+    JobRecord whole = record_;
+    whole.situation = {Stop::kJobEnded, read_clock(), 0};
+    whole.observations.clear();
+    RunFolder::write(folder_.job_file(), whole.to_text());
+    if (Report finished = analyze_folder(folder_); finished.verdict() == Verdict::kClean) {
+      record_ = std::move(whole);
+      report = std::move(finished);
+    }
+  }
+  return conclude(std::move(report));
+}
+
+Report Supervisor::conclude(Report report) {
+  report.job.exit_status = record_.situation.exit_status = job_.exit_status();
+  RunFolder::write(folder_.job_file(), record_.to_text());
+  folder_.write_reports(report);
+  return report;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "aggregator/diagnose.h"
+#include "launcher/analysis.h"
+#include "launcher/commands.h"
+#include "launcher/job_process.h"
+#include "launcher/notices.h"
+
+namespace oddrank {
+
+// Follows a job's logs while it runs, and decides when to stop it.
+class Supervisor {
+ public:
+  Supervisor(const RunOptions& options, const RunFolder& folder, JobRecord record, JobProcess& job)
+      : options_(options), folder_(folder), record_(std::move(record)), job_(job), logs_(folder.logs()) {}
+
+  // Returns when the job is over.
+  Report watch();
+
+ private:
+  bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
+  [[nodiscard]] std::vector<int> descriptors_of_living_ranks() const;
+  bool has_living_ranks();
+
+  std::optional<Stop> judge(Nanoseconds now);
+  std::optional<Stop> judge(Attempt& attempt, Nanoseconds now, Nanoseconds& longest_wait);
+  void give_notices(Nanoseconds now, Nanoseconds longest_wait);
+  void sample(Attempt& attempt, const Ranks& ranks);
+  void sample_all();
+
+  Report snapshot(Stop stop);
+  Report live_report();
+  Report stop_job(Stop stop);
+  void keep_alive(Stop stop);
+  Report follow_interruption(JobProcess::Interruption interruption);
+  Report conclude(Report report);
+
+  const RunOptions& options_;
+  const RunFolder& folder_;
+  JobRecord record_;
+  JobProcess& job_;
+  LogSet logs_;
+  DwarfSymbolizer symbolizer_;
+  Notices notices_;
+  std::map<std::string, FileDescriptor> process_descriptors_;  // by the log's name
+
+  Nanoseconds next_thread_check_ = 0;
+  Nanoseconds thread_check_interval_ = kSettlingTime;
+  Nanoseconds next_review_ = 0;
+  Nanoseconds noticed_wait_ = 0;
+  bool is_kept_alive_ = false;
+};
+
+}  // namespace oddrank

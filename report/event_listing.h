@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "aggregator/finding.h"
+#include "report/json_text.h"
+#include "tracer/log/dictionary.h"
+
+namespace oddrank {
+
+struct ListedEvent {
+  std::string text;  // one or more lines
+  Json fields;
+  const Call* call = nullptr;  // until the next event
+};
+
+// Describes one rank's events, in order, for people and for programs.
+class EventListing {
+ public:
+  // Gives a stack's frames, and which of them to name.
+  using Locate = std::function<Location(const RawStack&)>;
+
+  EventListing(Rank rank, int world_size, Nanoseconds start, Locate locate)
+      : rank_(rank), world_size_(world_size), start_(start), locate_(std::move(locate)) {}
+
+  // Nothing for events that only define ids.
+  std::optional<ListedEvent> describe(Event&& event);
+
+ private:
+  bool on(event::Identity&& identity, ListedEvent& listed);
+  bool on(event::Site&& site, ListedEvent& listed);
+  bool on(event::Type&& type, ListedEvent& listed);
+  bool on(event::Group&& group, ListedEvent& listed);
+  bool on(event::Note&& note, ListedEvent& listed);
+  bool on(event::Call&& recorded, ListedEvent& listed);
+  bool on(event::Done&& done, ListedEvent& listed);
+  bool on(event::Wait&& wait, ListedEvent& listed);
+  bool on(event::Resume resume, ListedEvent& listed);
+  bool on(event::LeaveGroup leave, ListedEvent& listed);
+  bool on(event::Life&& life, ListedEvent& listed);
+  bool on(event::Gap gap, ListedEvent& listed);
+  void add_place(const RawStack& stack, ListedEvent& listed) const;
+
+  Rank rank_;
+  int world_size_;
+  Nanoseconds start_;
+  Locate locate_;
+  Catalog catalog_;
+  Dictionary dictionary_;
+  Call call_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,74 @@
+#include <fmt/core.h>
+
+#include <pugixml.hpp>
+#include <sstream>
+
+#include "report/escaping.h"
+#include "report/formats.h"
+
+namespace oddrank {
+namespace {
+
+void set(pugi::xml_node node, const char* attribute, std::string_view value) {
+  node.append_attribute(attribute) = printable(value).c_str();
+}
+
+pugi::xml_node add_case(pugi::xml_node suite, std::string_view kind, std::string_view name) {
+  pugi::xml_node test = suite.append_child("testcase");
+  set(test, "classname", fmt::format("oddrank.{}", kind));
+  set(test, "name", name);
+  return test;
+}
+
+// The body is already printable, line by line.
+void add_problem(pugi::xml_node test, const char* element, std::string_view type, std::string_view message,
+                 const std::string& body) {
+  pugi::xml_node problem = test.append_child(element);
+  set(problem, "type", type);
+  set(problem, "message", message);
+  problem.text() = body.c_str();
+}
+
+void add_finding(pugi::xml_node suite, const Report& report, const Finding& finding) {
+  const std::string_view kind = name_in(kFindingKindNames, finding.kind);
+  pugi::xml_node test = add_case(suite, kind, finding.message);
+  const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.front().focused();
+  if (frame != nullptr && !frame->file.empty()) {
+    set(test, "file", frame->file);
+    test.append_attribute("line") = frame->line;
+  }
+  if (finding.severity == Severity::kError) {
+    add_problem(test, "failure", kind, finding.message, render_finding(report, finding));
+  } else {
+    test.append_child("system-out").text() = render_finding(report, finding).c_str();
+  }
+}
+
+}  // namespace
+
+std::string render_junit(const Report& report) {
+  pugi::xml_document document;
+  pugi::xml_node root = document.append_child("testsuites");
+  pugi::xml_node suite = root.append_child("testsuite");
+  for (const Finding& finding : report.findings) add_finding(suite, report, finding);
+  // Without an error finding, one more case carries the verdict, so that CI never sees an empty suite.
+  if (report.verdict() != Verdict::kFault) {
+    const pugi::xml_node test = add_case(suite, "job", "the ranks agree and the job succeeds");
+    if (report.job.exit_status.value_or(0) != 0) {
+      add_problem(test, "failure", "job-failed", summarise(report), render_text(report));
+    } else if (report.verdict() == Verdict::kInconclusive) {
+      add_problem(test, "error", "inconclusive", summarise(report), render_text(report));
+    }
+  }
+  for (pugi::xml_node node : {root, suite}) {
+    set(node, "name", "oddrank");
+    node.append_attribute("tests") = suite.select_nodes("testcase").size();
+    node.append_attribute("failures") = suite.select_nodes("testcase/failure").size();
+    node.append_attribute("errors") = suite.select_nodes("testcase/error").size();
+  }
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
+}
+
+}  // namespace oddrank

@@ -1,0 +1,231 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <span>
+
+#include "report/escaping.h"
+#include "report/formats.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMaxRows = 8;
+constexpr std::size_t kMaxFrames = 12;
+constexpr std::size_t kWidestColumn = 64;
+
+constexpr std::string_view kBold = "1";
+constexpr std::string_view kDim = "2";
+constexpr std::string_view kGreen = "1;32";
+constexpr std::array<std::string_view, 3> kSeverityColours{"1;31", "1;33", "1;36"};
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+class FindingText {
+ public:
+  FindingText(const Report& report, const Finding& finding, bool use_colour)
+      : report_(report), finding_(finding), use_colour_(use_colour) {}
+
+  std::string render() {
+    add_heading();
+    add_rows();
+    for (const Location& location : shown_locations()) {
+      if (location.is_stack_essential && location.stack.size() > 1 && stacks_shown_++ < 2) add_stack(location);
+    }
+    text_ += '\n';
+    for (const std::string& detail : finding_.details) add_line(printable(detail));
+    for (const std::string& consequence : finding_.consequences)
+      add_line("Consequence: " + printable(consequence) + ".");
+    if (!finding_.hint.empty()) add_line(paint(kBold, "Hint: ") + printable(finding_.hint));
+    add_command();
+    return std::move(text_);
+  }
+
+ private:
+  [[nodiscard]] std::string paint(std::string_view colour, const std::string& text) const {
+    return use_colour_ && !text.empty() ? fmt::format("\x1b[{}m{}\x1b[0m", colour, text) : text;
+  }
+
+  void add_line(std::string line) {
+    line.erase(line.find_last_not_of(' ') + 1);
+    text_ += "  " + line + "\n";
+  }
+
+  [[nodiscard]] std::span<const Location> shown_locations() const {
+    return std::span(finding_.locations).first(std::min(finding_.locations.size(), kMaxRows));
+  }
+
+  [[nodiscard]] std::string place_of(const Frame& frame) const {
+    if (frame.file.empty()) {
+      return printable(fmt::format("{}+{:#x}", std::filesystem::path(frame.binary).filename().string(), frame.offset));
+    }
+    std::string_view file = frame.file;
+    constexpr std::string_view kPackages = "-packages/";
+    if (const std::size_t found = file.rfind(kPackages); found != std::string_view::npos) {
+      file.remove_prefix(found + kPackages.size());
+    } else if (!report_.job.directory.empty() && file.starts_with(report_.job.directory + "/")) {
+      file.remove_prefix(report_.job.directory.size() + 1);
+    }
+    return printable(fmt::format("{}:{}", file, frame.line));
+  }
+
+  void add_heading() {
+    std::vector<std::string> context;
+    if (report_.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding_.attempt));
+    if (finding_.group) context.push_back(printable(*finding_.group));
+    if (finding_.call_number) context.push_back(fmt::format("call #{}", *finding_.call_number));
+    const std::string label =
+        fmt::format("{}[{}]", name_in(kSeverityNames, finding_.severity), name_in(kFindingKindNames, finding_.kind));
+    text_ +=
+        paint(name_in(kSeverityColours, finding_.severity), label) + paint(kBold, ": " + printable(finding_.message));
+    if (!context.empty()) text_ += paint(kDim, fmt::format("    {}", fmt::join(context, ", ")));
+    text_ += "\n\n";
+  }
+
+  // Where rows share a helper's line, it is their callers that differ.
+  [[nodiscard]] const Frame* distinguishing_caller(const Location& location) const {
+    const auto callers_of = [](const Location& row) {
+      std::vector<const Frame*> callers;
+      for (const Frame& frame : std::span(row.stack).subspan(*row.focus + 1)) {
+        if (frame.is_user_code) callers.push_back(&frame);
+      }
+      return callers;
+    };
+    for (const Location& other : shown_locations()) {
+      if (!location.focus || !other.focus || place_of(*other.focused()) != place_of(*location.focused())) continue;
+      const auto own = callers_of(location);
+      const auto differing = std::ranges::mismatch(own, callers_of(other), [&](const Frame* one, const Frame* two) {
+                               return place_of(*one) == place_of(*two);
+                             }).in1;
+      if (differing != own.end()) return *differing;
+    }
+    return nullptr;
+  }
+
+  void add_rows() {
+    std::vector<std::array<std::string, 3>> rows;
+    std::array<std::size_t, 3> widths{};
+    const bool has_plural =
+        std::ranges::any_of(shown_locations(), [](const Location& row) { return row.ranks.size() > 1; });
+    for (const Location& location : shown_locations()) {
+      const std::string_view noun = location.ranks.size() > 1 ? "ranks" : has_plural ? "rank " : "rank";
+      rows.push_back({fmt::format("{} {}", noun, fold_ranks(location.ranks)), printable(location.activity),
+                      location.focus ? place_of(*location.focused()) : ""});
+      for (std::size_t column = 0; column < widths.size(); ++column) {
+        widths[column] = std::max(widths[column], std::min(rows.back()[column].size(), kWidestColumn));
+      }
+    }
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      const Location& location = finding_.locations[row];
+      const Frame* frame = location.focused();
+      const bool is_culprit = std::ranges::count(finding_.culprits, location.ranks.front()) != 0;
+      const std::string ranks = fmt::format("{:{}}", rows[row][0], widths[0]);
+      const std::string source = frame != nullptr && frame->file.empty() && !frame->function.empty()
+                                     ? "in " + frame->function
+                                     : location.source;
+      add_line(fmt::format("{}  {:{}}   {:{}}   {}",
+                           is_culprit ? paint(name_in(kSeverityColours, finding_.severity), ranks) : ranks,
+                           rows[row][1], widths[1], rows[row][2], widths[2], paint(kDim, printable(source))));
+      if (const Frame* caller = distinguishing_caller(location)) {
+        add_line(fmt::format("{:{}}  {:>{}}   {}", "", widths[0], "called from", widths[1], place_of(*caller)));
+      }
+    }
+    if (finding_.locations.size() > kMaxRows) {
+      add_line(fmt::format("... and {} in report.json", counted(finding_.locations.size() - kMaxRows, "more row")));
+    }
+  }
+
+  // What lies outside the user's outermost frame only starts the program.
+  void add_stack(const Location& location) {
+    std::span<const Frame> frames = location.stack;
+    const auto is_program = [](const Frame& frame) { return frame.is_user_code && !frame.file.starts_with('<'); };
+    while (std::ranges::any_of(frames, is_program) && !is_program(frames.back()))
+      frames = frames.first(frames.size() - 1);
+    if (frames.size() < 2) return;
+    text_ += '\n';
+    add_line(fmt::format("Stack of {}, innermost first:", name_ranks(location.ranks)));
+    const std::size_t focus = location.focus.value_or(0);
+    constexpr std::size_t kInnermost = 4;
+    const std::size_t skipped = focus > kInnermost + 1 ? focus - kInnermost : 0;
+    for (std::size_t index = 0; index < frames.size(); ++index) {
+      if (index == kInnermost && skipped != 0) {
+        add_line(paint(kDim, fmt::format("  ... {}", counted(skipped, "library frame"))));
+        index += skipped;
+      }
+      if (index >= kMaxFrames + skipped)
+        return add_line(fmt::format("  ... {}", counted(frames.size() - index, "more frame")));
+      const Frame& frame = frames[index];
+      const std::string line =
+          fmt::format("  {}{}", place_of(frame), frame.function.empty() ? "" : " in " + printable(frame.function));
+      add_line(frame.is_user_code ? line : paint(kDim, line));
+    }
+  }
+
+  void add_command() {
+    if (finding_.locations.empty() || report_.folder.empty()) return;
+    const std::string folder = report_.folder.starts_with('-') ? "./" + report_.folder : report_.folder;
+    std::string command =
+        fmt::format("oddrank show {} --rank {}", shell_word(folder), finding_.locations.front().ranks.front());
+    if (report_.job.attempts > 1) command += fmt::format(" --attempt {}", finding_.attempt);
+    if (finding_.group && finding_.call_number) {
+      command +=
+          " --around " + shell_word(fmt::format("{}:{}", bare_group_name(*finding_.group), *finding_.call_number));
+    }
+    add_line(paint(kDim, "More: " + command));
+  }
+
+  const Report& report_;
+  const Finding& finding_;
+  bool use_colour_;
+  std::string text_;
+  int stacks_shown_ = 0;
+};
+
+std::string describe_ending(const JobSummary& job) {
+  switch (job.stop) {
+    case Stop::kCannotGoOn: return " The job could not go on, and was stopped.";
+    case Stop::kHangTimeout: return " The job was stopped at the hang timeout.";
+    case Stop::kInterrupted: return " The job was interrupted.";
+    case Stop::kStillRunning: return " The job's end was not seen.";
+    case Stop::kJobEnded: break;
+  }
+  return job.exit_status.value_or(0) != 0 ? fmt::format(" The job failed with status {}.", *job.exit_status) : "";
+}
+
+}  // namespace
+
+std::string render_finding(const Report& report, const Finding& finding, bool use_colour) {
+  return FindingText(report, finding, use_colour).render();
+}
+
+std::string summarise(const Report& report) {
+  std::vector<std::string> parts;
+  for (const Severity severity : {Severity::kError, Severity::kWarning}) {
+    if (report.count(severity) != 0)
+      parts.push_back(counted(report.count(severity), name_in(kSeverityNames, severity)));
+  }
+  if (report.job.ranks == 0) return "nothing was recorded." + describe_ending(report.job);
+  const std::string findings = parts.empty() ? "no findings" : fmt::format("{}", fmt::join(parts, " and "));
+  return fmt::format("{} in {} and {} on {}.{}", findings, counted(report.statistics.collectives, "collective"),
+                     counted(report.statistics.messages, "message"),
+                     counted(static_cast<std::size_t>(report.job.ranks), "rank"), describe_ending(report.job));
+}
+
+std::string render_text(const Report& report, bool use_colour) {
+  std::string text;
+  for (const Finding& finding : report.findings) text += render_finding(report, finding, use_colour) + "\n";
+  const Verdict verdict = report.verdict();
+  const std::string_view name = name_in(kVerdictNames, verdict);
+  const std::string_view colour =
+      verdict == Verdict::kClean ? kGreen : kSeverityColours[verdict == Verdict::kFault ? 0 : 1];
+  text +=
+      fmt::format("oddrank: {}: {}\n", use_colour ? fmt::format("\x1b[{}m{}\x1b[0m", colour, name) : std::string(name),
+                  summarise(report));
+  for (const std::string& note : report.coverage.notes) text += "  Coverage: " + printable(note) + ".\n";
+  return text;
+}
+
+}  // namespace oddrank

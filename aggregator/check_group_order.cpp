@@ -34,6 +34,13 @@ std::optional<Finding> explain_group_order(const Evidence& evidence, const Misma
   finding.hint =
       "PyTorch names a group by how many were created before it. Call new_group for every group, on every rank, in one "
       "order.";
+  // Separate groups under one name sometimes get away with it.
+  const auto has_come_to_grief = [&](Rank rank) {
+    const CallPtr& last = evidence.world.rank(rank).last_call;
+    return last && last->op == Op::kConnectGroup &&
+           (evidence.graph.is_stuck(rank) || evidence.world.rank(rank).failed_wait);
+  };
+  if (!evidence.ranks_where(has_come_to_grief).empty()) finding.severity = Severity::kError;
   if (difference.aspect == Aspect::kPurpose) {
     if (!are_purposes_swapped(mismatch)) return std::nullopt;
     finding.severity = Severity::kError;

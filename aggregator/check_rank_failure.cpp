@@ -101,7 +101,7 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
   LocationList locations(evidence);
   locations.add_whereabouts(first);
   add_peers(evidence, {first}, locations);
-  finding.locations = locations.finish({first});
+  finding.locations = locations.finish(finding.culprits);
   finding.consequences = describe_aftermath(evidence, {first}, false);
   return finding;
 }

@@ -24,6 +24,6 @@ std::optional<Finding> find_stall(const Evidence& evidence);
 
 // What became of the ranks, other than those that the finding has already accounted for.
 std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits);
-Coverage assess_coverage(const Evidence& evidence);
+Coverage assess_coverage(const Evidence& evidence, bool has_fault);
 
 }  // namespace oddrank

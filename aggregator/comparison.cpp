@@ -73,6 +73,7 @@ std::optional<Difference> compare_creations(const Calls& calls) {
   }
   if (!is_member_misled && groups_sharing_name < 2) return std::nullopt;
   difference->severity = is_member_misled ? Severity::kError : Severity::kWarning;
+  difference->prevents_completion = true;
   return difference;
 }
 

@@ -6,7 +6,7 @@
 
 namespace oddrank {
 
-Coverage assess_coverage(const Evidence& evidence) {
+Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   const World& world = evidence.world;
   Coverage coverage;
   const auto report = [&](std::string_view phrase, auto is_affected) {
@@ -26,10 +26,13 @@ Coverage assess_coverage(const Evidence& evidence) {
   if (evidence.ranks_where(has_joined).empty()) {
     coverage.add_gap("no communication was recorded: no rank got through init_process_group or MPI_Init");
   }
-  report("did not run to the end", [&](Rank rank) {
+  const auto is_cut_short = [&](Rank rank) {
     const Standing standing = evidence.fate(rank).standing;
     return standing == Standing::kRunning || standing == Standing::kTerminated || standing == Standing::kVictim;
-  });
+  };
+  // After a fault this goes without saying.
+  if (!has_fault) report("did not run to the end", is_cut_short);
+  coverage.is_complete &= evidence.ranks_where(is_cut_short).empty();
 
   const Ranks wrapped = evidence.ranks_where(
       [&](Rank rank) { return world.rank(rank).gaps != 0 && world.rank(rank).is_fully_recorded(); });

@@ -94,11 +94,12 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   std::vector<Finding> findings = std::move(mismatches.findings);
   const std::optional<Rank> failed = first_failed_rank(evidence);
   const bool has_casualties = failed || std::ranges::count(evidence.fates, Standing::kVictim, &Fate::standing) != 0;
+  const bool is_stopped_for_it = evidence.situation.stop == Stop::kCannotGoOn && evidence.graph.stuck_ranks().empty();
   const bool did_failure_come_first =
       failed && (!mismatches.first_error || evidence.fate(*failed).time < *mismatches.first_error);
   if (did_failure_come_first) {
     findings.insert(findings.begin(), explain_rank_failure(evidence, *failed));
-  } else if (mismatches.first_error && (mismatches.explains_hang || has_casualties)) {
+  } else if (mismatches.first_error && (mismatches.explains_hang || has_casualties || is_stopped_for_it)) {
     std::ranges::find(findings, Severity::kError, &Finding::severity)->consequences =
         describe_aftermath(evidence, {}, true);
   } else if (std::optional<Finding> finding = find_unfinished_business(evidence)) {
@@ -125,6 +126,20 @@ bool will_be_restarted(const World& world, const std::vector<Fate>& fates) {
   return false;
 }
 
+// After a mismatch a library may hang in calls that, by the logs, fit together.
+bool is_frozen_by_mismatch(const Evidence& evidence) {
+  const auto is_frozen = [&](Rank rank) {
+    const auto& blockages = evidence.graph.blockages(rank);
+    return evidence.graph.has_left(rank) ||
+           (evidence.graph.waited(rank) >= kLongSettlingTime && !blockages.front().may_end_by_itself);
+  };
+  const auto is_blocked_alive = [&](Rank rank) {
+    return !evidence.graph.has_left(rank) && !evidence.world.rank(rank).observation.is_gone;
+  };
+  return std::ssize(evidence.ranks_where(is_frozen)) == evidence.world.size() &&
+         !evidence.ranks_where(is_blocked_alive).empty() && explain_mismatches(evidence).first_error;
+}
+
 Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
   const auto is_at_rest = [&](Rank rank) {
     const RankState& state = evidence.world.rank(rank);
@@ -146,7 +161,7 @@ Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symboli
   const std::vector<Fate> fates = judge_fates(world, situation);
   const WaitGraph graph(world, fates, situation, &sources);
   const Evidence evidence{world, situation, fates, graph, sources};
-  Diagnosis diagnosis{find_all(evidence), assess_coverage(evidence), world.statistics()};
+  Diagnosis diagnosis{find_all(evidence), {}, world.statistics()};
 
   // Other threads have had the whole timeout in which to end a cycle.
   const bool is_unexplained_stall = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
@@ -156,6 +171,8 @@ Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symboli
     const WaitGraph by_rank(world, fates, situation, nullptr);
     diagnosis.findings = find_all({world, situation, fates, by_rank, sources});
   }
+  diagnosis.coverage =
+      assess_coverage(evidence, std::ranges::count(diagnosis.findings, Severity::kError, &Finding::severity) != 0);
   return diagnosis;
 }
 
@@ -179,8 +196,13 @@ Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer) {
     const bool may_be_stuck = by_rank.is_stuck(rank) && by_rank.waited(rank) >= kSettlingTime;
     if (may_be_stuck && state.has(identity_flags::kThreaded)) outlook.ranks_to_sample.push_back(rank);
   }
-  if (stuck.empty() || will_be_restarted(world, fates)) return outlook;
-  const Nanoseconds needed = settling_time({world, situation, fates, graph, sources}, stuck);
+  if (will_be_restarted(world, fates)) return outlook;
+  const Evidence evidence{world, situation, fates, graph, sources};
+  if (stuck.empty()) {
+    outlook.cannot_go_on = is_frozen_by_mismatch(evidence);
+    return outlook;
+  }
+  const Nanoseconds needed = settling_time(evidence, stuck);
   outlook.cannot_go_on = std::ranges::all_of(stuck, [&](Rank rank) { return graph.waited(rank) >= needed; });
   return outlook;
 }

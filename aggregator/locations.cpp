@@ -87,7 +87,7 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
 
 std::vector<Location> LocationList::fold(std::string Row::*text) const {
   std::vector<Location> locations;
-  std::map<std::pair<std::string, std::string>, std::size_t> known;
+  std::map<std::tuple<std::string, std::string, bool>, std::size_t> known;
   std::map<const std::vector<Frame>*, std::string> paths;
   for (const Row& row : rows_) {
     const auto [path, is_new_path] = paths.try_emplace(row.frames);
@@ -96,7 +96,7 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
       path->second = user_path_of(*row.frames);
       if (focus) path->second += fmt::format("{}:{}", (*row.frames)[*focus].file, (*row.frames)[*focus].line);
     }
-    const auto [entry, is_new] = known.try_emplace({row.*text, path->second}, locations.size());
+    const auto [entry, is_new] = known.try_emplace({row.*text, path->second, row.is_blamed}, locations.size());
     if (is_new) {
       locations.push_back(
           {{}, row.*text, *row.frames, evidence_.sources.focus_of(*row.frames), "", row.is_stack_essential});
@@ -112,11 +112,12 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
 
 std::vector<Location> LocationList::finish(const Ranks& culprits) {
   const std::set<Rank> blamed(culprits.begin(), culprits.end());
-  std::ranges::stable_partition(rows_, [&](const Row& row) { return blamed.contains(row.rank); });
+  for (Row& row : rows_) row.is_blamed = blamed.contains(row.rank);
+  std::ranges::stable_partition(rows_, &Row::is_blamed);
   std::vector<Location> locations = fold(&Row::activity);
   if (locations.size() <= kMaxDistinctRows) return locations;
   for (Row& row : rows_) {
-    if (blamed.contains(row.rank) && blamed.size() < kMaxDistinctRows) row.summary = row.activity;
+    if (row.is_blamed && blamed.size() < kMaxDistinctRows) row.summary = row.activity;
   }
   return fold(&Row::summary);
 }

@@ -31,6 +31,7 @@ class LocationList {
     std::string summary;  // stands in when ranks differ too much, as in a ring
     const std::vector<Frame>* frames;
     bool is_stack_essential;
+    bool is_blamed = false;
   };
 
   void add_wait(Rank rank, const Blockage& blockage);

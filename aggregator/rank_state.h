@@ -73,6 +73,7 @@ struct RankState {
 
   bool uses_mpi = false;
   CallPtr finalize;
+  CallPtr last_declaration;
   int groups_in_use = 0;
   std::optional<LifeEvent> exception;
   std::optional<LifeEvent> exit_request;

@@ -18,12 +18,20 @@ Ranks peers_of(const Call& call) {
   return peers;
 }
 
-// A backend runs a group's calls in order, so nothing gets past a broken one.
-bool follows_broken_call(const RankState& rank, const Call& call) {
-  return call.group->api != Api::kMpi && std::ranges::any_of(rank.open_calls, [&](const auto& entry) {
-           const TrackedCall& other = *entry.second;
-           return other.match == Match::kBroken && other.group == call.group && other.sequence < call.sequence;
-         });
+// The group in which this call, or one that it cannot get past, failed to fit. Null if there is none.
+const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call) {
+  if (call.match == Match::kBroken) return call.group;
+  if (call.match != Match::kMatched || call.group->api == Api::kMpi) return nullptr;
+  // Groups that share a name also share the keys by which their members find each other.
+  if (call.op == Op::kConnectGroup && rank.last_declaration && rank.last_declaration->match == Match::kBroken) {
+    return rank.last_declaration->group;
+  }
+  // A backend runs a group's calls in order.
+  const bool follows_broken_call = std::ranges::any_of(rank.open_calls, [&](const auto& entry) {
+    const TrackedCall& other = *entry.second;
+    return other.match == Match::kBroken && other.group == call.group && other.sequence < call.sequence;
+  });
+  return follows_broken_call ? call.group : nullptr;
 }
 
 bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds now) {
@@ -98,11 +106,10 @@ std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
   if (group == nullptr || call->is_finished) return std::nullopt;
   if (!is_collective(call->op)) return call->match == Match::kPending ? need_of_message(call, *group) : std::nullopt;
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
-  if (call->match == Match::kBroken ||
-      (call->match == Match::kMatched && follows_broken_call(world_.rank(call->rank), *call))) {
-    const auto [entry, is_new] = collective_needs_.try_emplace({group, ~std::uint64_t{0}});
-    if (is_new) entry->second = Need{.ranks = std::make_shared<Ranks>(call->group->members), .is_met_by_any = true};
-    return Need{call, entry->second->ranks, true};
+  if (const Group* peers = group_of_broken_call(world_.rank(call->rank), *call)) {
+    std::shared_ptr<const Ranks>& members = member_lists_[peers];
+    if (!members) members = std::make_shared<Ranks>(peers->members);
+    return Need{call, members, true};
   }
   return call->match == Match::kPending ? need_of_collective(call, *group) : std::nullopt;
 }

@@ -68,6 +68,7 @@ class WaitGraph {
   const World& world_;
   std::vector<Node> nodes_;
   std::map<std::pair<const GroupState*, std::uint64_t>, std::optional<Need>> collective_needs_;
+  std::map<const Group*, std::shared_ptr<const Ranks>> member_lists_;
   mutable std::map<const GroupState*, MessageMatcher::Snapshot> snapshots_;
 };
 

@@ -99,6 +99,7 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   own.last_progress = time;
   has_device_calls_ |= call->has(call_flags::kOnDevice);
   if (call->op == Op::kFinalize) own.finalize = call;
+  if (call->op == Op::kDeclareGroup) own.last_declaration = call;
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
   if (call->has(call_flags::kBlocking | call_flags::kProvisional)) {

@@ -1,8 +1,8 @@
 #include "launcher/job_process.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -50,6 +50,26 @@ std::vector<pid_t> living_descendants() {
   return family;
 }
 
+// Not posix_spawn, which leaves the C library's own signals ignored in the job. Returns an error number.
+int start(const std::vector<std::string>& command, const std::vector<std::string>& environment, const sigset_t& mask,
+          pid_t& pid) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
+  const FileDescriptor reading(ends[0]);
+  FileDescriptor writing(ends[1]);
+  pid = fork();
+  if (pid < 0) return errno;
+  if (pid == 0) {
+    sigprocmask(SIG_SETMASK, &mask, nullptr);
+    execvpe(command.front().c_str(), pointers_to(command).data(), pointers_to(environment).data());
+    const int error = errno;
+    _exit(write(writing.get(), &error, sizeof error) > 0 ? 1 : 2);
+  }
+  writing = FileDescriptor();
+  int error = 0;
+  return read(reading.get(), &error, sizeof error) == sizeof error ? error : 0;
+}
+
 void signal_descendants(int signal) {
   for (const pid_t pid : living_descendants()) kill(pid, signal);
 }
@@ -74,13 +94,7 @@ JobProcess::JobProcess(const std::vector<std::string>& command, const std::vecto
   // Ranks start sessions of their own, and outlive their launcher. This keeps them descendants.
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  posix_spawnattr_setsigmask(&attributes, &original);
-  const int error = posix_spawnp(&pid_, command.front().c_str(), nullptr, &attributes, pointers_to(command).data(),
-                                 pointers_to(environment).data());
-  posix_spawnattr_destroy(&attributes);
+  const int error = start(command, environment, original, pid_);
   const bool is_searched_for = command.front().find('/') == std::string::npos;
   if (error != 0) {
     throw UsageError(fmt::format("cannot run '{}': {}", command.front(),

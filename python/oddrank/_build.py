@@ -36,7 +36,9 @@ def python_probe() -> Target:
     if not (3, 10) <= sys.version_info[:2] <= (3, 13) or sys.implementation.name != "cpython":
         raise BuildError(f"oddrank supports CPython 3.10 to 3.13, and this is {version}")
     headers = sysconfig.get_path("include")
-    return Target("probe", "tracer/python/probe.cpp", ("-isystem", headers), version, sys.version + sys.abiflags)
+    # The job may later load a newer C++ library than the compiler's, so the probe must not load that first.
+    flags = ("-isystem", headers, "-fno-exceptions", "-static-libstdc++", "-static-libgcc")
+    return Target("probe", "tracer/python/probe.cpp", flags, version, sys.version + sys.abiflags)
 
 
 def torch_adapter() -> Target:
@@ -111,6 +113,7 @@ def _compile(target: Target, output: Path) -> None:
     print(f"oddrank: building the recorder for {target.made_for}; this is done once", file=sys.stderr, flush=True)
     partial = output.with_suffix(".partial")
     command = [*compiler, *_FLAGS, f"-I{_SOURCES}", str(_SOURCES / target.source), *target.flags, "-o", str(partial)]
+    command += ["-Xlinker", f"--version-script={_SOURCES / 'tracer/python/exports.map'}"]
     result = subprocess.run(
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", check=False
     )

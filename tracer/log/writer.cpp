@@ -104,12 +104,12 @@ LogWriter::LogWriter(std::string path, std::byte* mapping, std::uint32_t max_chu
   state(Lane::kDefinitions).max_chunks = max_chunks / 4;
   state(Lane::kLife).max_chunks = kLifeChunks;
   state(Lane::kCommunication).max_chunks = max_chunks - max_chunks / 4 - kLifeChunks;
+  claim_chunk(state(Lane::kDefinitions).first_chunk);
   for (const Lane ring : {Lane::kCommunication, Lane::kLife}) {
     LaneState& lane = state(ring);
     claim_chunk(lane.first_chunk);
     claim_chunk(chunk_at(lane.first_chunk).next_chunk);
   }
-  claim_chunk(state(Lane::kDefinitions).first_chunk);
 }
 
 LogWriter::~LogWriter() { munmap(mapping_, offset_of_chunk(max_chunks_)); }

@@ -62,7 +62,9 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
   if (rank == nullptr || rank->identity.rank != identity.rank || rank->identity.world_size != identity.world_size) {
     if (rank != nullptr && (rank->identity.flags & identity_flags::kJoined) != 0) return false;
     record_ending(LifeStage::kExit, 0);
-    rank = open_log(identity);
+    RankIdentity initial = identity;
+    if (stack_source_.load() != nullptr) initial.flags |= identity_flags::kSamplesItself;
+    rank = open_log(initial);
     rank_.store(rank, std::memory_order_release);
   }
   if (rank != nullptr) announce(*rank, identity.flags);

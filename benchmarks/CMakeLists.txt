@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(oddrank_record_benchmark record_cost.cpp)
+target_link_libraries(oddrank_record_benchmark PRIVATE oddrank_preload oddrank_log_writer benchmark::benchmark)

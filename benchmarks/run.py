@@ -1,0 +1,85 @@
+"""Measures the cost of a record and the time to a verdict, each beside its peers, and prints Markdown tables."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+HERE = Path(__file__).parent
+RECORD_BENCHMARK = HERE.parent / "build" / "benchmarks" / "oddrank_record_benchmark"
+RECORD_ROUNDS = 9
+VERDICT_ROUNDS = 5
+SHORT_TIMEOUT_S = 10
+ENVIRONMENT = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    **os.environ,
+}
+
+
+def measure_records() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(RECORD_BENCHMARK), "--benchmark_format=json"]
+        result = subprocess.run(command, env={**ENVIRONMENT, "ODDRANK_LOG_DIR": folder}, capture_output=True, check=True)
+    return {row["name"].partition("/")[0]: row["cpu_time"] for row in json.loads(result.stdout)["benchmarks"]}
+
+
+def print_record_table() -> None:
+    rounds = [measure_records() for _ in range(RECORD_ROUNDS)]
+    print("| Record | ns | Ratio to the bare ring |\n|---|---|---|")
+    for key, title in (
+        ("ring", "oddrank, once the log has wrapped"),
+        ("growing", "oddrank, while the file grows"),
+        ("bare_ring", "bare ring: a timestamp and 64 bytes, in private memory"),
+        ("write_each", "one `write` for each record"),
+    ):
+        cost = statistics.median(costs[key] for costs in rounds)
+        ratio = statistics.median(costs[key] / costs["bare_ring"] for costs in rounds)
+        print(f"| {title} | {cost:.1f} | {ratio:.2f} |")
+
+
+def seconds_to_end(job: list[str], *, is_traced: bool) -> float:
+    """From the last rank blocking until the command has ended. Each rank prints when it is about to block."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["oddrank", "run", "--out", folder, "--", *job] if is_traced else job
+        result = subprocess.run(command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        end = time.monotonic()
+    if is_traced and "error[deadlock]" not in result.stderr:
+        raise RuntimeError(result.stderr)
+    return end - max(map(float, result.stdout.split()))
+
+
+def print_verdict_table(folder: str) -> None:
+    binary = f"{folder}/deadlock"
+    subprocess.run(["mpicc", "-g", str(HERE / "deadlock.c"), "-o", binary], check=True)
+    mpi = ["mpirun", "--oversubscribe", "-n", "3", binary]
+    torch = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "3", str(HERE / "deadlock.py")]
+    peer = f"torchrun alone, timeout cut from 30 min to {SHORT_TIMEOUT_S} s"
+    jobs: dict[str, Callable[[], float]] = {
+        "oddrank, mpirun": lambda: seconds_to_end(mpi, is_traced=True),
+        "oddrank, torchrun": lambda: seconds_to_end([*torch, "1800"], is_traced=True),
+        peer: lambda: seconds_to_end([*torch, str(SHORT_TIMEOUT_S)], is_traced=False),
+    }
+    rounds = [{title: measure() for title, measure in jobs.items()} for _ in range(VERDICT_ROUNDS)]
+    print("| Deadlock of three ranks | Median, s | Longest, s | Ratio to the timeout |\n|---|---|---|---|")
+    for title in jobs:
+        times = [seconds[title] for seconds in rounds]
+        ratio = statistics.median(seconds[title] / seconds[peer] for seconds in rounds)
+        print(f"| {title} | {statistics.median(times):.2f} | {max(times):.2f} | {ratio:.2f} |")
+
+
+if __name__ == "__main__":
+    print_record_table()
+    print()
+    with tempfile.TemporaryDirectory() as scratch:
+        print_verdict_table(scratch)

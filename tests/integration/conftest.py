@@ -1,0 +1,47 @@
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import Oddrank  # noqa: E402
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+COMPILERS = {".c": "mpicc", ".cpp": "mpicxx", ".f90": "mpifort"}
+
+
+@pytest.fixture
+def oddrank(tmp_path):
+    runner = Oddrank(tmp_path)
+    yield runner
+    for run in runner.runs:
+        run.abandon()
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    @functools.cache
+    def build(source, flags="-g", library="openmpi"):
+        binary = tmp_path_factory.mktemp("bin") / source.stem
+        compiler = f"{COMPILERS[source.suffix]}.{library}"
+        subprocess.run([compiler, source, "-pthread", *flags.split(), "-o", binary], cwd=binary.parent, check=True)
+        return binary
+
+    return build
+
+
+@pytest.fixture
+def installed_copy(tmp_path):
+    """Moves the installation to a folder with an awkward name, and returns its command."""
+
+    def copy(without=""):
+        home = Path(shutil.which("oddrank")).resolve().parent.parent
+        moved = shutil.copytree(home, tmp_path / "my tools" / "oddrank", ignore=shutil.ignore_patterns(without))
+        return moved / "bin" / "oddrank"
+
+    return copy

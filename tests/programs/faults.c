@@ -1,0 +1,194 @@
+/* Usage: faults NAME [--fixed], on three ranks. Each scenario has one fault, and a healthy twin.
+ * A comment with the scenario's name marks the lines that a report may point to. */
+#include <mpi.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+static int rank;
+static int is_faulty;
+static int in[64], out[64];
+
+static int odd(int culprit) { return is_faulty && rank == culprit; }
+
+static void other_collective(void) {
+  if (odd(2)) {
+    MPI_Barrier(WORLD);  // @other_collective
+  } else {
+    MPI_Allreduce(in, out, 1, MPI_INT, MPI_SUM, WORLD);
+  }
+}
+
+static void blocking_with_immediate(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (odd(0)) {
+    MPI_Barrier(WORLD);  // @blocking_with_immediate
+  } else {
+    MPI_Ibarrier(WORLD, &request);
+  }
+  MPI_Wait(&request, IGNORE);
+}
+
+static void count(void) { MPI_Bcast(in, odd(1) ? 2 : 4, MPI_INT, 0, WORLD); /* @count */ }
+
+static void datatype(void) { MPI_Allreduce(in, out, 4, odd(1) ? MPI_FLOAT : MPI_INT, MPI_SUM, WORLD); /* @datatype */ }
+
+static void operation(void) { MPI_Reduce(in, out, 4, MPI_INT, odd(2) ? MPI_MAX : MPI_SUM, 0, WORLD); /* @operation */ }
+
+static void root(void) { MPI_Bcast(in, 1, MPI_INT, odd(2) ? 1 : 0, WORLD); /* @root */ }
+
+static void splits(void) {
+  const int ones[] = {1, 1, 1};
+  const int expected[] = {odd(1) ? 2 : 1, 1, 1};
+  const int places[] = {0, 8, 16};
+  MPI_Alltoallv(in, ones, places, MPI_INT, out, expected, places, MPI_INT, WORLD);  // @splits
+}
+
+static void skipped_reduce(void) {
+  if (!odd(0)) MPI_Reduce(in, out, 1, MPI_INT, MPI_SUM, 0, WORLD);  // @skipped_reduce
+}
+
+static void in_subgroup(void) {
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(WORLD, 0, -rank, &reversed);
+  MPI_Allreduce(in, out, 1, MPI_INT, odd(0) ? MPI_MIN : MPI_SUM, reversed);  // @in_subgroup
+  MPI_Comm_free(&reversed);
+}
+
+static void creation_order(void) {
+  MPI_Comm made[2];
+  if (odd(1)) MPI_Comm_split(WORLD, 0, 0, &made[1]);  // @creation_order
+  MPI_Comm_dup(WORLD, &made[0]);
+  if (!odd(1)) MPI_Comm_split(WORLD, 0, 0, &made[1]);
+}
+
+static void crossed_communicators(void) {
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(WORLD, &copy);
+  MPI_Barrier(odd(0) ? copy : WORLD);  // @crossed_communicators
+  MPI_Barrier(odd(0) ? WORLD : copy);
+}
+
+static void wait_cycle(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(in, 1, MPI_INT, MPI_ANY_SOURCE, 0, WORLD, &request);
+  if (is_faulty) MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);  // @wait_cycle
+  MPI_Send(out, 1, MPI_INT, (rank + 1) % 3, 0, WORLD);
+  MPI_Wait(&request, IGNORE);
+}
+
+static void truncation(void) {
+  if (rank == 0) MPI_Send(out, 8, MPI_INT, 1, 0, WORLD);
+  if (rank == 1) MPI_Recv(in, is_faulty ? 4 : 16, MPI_INT, 0, 0, WORLD, IGNORE);  // @truncation
+}
+
+static void message_type(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Isend(out, 4, MPI_INT, 1, 5, WORLD, &request);
+  if (rank == 1)
+    MPI_Irecv(in, 4, is_faulty ? MPI_FLOAT : MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &request);  // @message_type
+  for (int is_done = 0; !is_done;) MPI_Test(&request, &is_done, IGNORE);
+}
+
+static void tag(void) {
+  if (rank == 0) MPI_Send(out, 1, MPI_INT, 1, 1, WORLD);
+  if (rank == 1) MPI_Recv(in, 1, MPI_INT, 0, is_faulty ? 2 : 1, WORLD, IGNORE);  // @tag
+}
+
+static void unreceived(void) {
+  if (rank == 0) MPI_Send(out, 1, MPI_INT, 2, 0, WORLD);  // @unreceived
+  if (rank == 2 && !is_faulty) MPI_Recv(in, 1, MPI_INT, 0, 0, WORLD, IGNORE);
+}
+
+static void* exchange(void* unused) {
+  if (odd(rank)) MPI_Recv(in, 1, MPI_INT, (rank + 1) % 3, 0, WORLD, IGNORE);  // @threads
+  return unused;
+}
+
+static void threads(void) {
+  pthread_t worker = 0;
+  pthread_create(&worker, NULL, exchange, NULL);
+  pthread_join(worker, NULL);
+}
+
+static void crash(void) {
+  volatile int* volatile nowhere = NULL;
+  if (odd(1)) *nowhere = 1;  // @crash
+}
+
+static int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) + in[depth % 64]; }  // @overflow
+
+static void overflow(void) { out[0] = recurse(odd(1) ? 0 : -1); }
+
+static void killed(void) {
+  MPI_Barrier(WORLD);  // @killed
+  if (odd(2)) raise(SIGKILL);
+}
+
+static void aborts(void) {
+  if (odd(2)) MPI_Abort(WORLD, 5);  // @aborts
+}
+
+static void leaves(void) {
+  if (odd(1)) exit(0);  // @leaves
+}
+
+static void spins(void) {
+  printf("rank %d is under way\n", rank);
+  fflush(stdout);
+  for (volatile int is_stuck = odd(1); is_stuck;) continue;  // @spins
+}
+
+/* Those that end in a barrier would otherwise let the healthy ranks finish. */
+#define SCENARIO(name, ends_in_barrier) \
+  { #name, name, ends_in_barrier }
+static const struct {
+  const char* name;
+  void (*run)(void);
+  int ends_in_barrier;
+} scenarios[] = {
+    SCENARIO(other_collective, 0),
+    SCENARIO(blocking_with_immediate, 0),
+    SCENARIO(count, 0),
+    SCENARIO(datatype, 0),
+    SCENARIO(operation, 0),
+    SCENARIO(root, 0),
+    SCENARIO(splits, 0),
+    SCENARIO(skipped_reduce, 0),
+    SCENARIO(in_subgroup, 0),
+    SCENARIO(creation_order, 0),
+    SCENARIO(crossed_communicators, 0),
+    SCENARIO(wait_cycle, 0),
+    SCENARIO(truncation, 1),
+    SCENARIO(message_type, 0),
+    SCENARIO(tag, 0),
+    SCENARIO(unreceived, 0),
+    SCENARIO(threads, 0),
+    SCENARIO(crash, 1),
+    SCENARIO(overflow, 1),
+    SCENARIO(killed, 1),
+    SCENARIO(aborts, 1),
+    SCENARIO(leaves, 1),
+    SCENARIO(spins, 1),
+};
+
+int main(int argc, char** argv) {
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Comm_rank(WORLD, &rank);
+  is_faulty = argc < 3;
+  MPI_Barrier(WORLD);
+  for (size_t index = 0; index < sizeof scenarios / sizeof *scenarios; ++index) {
+    if (strcmp(argv[1], scenarios[index].name) != 0) continue;
+    scenarios[index].run();
+    if (scenarios[index].ends_in_barrier) MPI_Barrier(WORLD);
+    return MPI_Finalize();
+  }
+  return 1;
+}

@@ -1,0 +1,66 @@
+// A text form of events, so that a job of a thousand ranks is a few lines long. Each line is
+//
+//   RANKS: WHAT [ARGUMENT...] [@LINE]        RANKS is `all`, `3`, `0-999`, `0,2` or `!7` (all but 7)
+//
+// WHAT is an operation such as `all_reduce`, which completes unless `blocks` or `async` follows, or one of
+//   wait, wait_any, poll      on all of the rank's `async` calls; `blocks` as above
+//   fail                      the wait or call that the rank is in ends with an error
+//   connect                   the blocking half of new_group
+//   leave, finalize, exit N, raise TEXT, signal N [launcher], killed, busy, suspended, sleep SECONDS
+//   lose N                    the next N lines of this rank are overwritten in its log
+// Arguments are `f32[2,3]` (or `send:f32[4]`, `recv_each:f32[1,3]`, ...), `op=max`, `root=0`, `peer=1` or
+// `peer=any`, `from=1` for what a wildcard took, `tag=5`, `on=GROUP`, `of=GROUP` and `device`.
+// `group NAME RANKS` defines a group, and `xN` before a line repeats it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "aggregator/diagnose.h"
+#include "tracer/recorder/numbering.h"
+
+namespace oddrank::test {
+
+class Script {
+ public:
+  Script(int size, std::string_view text, Api api = Api::kC10d);
+
+  // Adds the ranks' events one rank after another or, with a seed, interleaved at random.
+  Diagnosis diagnose(Stop stop = Stop::kJobEnded, unsigned seed = 0) const;
+  Outlook assess_after(double seconds) const;
+
+ private:
+  struct Player {
+    std::vector<Event> events;
+    std::map<GroupId, GroupNumbering> numbering;
+    std::vector<CallId> unwaited;
+    CallId blocked_call = 0;
+    CallId last_call = 0;
+    int lines_to_lose = 0;
+    Observation observation;
+  };
+  struct Line;
+
+  void run(const std::string& text);
+  void define_group(const std::string& name, const Ranks& members);
+  void play(Rank rank, const Line& line);
+  void call(Player& player, Op op, const Line& line);
+  void wait(Player& player, const Line& line);
+  void end(Player& player, const Line& line);
+  template <class Body>
+  void emit(Player& player, Body body);
+  [[nodiscard]] Ranks parse_ranks(const std::string& text) const;
+  [[nodiscard]] World build(unsigned seed) const;
+
+  Api api_;
+  std::vector<Player> players_;
+  std::map<std::string, GroupId> groups_;
+  Nanoseconds now_ = kSecond;
+};
+
+// "error deadlock [] 3,7": severity, kind, culprits and the locations' lines; one such line for each finding.
+std::string outline(const Diagnosis& diagnosis);
+
+}  // namespace oddrank::test

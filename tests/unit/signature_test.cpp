@@ -1,0 +1,50 @@
+#include <gtest/gtest.h>
+
+#include "aggregator/type_signature.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::uint64_t kInt = 1;
+constexpr std::uint64_t kDouble = 2;
+
+const DataType integer{"int", 4, {{kInt, 1}}};
+const DataType real{"double", 8, {{kDouble, 1}}};
+const DataType vector{"vector", 16, {{kInt, 1}}, 4};
+const DataType record{"struct", 16, {{kInt, 2}, {kDouble, 1}}};
+const DataType two_records{"structs", 32, {{kInt, 2}, {kDouble, 1}, {kInt, 2}, {kDouble, 1}}};
+const DataType reversed{"reversed", 16, {{kDouble, 1}, {kInt, 2}}};
+const DataType byte{"byte", 1, {{3, 1}}, 1, type_flags::kBytes};
+const DataType packed{"packed", 1, {{4, 1}}, 1, type_flags::kPacked};
+
+TEST(Signature, DerivedTypesAreFlattened) {
+  EXPECT_EQ(compare_payloads({&vector, 1}, {&integer, 4}), Fit::kSame);
+  EXPECT_EQ(compare_payloads({&record, 2'000'000'000}, {&two_records, 1'000'000'000}), Fit::kSame);
+  EXPECT_EQ(compare_payloads({&vector, 1}, {&integer, 5}), Fit::kOtherCount);
+}
+
+TEST(Signature, EqualSizesDoNotExcuseOtherTypes) {
+  EXPECT_EQ(compare_payloads({&real, 2}, {&integer, 4}), Fit::kOtherType);
+  EXPECT_EQ(compare_payloads({&record, 1}, {&reversed, 1}), Fit::kOtherType);
+  EXPECT_EQ(compare_payloads({&record, 1}, {&vector, 1}), Fit::kOtherType);
+}
+
+TEST(Signature, AMessageMayBeAPrefix) {
+  EXPECT_EQ(compare_payloads({&integer, 2}, {&record, 1}, true), Fit::kSame);
+  EXPECT_EQ(compare_payloads({&integer, 3}, {&record, 1}, true), Fit::kOtherType);
+  EXPECT_EQ(compare_payloads({&record, 1}, {&integer, 2}, true), Fit::kOtherCount);
+}
+
+TEST(Signature, NothingMatchesNothing) {
+  EXPECT_EQ(compare_payloads({&real, 0}, {&integer, 0}), Fit::kSame);
+  EXPECT_EQ(compare_payloads({&real, 0}, {&integer, 1}), Fit::kOtherCount);
+}
+
+TEST(Signature, PackedMatchesAnythingAndBytesOnlyInPractice) {
+  EXPECT_EQ(compare_payloads({&packed, 16}, {&record, 1}), Fit::kSame);
+  EXPECT_EQ(compare_payloads({&byte, 16}, {&record, 1}), Fit::kRawBytes);
+  EXPECT_EQ(compare_payloads({&byte, 15}, {&record, 1}), Fit::kOtherType);
+}
+
+}  // namespace
+}  // namespace oddrank

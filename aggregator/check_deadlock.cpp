@@ -84,7 +84,7 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
     const Call& call = *edge.need->call;
     const std::string which =
         is_collective(call.op) && call.op != Op::kConnectGroup ? fmt::format(" #{}", call_number(call)) : "";
-    const bool is_choice = edge.need->is_met_by_any && edge.need->ranks->size() > 1;
+    const bool is_choice = call.peer == kAnyPeer && edge.need->ranks->size() > 1;
     finding.details.push_back(fmt::format("  rank {} waits in {}{} on {} for {}{}", edge.from, name_operation(call),
                                           which, name_group(*call.group), is_choice ? "any of " : "",
                                           name_ranks(*edge.need->ranks)));

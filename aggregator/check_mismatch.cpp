@@ -105,11 +105,11 @@ void word_history(const Mismatch& mismatch, Finding& finding) {
 
 void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift, Finding& finding) {
   const std::string odd_ranks = name_ranks(ranks_of(mismatch.difference.sides.front()));
-  const auto name = [&](const Call& call) {
-    return fmt::format("the {} at {}", name_operation(call), name_place(evidence, call.site));
+  const auto name = [&](const Call& call, const Call& other) {
+    return fmt::format("the {} at {}", name_operation(call), name_place(evidence, call.site, other.site));
   };
-  const std::string odd = name(mismatch.odd_call());
-  const std::string usual = name(mismatch.usual_call());
+  const std::string odd = name(mismatch.odd_call(), mismatch.usual_call());
+  const std::string usual = name(mismatch.usual_call(), mismatch.odd_call());
   switch (drift) {
     case Drift::kSwapped:
       finding.kind = FindingKind::kOrderMismatch;

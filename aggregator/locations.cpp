@@ -12,6 +12,11 @@ namespace {
 
 constexpr std::size_t kMaxDistinctRows = 8;
 
+std::string short_place(const Frame& frame) {
+  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
+  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
+}
+
 std::string user_path_of(const std::vector<Frame>& frames) {
   std::string path;
   for (const Frame& frame : frames) {
@@ -122,14 +127,21 @@ std::vector<Location> LocationList::finish(const Ranks& culprits) {
   return fold(&Row::summary);
 }
 
-std::string name_place(const Evidence& evidence, const RawStack* stack) {
-  if (stack == nullptr) return "an unknown place";
-  const std::vector<Frame>& frames = evidence.sources.frames(*stack);
-  const auto focus = evidence.sources.focus_of(frames);
-  if (!focus) return "an unknown place";
-  const Frame& frame = frames[*focus];
-  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
-  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other) {
+  const auto places_of = [&](const RawStack* raw) {
+    std::vector<std::string> places;
+    if (raw == nullptr) return places;
+    const std::vector<Frame>& frames = evidence.sources.frames(*raw);
+    for (std::size_t index = evidence.sources.focus_of(frames).value_or(frames.size()); index < frames.size();
+         ++index) {
+      if (places.empty() || frames[index].is_user_code) places.push_back(short_place(frames[index]));
+    }
+    return places;
+  };
+  const std::vector<std::string> places = places_of(stack);
+  if (places.empty()) return "an unknown place";
+  const auto differing = std::ranges::mismatch(places, places_of(other)).in1;
+  return differing != places.end() ? *differing : places.front();
 }
 
 void place_in_group(Finding& finding, const Call& call) {

@@ -42,8 +42,8 @@ class LocationList {
   std::list<std::vector<Frame>> tracebacks_;
 };
 
-// "train.py:41", or as much as is known.
-std::string name_place(const Evidence& evidence, const RawStack* stack);
+// "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);
 // Names the group and the call's number in a finding's heading.
 void place_in_group(Finding& finding, const Call& call);
 

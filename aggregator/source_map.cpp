@@ -76,8 +76,11 @@ std::optional<std::size_t> SourceMap::focus_of(const std::vector<Frame>& frames)
   if (found == frames.end())
     found =
         std::ranges::find_if(frames, [](const Frame& frame) { return frame.is_user_code && !frame.binary.empty(); });
-  if (found == frames.end())
-    found = std::ranges::find_if(frames, [&](const Frame& frame) { return !is_runtime(frame); });
+  const bool is_spawned = std::ranges::count(frames, "spawn_main", &Frame::function) != 0;
+  const auto is_package = [&](const Frame& frame) {
+    return !is_runtime(frame) && !(is_spawned && frame.file == "<string>");
+  };
+  if (found == frames.end()) found = std::ranges::find_if(frames, is_package);
   if (found == frames.end()) return std::nullopt;
   return static_cast<std::size_t>(found - frames.begin());
 }

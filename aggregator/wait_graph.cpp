@@ -34,6 +34,13 @@ const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call
   return follows_broken_call ? call.group : nullptr;
 }
 
+// Other collectives may return early on some members, so a late one that is still running could free them.
+bool needs_every_member(const Call& call) {
+  const bool is_partial = call.op == Op::kScan || call.op == Op::kExclusiveScan ||
+                          (call.op >= Op::kNeighborAllGather && call.op <= Op::kNeighborAllToAllW);
+  return !is_rooted(call.op) && !is_partial;
+}
+
 bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds now) {
   if (!thread.is_waiting) return false;
   return thread.wait.mode != WaitMode::kPoll ||
@@ -117,7 +124,7 @@ std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
 std::optional<Need> WaitGraph::need_of_collective(const CallPtr& call, const GroupState& group) {
   const auto [entry, is_new] = collective_needs_.try_emplace({&group, call->sequence});
   if (is_new) {
-    Need need;
+    Need need{.is_met_by_any = !needs_every_member(*call)};
     Ranks absent;
     for (int index = 0; index < group.group.size(); ++index) {
       const Rank member = group.group.member(index);

@@ -227,7 +227,11 @@ void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
   switch (life.stage) {
     case LifeStage::kException: keep_first(own.exception); break;
     case LifeStage::kAbort: keep_first(own.abort); break;
-    case LifeStage::kExitRequest: own.exit_request = happening; break;
+    case LifeStage::kExitRequest:
+      // multiprocessing catches the request, and repeats it with less to say.
+      if (!own.exit_request || own.exit_request->code != life.code || own.last_progress > own.exit_request->time)
+        own.exit_request = happening;
+      break;
     case LifeStage::kShutdown: own.shutdown = happening; break;
     case LifeStage::kExit: own.exit = happening; break;
     default:

@@ -9,8 +9,8 @@ namespace solver {
 
 template <class Number>
 inline void sum(std::vector<Number>& values) {
-  MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_DOUBLE, MPI_SUM,
-                MPI_COMM_WORLD);  // @helper
+  const int count = static_cast<int>(values.size());
+  MPI_Allreduce(MPI_IN_PLACE, values.data(), count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);  // @helper
 }
 
 void throw_error(MPI_Comm* /*communicator*/, int* /*code*/, ...) { throw std::runtime_error("MPI"); }

@@ -86,7 +86,8 @@ def overlapped_backward():
 def ddp_across_groups():
     dist.init_process_group("gloo")
     statistics = dist.new_group(group_desc="statistics")
-    loss = DistributedDataParallel(nn.Linear(2, 1))(torch.ones(2)).sum()
+    model = DistributedDataParallel(nn.Linear(2, 1))
+    loss = model(torch.ones(2)).sum()
     if RANK == 0:
         dist.all_reduce(torch.ones(1), group=statistics)
     loss.backward()  # @ddp_across_groups

@@ -63,6 +63,12 @@ TEST(Deadlock, CallsThatNobodyWaitsForBlockNobody) {
   EXPECT_TRUE(Script(2, text + "0: wait blocks").assess_after(1.1).cannot_go_on);
 }
 
+TEST(Deadlock, ABroadcastMayReturnBeforeAllHaveJoined) {
+  const std::string text = "1: broadcast f32[1] root=0 blocks\n2: recv f32[1] peer=1 blocks\n";
+  EXPECT_FALSE(Script(3, text).assess_after(60).cannot_go_on);
+  EXPECT_TRUE(Script(3, text + "0: broadcast f32[1] root=0 blocks").assess_after(1.1).cannot_go_on);
+}
+
 TEST(Deadlock, ALongTransferIsNone) {
   EXPECT_FALSE(Script(2, "all: all_reduce f32[9] blocks").assess_after(600).cannot_go_on);
   EXPECT_FALSE(Script(2, "0: send f32[9] peer=1 blocks\n1: recv f32[9] peer=0 blocks").assess_after(600).cannot_go_on);

@@ -18,6 +18,7 @@ demo: setup
 	examples/demo
 
 test: setup
+	scripts/install-packages make gfortran mpich libmpich-dev
 	cmake --build build --target oddrank_unit_tests --parallel $(JOBS)
 	build/tests/oddrank_unit_tests --gtest_brief=1
 	"$(VENV)/bin/python3" -m pytest $(PYTEST_FLAGS)

@@ -1,5 +1,6 @@
 add_library(oddrank_aggregator STATIC
   aftermath.cpp
+  bufferless_replay.cpp
   busy_threads.cpp
   check_deadlock.cpp
   check_group_order.cpp

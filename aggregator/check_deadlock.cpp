@@ -72,6 +72,22 @@ std::string hint_for(const std::vector<Edge>& cycle) {
 
 }  // namespace
 
+std::optional<Finding> find_reliance_on_buffering(const Evidence& evidence) {
+  const Calls& cycle = evidence.world.replay().cycle();
+  if (cycle.empty()) return std::nullopt;
+  Finding finding{.kind = FindingKind::kDeadlock, .severity = Severity::kWarning, .cycle = ranks_of(cycle)};
+  finding.message = fmt::format("{} got past {} only because MPI buffered the data", name_ranks(finding.cycle),
+                                cycle.size() == 1 ? "this call" : "these calls");
+  finding.details.push_back(draw(finding.cycle));
+  finding.hint =
+      "with more data, or another MPI library, this will hang. Use MPI_Sendrecv or non-blocking calls, or change the "
+      "order.";
+  LocationList locations(evidence);
+  locations.add(cycle);
+  finding.locations = locations.finish({});
+  return finding;
+}
+
 std::optional<Finding> find_deadlock(const Evidence& evidence) {
   const std::vector<Edge> cycle = find_cycle(evidence.graph);
   if (cycle.empty()) return std::nullopt;
@@ -90,7 +106,9 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
                                           name_ranks(*edge.need->ranks)));
   }
   LocationList locations(evidence);
-  for (const Rank rank : evidence.graph.stuck_ranks()) locations.add_whereabouts(rank);
+  // A Python user can read the way to a line from the source more easily than from a native binary.
+  for (const Rank rank : evidence.graph.stuck_ranks())
+    locations.add_whereabouts(rank, !evidence.world.rank(rank).has(identity_flags::kSamplesItself));
   finding.locations = locations.finish(finding.cycle);
   finding.consequences = describe_aftermath(evidence, finding.cycle, true);
   return finding;

@@ -23,7 +23,8 @@ bool is_earlier(const Fate& one, const Fate& other) {
 
 bool failed_alike(const Evidence& evidence, const Fate& first, const Fate& other) {
   if (other.standing != Standing::kFailed || other.cause != first.cause) return false;
-  if (first.cause == Cause::kKill) return other.time < first.time + kKilledTogetherWithin;
+  if (first.cause == Cause::kKill)
+    return other.time <= first.time + (is_everyone_killed(evidence.fates) ? 0 : kKilledTogetherWithin);
   const auto kind = [](const Fate& fate) { return fate.how.substr(0, fate.how.find(':')); };
   return kind(first) == kind(other) && name_place(evidence, first.stack) == name_place(evidence, other.stack);
 }

@@ -146,6 +146,12 @@ std::optional<Finding> find_stall(const Evidence& evidence) {
   for (const Rank rank : busy) locations.add_whereabouts(rank, true);
   for (const Rank rank : chain.waiting) locations.add_whereabouts(rank);
   finding.locations = locations.finish(busy);
+  const RankState* first_busy = busy.empty() ? nullptr : &evidence.world.rank(busy.front());
+  if (evidence.situation.stop == Stop::kStillRunning && first_busy != nullptr && first_busy->has_log &&
+      !first_busy->observation.is_gone) {
+    finding.details.push_back(
+        fmt::format("To look at rank {}: gdb -p {}", busy.front(), first_busy->observation.main_thread));
+  }
   finding.consequences = describe_aftermath(evidence, {}, false);
   return finding;
 }

@@ -20,6 +20,7 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence);
 std::optional<Finding> find_missing_collective(const Evidence& evidence);
 std::optional<Finding> find_missing_message(const Evidence& evidence);
 std::optional<Finding> find_deadlock(const Evidence& evidence);
+std::optional<Finding> find_reliance_on_buffering(const Evidence& evidence);
 std::optional<Finding> find_stall(const Evidence& evidence);
 
 // What became of the ranks, other than those that the finding has already accounted for.

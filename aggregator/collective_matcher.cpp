@@ -19,11 +19,13 @@ void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps) {
   member = {std::max(member.next, sequence + 1), gaps};
   if (is_late) {
     call->match = Match::kMatched;
+    meet({&call, 1});
     return;
   }
   Calls& calls = pending_[sequence];
   if (calls.empty()) calls.reserve(std::min<std::size_t>(members_.size(), 16));
-  calls.push_back(call);
+  // In the members' order, so that no finding depends on which log was read first.
+  calls.insert(std::ranges::upper_bound(calls, call->index, {}, &Call::index), call);
   if (calls.size() < members_.size()) return;
   while (resolved_ <= sequence) resolve_oldest();
 }
@@ -44,8 +46,8 @@ void CollectiveMatcher::resolve_oldest() {
   }
   if (history_.size() == kRememberedCalls) history_.pop_front();
   history_.push_back(Footprint::of(last));
-  const bool is_communication = last.op < Op::kInit;
-  matched_ += is_communication ? 1 : 0;
+  matched_ += is_housekeeping(last.op) ? 0 : 1;
+  meet(calls);
 }
 
 bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches) const {

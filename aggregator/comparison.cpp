@@ -94,7 +94,9 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
       std::ranges::all_of(calls, [&](const CallPtr& call) { return is_plainly_equal(first, *call); })) {
     return std::nullopt;
   }
-  const auto operation = [](const Call& call) { return std::pair(call.op, call.has(call_flags::kImmediate)); };
+  const auto operation = [](const Call& call) {
+    return std::pair(call.op, call.flags & (call_flags::kImmediate | call_flags::kPersistent));
+  };
   if (auto found = compare_by(calls, Aspect::kOperation, true, operation)) return found;
   if (first.op == Op::kDeclareGroup) return compare_creations(calls);
   const auto device = [](const Call& call) { return call.has(call_flags::kOnDevice); };

@@ -105,6 +105,10 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   } else if (std::optional<Finding> finding = find_unfinished_business(evidence)) {
     findings.push_back(std::move(*finding));
   }
+  // Beside an error this would be the same bug again, or a distraction from it.
+  if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0) {
+    if (std::optional<Finding> finding = find_reliance_on_buffering(evidence)) findings.push_back(std::move(*finding));
+  }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   return findings;
 }
@@ -157,6 +161,7 @@ Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
 Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer) {
   const bool is_live = situation.stop == Stop::kStillRunning;
   world.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
+  world.catch_up_replay();
   SourceMap sources = source_map_of(world, symbolizer);
   const std::vector<Fate> fates = judge_fates(world, situation);
   const WaitGraph graph(world, fates, situation, &sources);

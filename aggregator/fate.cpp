@@ -144,8 +144,14 @@ std::vector<Fate> judge_fates(const World& world, const Situation& situation) {
   };
   int ended_from_outside = 0;
   for (Rank rank = 0; rank < world.size(); ++rank) ended_from_outside += is_ended_from_outside(rank) ? 1 : 0;
+  // MPICH's launcher answers one rank's death by killing the others, and lives to say so.
+  constexpr int kSignalStatusBase = 128;
+  const bool has_launcher_killed_the_rest = is_everyone_killed(fates) &&
+                                            situation.exit_status.value_or(kSignalStatusBase) < kSignalStatusBase &&
+                                            situation.exit_status != 0;
   const bool is_whole_job_ended =
-      situation.stop == Stop::kInterrupted || (ended_from_outside == world.size() && world.size() > 1);
+      situation.stop == Stop::kInterrupted ||
+      (ended_from_outside == world.size() && world.size() > 1 && !has_launcher_killed_the_rest);
 
   for (Rank rank = 0; rank < world.size(); ++rank) {
     Fate& fate = fates[static_cast<std::size_t>(rank)];

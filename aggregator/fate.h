@@ -1,6 +1,7 @@
 // How each rank ended, if it did, and on whose account.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -31,6 +32,10 @@ struct Fate {
 };
 
 std::vector<Fate> judge_fates(const World& world, const Situation& situation);
+
+inline bool is_everyone_killed(const std::vector<Fate>& fates) {
+  return std::ranges::all_of(fates, [](const Fate& fate) { return fate.cause == Cause::kKill; });
+}
 
 // Its calls on devices that peers have not matched. The host does not block on these, but the device does.
 Calls unmatched_device_calls(const World& world, Rank rank);

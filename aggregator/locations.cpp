@@ -28,9 +28,9 @@ std::string user_path_of(const std::vector<Frame>& frames) {
 
 }  // namespace
 
-void LocationList::add(const Call& call, std::string_view suffix) {
+void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_essential) {
   rows_.push_back({call.rank, describe_call(call) + std::string(suffix), name_operation(call) + std::string(suffix),
-                   &evidence_.sources.frames(*call.site), false});
+                   &evidence_.sources.frames(*call.site), is_stack_essential});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -52,13 +52,13 @@ std::string LocationList::add_handled_exception(Rank rank, const RawStack& stack
   return type;
 }
 
-void LocationList::add_wait(Rank rank, const Blockage& blockage) {
+void LocationList::add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential) {
   const CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
                        : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
                                                       : nullptr;
   if (!call) return add(rank, "waits", blockage.wait.site);
   const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
-  add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "");
+  add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "", is_stack_essential);
   if (name_place(evidence_, call->site) != name_place(evidence_, blockage.wait.site) && !blockage.wait.site->empty()) {
     add(rank, blockage.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blockage.wait.site);
   }
@@ -71,7 +71,8 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
     return add(rank, state.has_log ? "is no longer recorded" : "has no log", nullptr);
   const auto& blockages = evidence_.graph.blockages(rank);
   if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
-  if (!fate.has_left() && evidence_.graph.is_waiting(rank)) return add_wait(rank, blockages.front());
+  if (!fate.has_left() && evidence_.graph.is_waiting(rank))
+    return add_wait(rank, blockages.front(), is_stack_essential);
 
   const RawStack* stack = fate.stack;
   const StackSample* sample = state.current_sample();

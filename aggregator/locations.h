@@ -13,7 +13,7 @@ class LocationList {
  public:
   explicit LocationList(const Evidence& evidence) : evidence_(evidence) {}
 
-  void add(const Call& call, std::string_view suffix = "");
+  void add(const Call& call, std::string_view suffix = "", bool is_stack_essential = false);
   void add(const Calls& calls);
   void add(Rank rank, std::string activity, const RawStack* stack, bool is_stack_essential = false);
   // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
@@ -34,7 +34,7 @@ class LocationList {
     bool is_blamed = false;
   };
 
-  void add_wait(Rank rank, const Blockage& blockage);
+  void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
   [[nodiscard]] std::vector<Location> fold(std::string Row::*text) const;
 
   const Evidence& evidence_;

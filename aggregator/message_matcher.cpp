@@ -44,6 +44,7 @@ void MessageMatcher::add(const CallPtr& call) {
 }
 
 void MessageMatcher::finish(const CallPtr& call, bool took_place) {
+  if (!took_place) meet({&call, 1});
   if (call->op == Op::kProbe) return;
   if (is_send(call->op)) {
     if (!took_place) std::erase(link(call->index, call->peer).sends, call);
@@ -118,6 +119,7 @@ void MessageMatcher::pair(const CallPtr& send, const CallPtr& receive) {
   send->last_partner = {receive->rank, receive->time, receive->site};
   receive->last_partner = {send->rank, send->time, send->site};
   ++matched_;
+  meet(std::array{send, receive});
   if (auto difference = compare_message(send, receive)) mismatches_.add(std::move(*difference));
 }
 

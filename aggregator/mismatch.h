@@ -60,6 +60,9 @@ class MismatchList {
         entries_, [&](const Mismatch& entry) { return !entry.is_in_step() || entry.is_repeated_by(difference); });
     if (known != entries_.end()) {
       ++known->repeats;
+      // Messages between different ranks pair up in the order that their logs are read.
+      if (!is_collective(known->odd_call().op) && Mismatch{difference}.time() < known->time())
+        known->difference = std::move(difference);
       return nullptr;
     }
     // Lesser findings must not crowd out the errors.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "tracer/log/call.h"
@@ -19,15 +21,32 @@ struct Arrival {
   const RawStack* site = nullptr;
 };
 
+// Shared by calls that have been matched, for BufferlessReplay.
+struct Rendezvous {
+  int missing = 0;  // how many of them the replay has yet to reach
+};
+
 struct TrackedCall : Call {
   ThreadId thread = 0;
   Match match = Match::kPending;
   bool is_finished = false;
   Arrival last_partner;  // set when matched
+  // For BufferlessReplay.
+  bool awaits_replay = false;
+  bool was_awaited = false;
+  bool depends_on_timing = false;
+  std::shared_ptr<Rendezvous> rendezvous;
 };
 
 using CallPtr = std::shared_ptr<TrackedCall>;
 using Calls = std::vector<CallPtr>;
+
+inline void meet(std::span<const CallPtr> calls) {
+  static const auto complete = std::make_shared<Rendezvous>();
+  const auto missing = static_cast<int>(std::ranges::count(calls, true, &TrackedCall::awaits_replay));
+  const auto rendezvous = missing != 0 ? std::make_shared<Rendezvous>(Rendezvous{missing}) : complete;
+  for (const CallPtr& call : calls) call->rendezvous = rendezvous;
+}
 
 inline Ranks ranks_of(const Calls& calls) {
   Ranks ranks;

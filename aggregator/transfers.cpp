@@ -56,6 +56,11 @@ struct Party {
   Direction sends;
   Direction expects;
 
+  static Party of(const CallPtr& call) {
+    return {call, Direction(*call, Role::kSend, Role::kSendSplit, Role::kSendEach),
+            Direction(*call, Role::kReceive, Role::kReceiveSplit, Role::kReceiveEach)};
+  }
+
   // What it takes the block that every pair exchanges to be.
   [[nodiscard]] std::span<const Payload> block() const { return (sends.is_known() ? sends : expects).with(0); }
 };
@@ -99,8 +104,11 @@ class PairTally {
  public:
   void check(const Party& sender, const Party& receiver) {
     if (!sender.sends.is_known() || !receiver.expects.is_known() || !exchanges(*sender.call, *receiver.call)) return;
-    const auto sent = sender.sends.with(receiver.call->index);
-    const auto expected = receiver.expects.with(sender.call->index);
+    check(sender, sender.sends.with(receiver.call->index), receiver, receiver.expects.with(sender.call->index));
+  }
+
+  void check(const Party& sender, std::span<const Payload> sent, const Party& receiver,
+             std::span<const Payload> expected) {
     const Fit fit = compare_payloads(sent, expected);
     if (fit == Fit::kSame) return;
     worst_ = std::max(worst_, fit);
@@ -161,6 +169,31 @@ bool allows_uneven_blocks(const Call& call) {
   return call.op == Op::kGatherV || call.op == Op::kScatterV || std::ranges::any_of(call.operands, is_per_peer);
 }
 
+// Two ranks can be neighbours twice over, as in a ring of two. Libraries differ on the order then, so it is ignored.
+std::optional<Difference> compare_neighbors(const Calls& calls) {
+  std::vector<Party> parties;
+  std::map<int, std::size_t> party_of;
+  std::map<std::pair<int, int>, std::array<Payloads, 2>> edges;
+  for (const CallPtr& call : calls) {
+    party_of[call->index] = parties.size();
+    parties.push_back(Party::of(call));
+    for (const Operand& operand : call->operands) {
+      const auto neighbor = [&] { return static_cast<int>(operand.extents.front()); };
+      if (operand.role == Role::kSendTo) edges[{call->index, neighbor()}][0].push_back({operand.type, operand.count});
+      if (operand.role == Role::kReceiveFrom)
+        edges[{neighbor(), call->index}][1].push_back({operand.type, operand.count});
+    }
+  }
+  PairTally tally;
+  for (auto& [ends, sides] : edges) {
+    if (sides[0].empty() || sides[1].empty()) continue;
+    for (Payloads& side : sides)
+      std::ranges::sort(side, {}, [](Payload one) { return std::pair(one.bytes(), one.type->name); });
+    tally.check(parties[party_of.at(ends.first)], sides[0], parties[party_of.at(ends.second)], sides[1]);
+  }
+  return tally.conclude(parties, false);
+}
+
 // With lists of counts, unequal blocks are a fault only if some pair disagrees.
 std::optional<Difference> compare_pairs(const std::vector<Party>& parties, bool has_splits, bool are_blocks_equal) {
   PairTally tally;
@@ -179,12 +212,12 @@ std::optional<Difference> compare_pairs(const std::vector<Party>& parties, bool 
 }  // namespace
 
 std::optional<Difference> compare_transfers(const Calls& calls) {
+  if (is_among_neighbors(calls.front()->op)) return compare_neighbors(calls);
   std::vector<Party> parties;
   bool has_splits = false;
   bool is_uneven = calls.front()->group->is_inter();
   for (const CallPtr& call : calls) {
-    Party party{call, Direction(*call, Role::kSend, Role::kSendSplit, Role::kSendEach),
-                Direction(*call, Role::kReceive, Role::kReceiveSplit, Role::kReceiveEach)};
+    Party party = Party::of(call);
     has_splits |= allows_uneven_blocks(*call);
     is_uneven |= party.sends.varies() || party.expects.varies();
     if (party.sends.is_known() || party.expects.is_known()) parties.push_back(std::move(party));

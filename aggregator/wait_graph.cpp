@@ -36,8 +36,7 @@ const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call
 
 // Other collectives may return early on some members, so a late one that is still running could free them.
 bool needs_every_member(const Call& call) {
-  const bool is_partial = call.op == Op::kScan || call.op == Op::kExclusiveScan ||
-                          (call.op >= Op::kNeighborAllGather && call.op <= Op::kNeighborAllToAllW);
+  const bool is_partial = call.op == Op::kScan || call.op == Op::kExclusiveScan || is_among_neighbors(call.op);
   return !is_rooted(call.op) && !is_partial;
 }
 

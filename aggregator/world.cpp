@@ -88,12 +88,15 @@ void World::on(Rank /*rank*/, Nanoseconds /*time*/, event::Note&& note) {
 void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   RankState& own = state(rank);
   const CallId id = recorded.id;
+  const CallId parent = recorded.parent;
   const auto call = std::make_shared<TrackedCall>();
   call->thread = recorded.thread;
   if (!own.dictionary.resolve(std::move(recorded), time, *call)) return on(rank, time, event::Gap{1});
+  if (call->op == Op::kMatchedReceive) return take_claimed_message(own, parent, *call);
   own.open_calls[id] = call;
   const bool is_poll = call->op == Op::kProbe && call->has(call_flags::kImmediate);
   if (is_poll) return;
+  replay_.add_call(call);
 
   own.last_call = call;
   own.last_progress = time;
@@ -113,6 +116,17 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   } else {
     submit(call);
   }
+}
+
+// The probe has held the message's place in the order. Now its type and its line are known.
+void World::take_claimed_message(RankState& own, CallId probe, const Call& receive) {
+  const auto entry = own.open_calls.extract(probe);
+  if (!entry) return;
+  const CallPtr& claim = entry.mapped();
+  claim->op = receive.op;
+  claim->site = receive.site;
+  claim->operands = receive.operands;
+  finish(claim, {{.peer = kNoPeer}, ""});
 }
 
 void World::submit(const CallPtr& call) {
@@ -156,6 +170,11 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
       if (done.outcome != Outcome::kRejected) submit(call);
     }
   }
+  if (done.peer >= 0 && done.peer < call->group->size() && is_receive(call->op)) {
+    call->peer = done.peer;
+    if (done.tag != kAnyTag) call->tag = done.tag;
+  }
+  replay_.add_completion(call, has_failed);
   if (done.outcome == Outcome::kEnqueued) return;
   // A failed call stays: the thread may not have begun to wait for it yet.
   if (!has_failed || call->has(call_flags::kBlocking)) own.open_calls.erase(found);
@@ -165,10 +184,6 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
 void World::finish(const CallPtr& call, const event::Done& done) {
   call->is_finished = true;
   if (is_collective(call->op)) return;
-  if (done.peer >= 0 && done.peer < call->group->size() && is_receive(call->op)) {
-    call->peer = done.peer;
-    if (done.tag != kAnyTag) call->tag = done.tag;
-  }
   state(*call->group).messages.finish(call, done.outcome != Outcome::kCancelled);
 }
 
@@ -187,6 +202,7 @@ void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
     thread.wait.calls.push_back(found->second);
     if (found->second->op == Op::kProbe) own.open_calls.erase(found);
   }
+  if (wait.mode == WaitMode::kAll) replay_.add_wait(thread.wait.calls);
 }
 
 void World::on(Rank rank, Nanoseconds time, event::Resume resume) {
@@ -242,6 +258,7 @@ void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
 
 void World::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
   RankState& own = state(rank);
+  replay_.give_up();
   ++own.gaps;
   own.lost_records += gap.records;
   own.open_calls.clear();

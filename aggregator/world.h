@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "aggregator/bufferless_replay.h"
 #include "aggregator/collective_matcher.h"
 #include "aggregator/message_matcher.h"
 #include "aggregator/rank_state.h"
@@ -24,7 +25,7 @@ struct GroupState {
 // clock, so it behaves the same live and post mortem. Events of different ranks may come in any order.
 class World {
  public:
-  explicit World(int size) : ranks_(static_cast<std::size_t>(size)) {}
+  explicit World(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
 
   void add(Rank rank, Event&& event);
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
@@ -33,6 +34,9 @@ class World {
   // Takes calls that the library has neither accepted nor refused since then to be under way.
   void accept_calls_before(Nanoseconds time);
 
+  void catch_up_replay() { replay_.advance(); }
+
+  [[nodiscard]] const BufferlessReplay& replay() const { return replay_; }
   [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
   [[nodiscard]] const RankState& rank(Rank rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
   // In the order of their first use. Groups that all have left in good order are gone.
@@ -64,11 +68,13 @@ class World {
   void on(Rank rank, Nanoseconds time, event::Life&& life);
   void on(Rank rank, Nanoseconds time, event::Gap gap);
 
+  void take_claimed_message(RankState& own, CallId probe, const Call& receive);
   void submit(const CallPtr& call);
   void finish(const CallPtr& call, const event::Done& done);
 
   Catalog catalog_;
   std::vector<RankState> ranks_;
+  BufferlessReplay replay_;
   std::unordered_map<const Group*, Entry> groups_;
   std::uint64_t groups_seen_ = 0;
   std::map<std::string, NoteKind> notes_;

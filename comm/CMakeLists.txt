@@ -8,7 +8,9 @@ add_library(oddrank_preload SHARED
   mpi/invocation.cpp
   mpi/life_cycle.cpp
   mpi/messages.cpp
-  mpi/requests.cpp)
+  mpi/requests.cpp
+  mpi/topology.cpp
+  mpi/windows_and_files.cpp)
 target_link_libraries(oddrank_preload PRIVATE oddrank_recorder oddrank_guest)
 # It is loaded into every process of the job, so it brings no library with it.
 target_link_options(oddrank_preload PRIVATE

@@ -1,6 +1,8 @@
 add_library(oddrank_launcher STATIC
   analysis.cpp
   analyze_command.cpp
+  build_steps.cpp
+  debug_build_command.cpp
   dwarf_symbolizer.cpp
   installation.cpp
   job_process.cpp
@@ -11,6 +13,7 @@ add_library(oddrank_launcher STATIC
   rank_process.cpp
   run_command.cpp
   run_folder.cpp
+  shell.cpp
   show_command.cpp
   stack_sampler.cpp
   supervisor.cpp)

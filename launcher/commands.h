@@ -34,6 +34,14 @@ struct ShowOptions {
   std::optional<std::string> per_rank_folder;
 };
 
+struct DebugBuildOptions {
+  std::string folder;
+  std::vector<std::string> sources;
+  bool is_dry_run = false;
+  bool restores = false;
+};
+
+int debug_build(const DebugBuildOptions& options);
 int run(const RunOptions& options);
 int analyze(const AnalyzeOptions& options);
 int show(const ShowOptions& options);

@@ -135,7 +135,10 @@ std::vector<Frame> DwarfSymbolizer::resolve(const RawFrame& native_frame) {
 std::string DwarfSymbolizer::explain_missing_lines(const std::string& binary) const {
   const auto found = binaries_.lower_bound({binary, ""});
   if (found == binaries_.end() || found->first.first != binary || found->second->is_readable()) {
-    return fmt::format("{} has no line information here. Compile it with -g", binary);
+    return fmt::format(
+        "{} has no line information here. Compile it with -g, or only the file that you need: oddrank debug-build "
+        "BUILD_DIR FILE",
+        binary);
   }
   return fmt::format("{} {}, so its lines cannot be told", binary,
                      found->second->has_changed() ? "has changed since the run" : "cannot be read");

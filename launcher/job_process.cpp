@@ -102,9 +102,8 @@ JobProcess::JobProcess(const std::vector<std::string>& command, const std::vecto
   }
 }
 
-std::optional<JobProcess::Interruption> JobProcess::wait(Nanoseconds timeout, const std::vector<int>& also) {
-  std::vector<pollfd> sources{{signals_.get(), POLLIN, 0}};
-  for (const int descriptor : also) sources.push_back({descriptor, POLLIN, 0});
+std::optional<JobProcess::Interruption> JobProcess::wait(Nanoseconds timeout, int also) {
+  std::array<pollfd, 2> sources{{{signals_.get(), POLLIN, 0}, {also, POLLIN, 0}}};
   poll(sources.data(), sources.size(), static_cast<int>(timeout / kMillisecond));
   reap();
   std::optional<Interruption> interruption;

@@ -22,9 +22,9 @@ class JobProcess {
   // Throws UsageError if the command cannot be started.
   JobProcess(const std::vector<std::string>& command, const std::vector<std::string>& environment);
 
-  // Sleeps until a process ends, a signal comes, one of `also` is readable, or the time is up.
+  // Sleeps until a process ends, a signal comes, `also` is readable, or the time is up.
   // Signals that do not ask for an end are passed on.
-  std::optional<Interruption> wait(Nanoseconds timeout, const std::vector<int>& also = {});
+  std::optional<Interruption> wait(Nanoseconds timeout, int also = -1);
 
   // As a shell gives it: 128 plus the signal for a command that was killed.
   [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }

@@ -84,6 +84,17 @@ CLI::App* add_show(CLI::App& app, ShowOptions& options) {
   return command;
 }
 
+CLI::App* add_debug_build(CLI::App& app, DebugBuildOptions& options) {
+  CLI::App* command =
+      app.add_subcommand("debug-build", "Recompile some files of a CMake build with -g -O0, and relink");
+  command->footer("Examples:\n  oddrank debug-build build src/halo.cpp\n  oddrank debug-build build --restore");
+  command->add_option("folder", options.folder, "A finished Ninja or Make build")->required()->type_name("BUILD_DIR");
+  CLI::Option* sources = command->add_option("files", options.sources, "The source files")->type_name("FILE");
+  command->add_flag("--dry-run", options.is_dry_run, "Only print what would be done");
+  command->add_flag("--restore", options.restores, "Put the optimised files back")->excludes(sources);
+  return command;
+}
+
 int dispatch(std::span<char*> words) {
   CLI::App app("Finds the rank that broke a distributed job.", "oddrank");
   app.footer("Examples:\n  oddrank run -- torchrun --nproc-per-node 4 train.py\n  oddrank run -- mpirun -n 4 ./solver");
@@ -96,6 +107,8 @@ int dispatch(std::span<char*> words) {
   CLI::App* run_command = add_run(app, run_options)->positionals_at_end();
   const CLI::App* analyze_command = add_analyze(app, analyze_options);
   const CLI::App* show_command = add_show(app, show_options);
+  DebugBuildOptions debug_build_options;
+  const CLI::App* debug_build_command = add_debug_build(app, debug_build_options);
   CLI::App* prepare_command =
       app.add_subcommand("prepare", "Build the recorder for a Python and its PyTorch now, instead of on first use");
   prepare_command->footer("Example:\n  oddrank prepare --python .venv/bin/python");
@@ -120,6 +133,7 @@ int dispatch(std::span<char*> words) {
   }
   if (*analyze_command) return analyze(analyze_options);
   if (*show_command) return show(show_options);
+  if (*debug_build_command) return debug_build(debug_build_options);
   if (*prepare_command) return prepare(python);
   std::cerr << app.help();
   return exit_status::kUsage;

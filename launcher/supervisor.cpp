@@ -1,12 +1,10 @@
 #include "launcher/supervisor.h"
 
 #include <fmt/core.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 
 #include "launcher/console.h"
-#include "launcher/rank_process.h"
 #include "launcher/stack_sampler.h"
 #include "report/formats.h"
 #include "tracer/log/clock.h"
@@ -22,7 +20,6 @@ constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
 constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
-constexpr std::size_t kMaxProcessDescriptors = 256;
 
 Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
 
@@ -31,7 +28,7 @@ Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(secon
 Report Supervisor::watch() {
   next_review_ = read_clock() + kReviewInterval;
   for (bool is_caught_up = true;;) {
-    if (const auto interruption = job_.wait(is_caught_up ? kPollInterval : 0, descriptors_of_living_ranks())) {
+    if (const auto interruption = job_.wait(is_caught_up ? kPollInterval : 0, deaths_.descriptor())) {
       return follow_interruption(*interruption);
     }
     const Nanoseconds now = read_clock();
@@ -48,24 +45,8 @@ Report Supervisor::watch() {
 // Processes are looked at before their logs, so that the log of one that has gone is read to its end.
 bool Supervisor::refresh(Nanoseconds cutoff, Nanoseconds deadline) {
   logs_.discover(cutoff);
-  const Nanoseconds now = read_clock();
-  logs_.for_each_log([&](RankLog& log) {
-    observe_process(log, now);
-    if (log.observation.is_gone) {
-      process_descriptors_.erase(log.name());
-    } else if (is_local(log) && process_descriptors_.size() < kMaxProcessDescriptors &&
-               !process_descriptors_.contains(log.name())) {
-      // These wake the loop at once, so that the order of deaths is known.
-      process_descriptors_.emplace(log.name(), static_cast<int>(syscall(SYS_pidfd_open, log.reader.header().pid, 0)));
-    }
-  });
+  deaths_.observe(logs_, read_clock());
   return logs_.feed(cutoff, deadline);
-}
-
-std::vector<int> Supervisor::descriptors_of_living_ranks() const {
-  std::vector<int> descriptors;
-  for (const auto& [name, descriptor] : process_descriptors_) descriptors.push_back(descriptor.get());
-  return descriptors;
 }
 
 bool Supervisor::has_living_ranks() {

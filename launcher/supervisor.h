@@ -1,12 +1,13 @@
 #pragma once
 
-#include <map>
+#include <optional>
 
 #include "aggregator/diagnose.h"
 #include "launcher/analysis.h"
 #include "launcher/commands.h"
 #include "launcher/job_process.h"
 #include "launcher/notices.h"
+#include "launcher/rank_process.h"
 
 namespace oddrank {
 
@@ -21,7 +22,7 @@ class Supervisor {
 
  private:
   bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
-  [[nodiscard]] std::vector<int> descriptors_of_living_ranks() const;
+
   bool has_living_ranks();
 
   std::optional<Stop> judge(Nanoseconds now);
@@ -44,7 +45,7 @@ class Supervisor {
   LogSet logs_;
   DwarfSymbolizer symbolizer_;
   Notices notices_;
-  std::map<std::string, FileDescriptor> process_descriptors_;  // by the log's name
+  DeathWatch deaths_;
 
   Nanoseconds next_thread_check_ = 0;
   Nanoseconds thread_check_interval_ = kSettlingTime;

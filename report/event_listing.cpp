@@ -23,10 +23,14 @@ void begin(ListedEvent& listed, std::string_view kind, const std::string& text) 
 
 Json to_json(const Operand& operand) {
   const bool is_per_peer = operand.role == Role::kSendEach || operand.role == Role::kReceiveEach;
+  const bool is_for_neighbor = operand.role == Role::kSendTo || operand.role == Role::kReceiveFrom;
   return {{"role", name_in(kRoleNames, operand.role)},
           {"type", operand.type->name},
           {"count", operand.count},
-          {is_per_peer ? "counts" : "shape", operand.extents}};
+          {is_per_peer       ? "counts"
+           : is_for_neighbor ? "member"
+                             : "shape",
+           operand.extents}};
 }
 
 }  // namespace

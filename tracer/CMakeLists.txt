@@ -11,6 +11,7 @@ target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer)
 
 add_library(oddrank_recorder OBJECT
   recorder/definitions.cpp
+  recorder/imports.cpp
   recorder/life_log.cpp
   recorder/log_folder.cpp
   recorder/native_stack.cpp

@@ -114,7 +114,7 @@ class WorkWatch {
       throw;
     }
     if (pending->ends_with_wait && pending->is_wildcard && has_completed) {
-      recorder.received(pending->call, source_of(*work), kAnyTag);
+      recorder.received(pending->call, Outcome::kCompleted, source_of(*work), kAnyTag);
     } else if (pending->ends_with_wait) {
       recorder.done(pending->call, has_completed ? Outcome::kCompleted : Outcome::kCancelled);
     }

@@ -4,12 +4,13 @@
 namespace oddrank::mpi {
 namespace {
 
-// Describes one collective call. The communicator is the last argument before any request.
+// Describes one collective call. The communicator is the last argument before any info and request.
 class Collective {
  public:
   explicit Collective(const Invocation& call)
       : call_(call),
-        communicator_(call.communicator(call.arity - (call.form == Form::kBlocking ? 1 : 2))),
+        handle_(call.arguments[call.arity - 1 - static_cast<std::size_t>(call.form)]),
+        communicator_(find_communicator(*call.session, handle_)),
         operands_(the_recorder.scratch()) {}
 
   explicit operator bool() const { return communicator_ != nullptr; }
@@ -58,6 +59,20 @@ class Collective {
     }
   }
 
+  // `counts` is one count or, with `is_list`, an array; `types` likewise, with `has_type_list`.
+  void add_neighbors(Role role, std::size_t counts, bool is_list, std::size_t types, bool has_type_list = false) {
+    const Neighbors& all = neighbors_of(*call_.session, *communicator_, handle_);
+    const std::vector<int>& neighbors = role == Role::kSendTo ? all.destinations : all.sources;
+    for (std::size_t index = 0; index < neighbors.size(); ++index) {
+      if (!communicator_->has_peer(neighbors[index])) continue;
+      const std::int64_t count = is_list ? call_.count_at(counts, static_cast<int>(index)) : call_.count(counts);
+      const Word type =
+          has_type_list ? call_.session->abi.handle_at(call_.arguments[types], index) : call_.arguments[types];
+      const std::int64_t neighbor = neighbors[index];
+      operands_.add(role, count > 0 ? find_datatype(*call_.session, type).id : 0, count, {&neighbor, 1});
+    }
+  }
+
   // The two sides of an intercommunicator have no argument in common.
   void agree_on(std::uint64_t value) {
     if (!is_inter()) spec_.agreement = mix(spec_.agreement, value);
@@ -68,13 +83,14 @@ class Collective {
     spec_.op = call_.op;
     spec_.group = communicator_->group;
     spec_.site = call_.site();
-    spec_.flags = call_.form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate;
+    spec_.flags = call_.flags();
     operands_.attach_to(spec_);
     return record_and_forward(call_, spec_, *communicator_);
   }
 
  private:
   const Invocation& call_;
+  Word handle_;
   Communicator* communicator_;
   OperandList operands_;
   CallSpec spec_{};
@@ -86,7 +102,21 @@ class Collective {
 
 int barrier(const Invocation& call) { return Collective(call).run(); }
 
-int neighbor_exchange(const Invocation& call) { return Collective(call).run(); }
+// The arguments are those of the collective of the same name.
+int neighbor_exchange(const Invocation& call) {
+  Collective collective(call);
+  if (!collective) return call.forward();
+  const bool has_type_lists = call.op == Op::kNeighborAllToAllW;
+  if (has_type_lists || call.op == Op::kNeighborAllToAllV) {
+    collective.add_neighbors(Role::kSendTo, 1, true, 3, has_type_lists);
+    collective.add_neighbors(Role::kReceiveFrom, 5, true, 7, has_type_lists);
+  } else {
+    const bool has_count_list = call.op == Op::kNeighborAllGatherV;
+    collective.add_neighbors(Role::kSendTo, 1, false, 2);
+    collective.add_neighbors(Role::kReceiveFrom, 4, has_count_list, has_count_list ? 6 : 5);
+  }
+  return collective.run();
+}
 
 // (buffer, count, type, root)
 int broadcast(const Invocation& call) {

@@ -76,14 +76,21 @@ std::uint64_t count_parentless(Session& session, std::uint64_t key) {
   return ++session.parentless_creations[key];
 }
 
-std::string name_for(Op op, std::uint64_t ordinal) {
-  return "MPI_" + std::string(traits(op).mpi_name) + "#" + std::to_string(ordinal);
+std::string name_for(std::string_view function, std::uint64_t ordinal) {
+  return "MPI_" + std::string(function) + "#" + std::to_string(ordinal);
 }
 
-int run_on(const Invocation& call, Communicator& communicator) {
-  const std::uint16_t flags = call.form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate;
-  return record_and_forward(call, {.op = call.op, .group = communicator.group, .site = call.site(), .flags = flags},
-                            communicator);
+// For a communicator whose members have no parent in common, so that only the members can name it.
+int adopt_parentless(const Invocation& call, int result, Word place) {
+  Session& session = *call.session;
+  if (result != kSuccess || session.abi.handle_at(place) == session.abi.null_communicator) return result;
+  Communicator created = inspect(session, session.abi.handle_at(place));
+  const std::uint64_t key = mix_members(created.first_side, created.members);
+  const std::uint64_t ordinal = count_parentless(session, key);
+  const std::string name =
+      created.is_inter() ? "intercommunicator#" + std::to_string(ordinal) : name_for("Comm_create_from_group", ordinal);
+  bind(session, session.abi.handle_at(place), define(std::move(created), mix(key, ordinal), name));
+  return result;
 }
 
 }  // namespace
@@ -104,15 +111,23 @@ Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t or
   return bind(session, handle, define(inspect(session, handle), origin, name));
 }
 
+std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view function) {
+  const std::uint64_t ordinal = ++parent.creations;
+  Communicator copy = parent;
+  copy.creations = 0;
+  copy.has_persistent_requests = false;
+  return define(std::move(copy), mix(parent.key, ordinal), name_for(function, ordinal));
+}
+
 // (parent, ..., result)
 int derive_communicator(const Invocation& call) {
   Communicator* parent = call.communicator(0);
   if (parent == nullptr) return call.forward();
-  const int result = run_on(call, *parent);
+  const int result = run_on(call, parent);
   const std::uint64_t ordinal = ++parent->creations;
   if (result == kSuccess) {
     adopt_communicator(*call.session, call.session->abi.handle_at(call.last()), mix(parent->key, ordinal),
-                       name_for(call.op, ordinal));
+                       name_for(traits(call.op).mpi_name, ordinal));
   }
   return result;
 }
@@ -121,15 +136,10 @@ int derive_communicator(const Invocation& call) {
 int duplicate_later(const Invocation& call) {
   Communicator* parent = call.communicator(0);
   if (parent == nullptr) return call.forward();
-  const int result = run_on(call, *parent);
-  const std::uint64_t ordinal = ++parent->creations;
-  if (result == kSuccess) {
-    Communicator copy = *parent;
-    copy.creations = 0;
-    copy.has_persistent_requests = false;
-    bind(*call.session, call.session->abi.handle_at(call.arguments[call.arity - 2]),
-         define(std::move(copy), mix(parent->key, ordinal), name_for(call.op, ordinal)));
-  }
+  const int result = run_on(call, parent);
+  auto copy = derive_like(*parent, "Comm_idup");
+  if (result == kSuccess)
+    bind(*call.session, call.session->abi.handle_at(call.arguments[call.arity - 2]), std::move(copy));
   return result;
 }
 
@@ -145,26 +155,28 @@ int create_from_group(const Invocation& call) {
   planned.peers = static_cast<int>(planned.members.size());
   const std::uint64_t key = mix_members(mix(~parent->key, call.integer(2)), planned.members);
   const std::uint64_t ordinal = count_parentless(session, key);
-  auto created = define(std::move(planned), mix(key, ordinal), name_for(call.op, ordinal));
+  auto created = define(std::move(planned), mix(key, ordinal), name_for(traits(call.op).mpi_name, ordinal));
   if (!created) return call.forward();
-  const int result = run_on(call, *created);
+  const int result = run_on(call, created.get());
   if (result == kSuccess) bind(session, session.abi.handle_at(call.last()), std::move(created));
   return result;
 }
 
-// (local communicator, ..., result). The sides have different parents, so only the members name it.
+// (local communicator, ..., result)
 int create_intercommunicator(const Invocation& call) {
-  Session& session = *call.session;
-  Communicator* local = call.communicator(0);
-  const int result = local != nullptr ? run_on(call, *local) : call.forward();
-  if (result != kSuccess) return result;
-  const Word handle = session.abi.handle_at(call.last());
-  Communicator created = inspect(session, handle);
-  const std::uint64_t key = mix_members(created.first_side, created.members);
-  const std::uint64_t ordinal = count_parentless(session, key);
-  bind(session, handle, define(std::move(created), mix(key, ordinal), name_for(call.op, ordinal)));
-  return result;
+  return adopt_parentless(call, run_on(call, call.communicator(0)), call.last());
 }
+
+// (..., local communicator, result)
+int connect(const Invocation& call) {
+  return adopt_parentless(call, run_on(call, call.communicator(call.arity - 2)), call.last());
+}
+
+// (..., result)
+int create_without_parent(const Invocation& call) { return adopt_parentless(call, call.forward(), call.last()); }
+
+// (..., communicator, result, errors). The children are another world, so the result is not followed.
+int spawn(const Invocation& call) { return run_on(call, call.communicator(call.arity - 3)); }
 
 int free_communicator(const Invocation& call) {
   Session& session = *call.session;

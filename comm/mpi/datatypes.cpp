@@ -42,13 +42,42 @@ struct Signature {
   }
 };
 
-struct Envelope {
-  explicit Envelope(Word type) { library<"PMPI_Type_get_envelope">(type, &integers, &addresses, &types, &combiner); }
+// How a type was made. Where the large-count functions exist, the others abort on types made with them.
+struct Recipe {
+  explicit Recipe(Word type) {
+    static const bool has_large_counts = find_next_definition("PMPI_Type_get_envelope_c") != nullptr;
+    int combiner = 0;
+    if (has_large_counts) {
+      library<"PMPI_Type_get_envelope_c">(type, &sizes[0], &sizes[1], &sizes[2], &sizes[3], &combiner);
+    } else {
+      std::array<int, 3> small{};
+      library<"PMPI_Type_get_envelope">(type, &small[0], &small[1], &small[2], &combiner);
+      sizes = {small[0], small[1], -1, small[2]};
+    }
+  }
 
-  int integers = 0;
-  int addresses = 0;
-  int types = 0;
-  int combiner = 0;
+  [[nodiscard]] bool is_named() const { return sizes[3] == 0; }
+
+  // The caller frees the parts that are not named.
+  void read(Word type) {
+    const auto room = [&](std::size_t index) { return static_cast<std::size_t>(sizes[index] + 1); };
+    std::vector<int> integers(room(0));
+    std::vector<Word> addresses(room(1));
+    numbers.resize(room(2));
+    parts.resize(room(3) - 1);
+    if (sizes[2] < 0) {
+      library<"PMPI_Type_get_contents">(type, sizes[0], sizes[1], sizes[3], integers.data(), addresses.data(),
+                                        parts.data());
+    } else {
+      library<"PMPI_Type_get_contents_c">(type, sizes[0], sizes[1], sizes[2], sizes[3], integers.data(),
+                                          addresses.data(), numbers.data(), parts.data());
+    }
+    if (sizes[2] <= 0) numbers.assign(integers.begin(), integers.end());
+  }
+
+  std::array<std::int64_t, 4> sizes{};  // of integers, addresses, large counts and types
+  std::vector<std::int64_t> numbers;    // for a struct: how many blocks, then their lengths
+  std::vector<Word> parts;
 };
 
 std::uint64_t size_of(Word type) {
@@ -79,25 +108,22 @@ Signature basic_signature(const std::string& name) {
 Signature flatten(const Abi& abi, Word type, int depth) {
   const std::uint64_t bytes = size_of(type);
   if (bytes == 0) return {};
-  const Envelope envelope(type);
-  if (envelope.types == 0) return basic_signature(name_of(type));
+  Recipe recipe(type);
+  if (recipe.is_named()) return basic_signature(name_of(type));
   if (depth > kMaxDepth) return {.is_opaque = true};
 
-  std::vector<int> integers(static_cast<std::size_t>(envelope.integers) + 1);
-  std::vector<Word> addresses(static_cast<std::size_t>(envelope.addresses) + 1);
-  std::vector<Word> parts(static_cast<std::size_t>(envelope.types));
-  library<"PMPI_Type_get_contents">(type, envelope.integers, envelope.addresses, envelope.types, integers.data(),
-                                    addresses.data(), parts.data());
+  recipe.read(type);
+  const std::vector<Word>& parts = recipe.parts;
   Signature signature;
   for (std::size_t index = 0; index < parts.size(); ++index) {
     Word part = abi.handle_at(word_of(parts.data()), index);
     if (parts.size() == 1) {
       signature = flatten(abi, part, depth + 1);
       signature.repeat *= bytes / std::max<std::uint64_t>(size_of(part), 1);
-    } else if (!signature.is_opaque && integers[index + 1] > 0) {
-      signature.append(flatten(abi, part, depth + 1), static_cast<std::uint64_t>(integers[index + 1]));
+    } else if (!signature.is_opaque && recipe.numbers[index + 1] > 0) {
+      signature.append(flatten(abi, part, depth + 1), static_cast<std::uint64_t>(recipe.numbers[index + 1]));
     }
-    if (Envelope(part).types != 0) library<"PMPI_Type_free">(&part);
+    if (!Recipe(part).is_named()) library<"PMPI_Type_free">(&part);
   }
   return signature;
 }
@@ -126,7 +152,7 @@ Datatype define(const Abi& abi, Word type) {
     if (run.basic == "MPI_PACKED") flags |= type_flags::kPacked;
     if (run.basic == "MPI_BYTE" && signature.runs.size() == 1) flags |= type_flags::kBytes;
   }
-  const std::string name = Envelope(type).types == 0 ? name_of(type) : describe(signature, bytes);
+  const std::string name = Recipe(type).is_named() ? name_of(type) : describe(signature, bytes);
   return {the_recorder.define_type({name, bytes, runs, signature.repeat, flags}), bytes};
 }
 

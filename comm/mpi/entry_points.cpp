@@ -2,6 +2,7 @@
 //
 // PMPI_ is exported too because Open MPI's Fortran bindings, and other people's tools, call it directly.
 // Each name forwards to its own next definition, so such tools keep working.
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -30,6 +31,7 @@ struct EntryPoint {
   Invocation::Forward forward_with;
   Op op;
   Form form;
+  bool has_large_counts;
   std::atomic<void*> next{nullptr};
 };
 
@@ -42,9 +44,11 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
     if (next == nullptr) return kOtherError;
     entry.next.store(next, std::memory_order_relaxed);
   }
-  const Invocation call{arguments, entry.arity,    entry.forward_with,
-                        next,      return_address, active_session.load(std::memory_order_acquire),
-                        entry.op,  entry.form};
+  const Invocation call{arguments,          entry.arity,
+                        entry.forward_with, next,
+                        return_address,     active_session.load(std::memory_order_acquire),
+                        entry.name,         entry.op,
+                        entry.form,         entry.has_large_counts};
   // Error handlers may throw past a hook. One that is hardly deeper cannot have been called beneath it.
   constexpr Word kLeastNesting = 256;
   const bool is_nested = outermost_hook != nullptr && word_of(arguments) + kLeastNesting < word_of(outermost_hook);
@@ -84,16 +88,46 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
 #define PARAMETER(index) Word argument##index
 #define ARGUMENT(index) argument##index
 
-#define EXPORT(symbol, arity, handler, op, form)                                                               \
-  extern "C" [[gnu::visibility("default")]] int symbol(ARGUMENTS_##arity(PARAMETER)) {                         \
-    static constinit EntryPoint entry{#symbol, handler,   arity, forwarder(std::make_index_sequence<arity>()), \
-                                      Op::op,  Form::form};                                                    \
-    std::array<Word, (arity) + 1> arguments{ARGUMENTS_##arity(ARGUMENT)};                                      \
-    return enter(entry, arguments.data(), __builtin_return_address(0));                                        \
+#define DEFINE(function, symbol, is_large, arity, handler, op, form)                                             \
+  int function(ARGUMENTS_##arity(PARAMETER)) {                                                                   \
+    static constinit EntryPoint entry{symbol, handler,    arity,   forwarder(std::make_index_sequence<arity>()), \
+                                      Op::op, Form::form, is_large};                                             \
+    std::array<Word, (arity) + 1> arguments{ARGUMENTS_##arity(ARGUMENT)};                                        \
+    return enter(entry, arguments.data(), __builtin_return_address(0));                                          \
   }
-#define HOOK(name, ...) EXPORT(MPI_##name, __VA_ARGS__) EXPORT(PMPI_##name, __VA_ARGS__)
 #define PLAIN_HOOK(...) HOOK(__VA_ARGS__, kInit, kBlocking)
+#define HOOK_WITH_LARGE(name, ...) HOOK(name, __VA_ARGS__) OPTIONAL(name##_c, true, __VA_ARGS__)
+#define NEW_HOOK(name, ...) OPTIONAL(name, false, __VA_ARGS__)
+#define NEW_HOOK_WITH_LARGE(name, ...) NEW_HOOK(name, __VA_ARGS__) OPTIONAL(name##_c, true, __VA_ARGS__)
 
+// The definitions. MPI 4's functions are not exported, because programs such as mpi4py take a symbol's
+// presence to mean that the library has the function. Their importers are redirected instead.
+#define EXPORTED extern "C" [[gnu::visibility("default")]]
+#define HOOK(name, ...)                                         \
+  EXPORTED DEFINE(MPI_##name, "MPI_" #name, false, __VA_ARGS__) \
+  EXPORTED DEFINE(PMPI_##name, "PMPI_" #name, false, __VA_ARGS__)
+#define OPTIONAL(name, ...) \
+  static DEFINE(hook_##name, "MPI_" #name, __VA_ARGS__) static DEFINE(profiling_hook_##name, "PMPI_" #name, __VA_ARGS__)
 #include "comm/mpi/entry_points.def"
+#undef HOOK
+#undef OPTIONAL
+
+void* find_optional_hook(std::string_view name) {
+  const bool is_profiling = name.starts_with("PMPI_");
+  if (!is_profiling && !name.starts_with("MPI_")) return nullptr;
+  struct Entry {
+    std::string_view name;
+    void* hook;
+    void* profiling_hook;
+  };
+#define HOOK(...)
+#define OPTIONAL(name, ...) \
+  {#name, reinterpret_cast<void*>(hook_##name), reinterpret_cast<void*>(profiling_hook_##name)},
+  static const std::initializer_list<Entry> entries{
+#include "comm/mpi/entry_points.def"
+  };
+  const auto* found = std::ranges::find(entries, name.substr(name.find('_') + 1), &Entry::name);
+  return found == entries.end() ? nullptr : is_profiling ? found->profiling_hook : found->hook;
+}
 
 }  // namespace oddrank::mpi

@@ -9,6 +9,7 @@ namespace oddrank::mpi {
 int init(const Invocation& call);
 int finalize(const Invocation& call);
 int abort_job(const Invocation& call);
+int note_unmodelled(const Invocation& call);
 
 // collectives.cpp
 int barrier(const Invocation& call);
@@ -32,6 +33,7 @@ int send(const Invocation& call);
 int receive(const Invocation& call);
 int send_receive(const Invocation& call);
 int send_receive_replace(const Invocation& call);
+int receive_claimed(const Invocation& call);
 int probe(const Invocation& call);
 int try_probe(const Invocation& call);
 
@@ -54,10 +56,25 @@ int derive_communicator(const Invocation& call);
 int duplicate_later(const Invocation& call);
 int create_from_group(const Invocation& call);
 int create_intercommunicator(const Invocation& call);
+int connect(const Invocation& call);
+int create_without_parent(const Invocation& call);
+int spawn(const Invocation& call);
 int free_communicator(const Invocation& call);
+
+// windows_and_files.cpp
+int create_window(const Invocation& call);
+int fence(const Invocation& call);
+int use_window(const Invocation& call);
+int free_window(const Invocation& call);
+int open_file(const Invocation& call);
+int use_file(const Invocation& call);
+int close_file(const Invocation& call);
 
 // datatypes.cpp
 int free_datatype(const Invocation& call);
+
+// entry_points.cpp. The hook for a function that not every library has, or null.
+void* find_optional_hook(std::string_view name);
 
 // True at most a few times a second, so that a polling loop shows without flooding the log.
 bool is_poll_record_due();

@@ -7,10 +7,11 @@
 
 namespace oddrank::mpi {
 
+// The value is how many arguments follow a collective's communicator.
 enum class Form : std::uint8_t {
   kBlocking,
   kImmediate,   // the last argument receives a request
-  kPersistent,  // likewise, but the call begins only with MPI_Start
+  kPersistent,  // likewise, but the call begins only with MPI_Start; a collective's info comes before that
 };
 
 // One call of an MPI function, on its way to the library. Arguments are numbered as in the standard, from 0.
@@ -18,9 +19,12 @@ struct Invocation {
   using Forward = int (*)(void* function, const Word* arguments);
 
   [[nodiscard]] int integer(std::size_t index) const { return static_cast<int>(arguments[index]); }
-  [[nodiscard]] std::int64_t count(std::size_t index) const { return integer(index); }
+  [[nodiscard]] std::int64_t count(std::size_t index) const {
+    return has_large_counts ? static_cast<std::int64_t>(arguments[index]) : integer(index);
+  }
   [[nodiscard]] std::int64_t count_at(std::size_t array, int element) const {
-    return reinterpret_cast<const int*>(arguments[array])[element];
+    return has_large_counts ? reinterpret_cast<const std::int64_t*>(arguments[array])[element]
+                            : reinterpret_cast<const int*>(arguments[array])[element];
   }
   [[nodiscard]] bool is_in_place(std::size_t index) const { return arguments[index] == session->abi.in_place; }
   [[nodiscard]] Word& last() const { return arguments[arity - 1]; }
@@ -31,6 +35,11 @@ struct Invocation {
   [[nodiscard]] Datatype datatype(std::size_t index) const { return find_datatype(*session, arguments[index]); }
   [[nodiscard]] SiteId site() const { return the_recorder.hook_site(return_address, arguments); }
 
+  [[nodiscard]] std::uint16_t flags() const {
+    if (form == Form::kBlocking) return call_flags::kBlocking;
+    return form == Form::kImmediate ? call_flags::kImmediate : call_flags::kImmediate | call_flags::kPersistent;
+  }
+
   int forward() const { return forward_with(function, arguments); }
 
   Word* arguments;
@@ -39,8 +48,10 @@ struct Invocation {
   void* function;
   const void* return_address;
   Session* session;
+  const char* name;
   Op op;
   Form form;
+  bool has_large_counts;
 };
 
 // A handler forwards its invocation exactly once, and returns the result.
@@ -48,6 +59,13 @@ using Handler = int (*)(const Invocation&);
 
 // Records the call, forwards it, and then records its end or remembers its request.
 int record_and_forward(const Invocation& invocation, const CallSpec& call, Communicator& communicator);
+
+// The same, for a collective with no arguments to compare. It only forwards if the communicator is null.
+int run_on(const Invocation& invocation, Communicator* communicator);
+
+// Binds the request that the invocation has just returned.
+void remember_request(const Invocation& invocation, const Request& request);
+Request request_for(const CallSpec& call, const Communicator& communicator);
 
 // Records the outcome of a call that the library has just returned from.
 void record_result(CallId call, int result);

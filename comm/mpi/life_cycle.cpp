@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "comm/mpi/handlers.h"
+#include "tracer/recorder/imports.h"
 
 namespace oddrank::mpi {
 namespace {
@@ -78,6 +79,7 @@ int init(const Invocation& call) {
     record_result(entry, result);
   }
   the_recorder.watch_signals();
+  redirect_imports(find_optional_hook);
   library<"PMPI_Comm_group">(session->abi.world, &session->world_group);
   adopt_communicator(*session, session->abi.world, mix(0, "MPI_COMM_WORLD"), "MPI_COMM_WORLD");
   adopt_communicator(*session, session->abi.self, mix(0, "MPI_COMM_SELF"), "MPI_COMM_SELF");
@@ -92,6 +94,13 @@ int finalize(const Invocation& call) {
   const int result = call.forward();
   record_result(entry, result);
   return result;
+}
+
+int note_unmodelled(const Invocation& call) {
+  const std::string_view name = call.name;
+  the_recorder.note(NoteKind::kRemark, std::string(name.substr(name.find("MPI_"))) +
+                                           " is not modelled: a rank that waits because of it counts as busy");
+  return call.forward();
 }
 
 int abort_job(const Invocation& call) {

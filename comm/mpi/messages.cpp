@@ -44,6 +44,12 @@ class Message {
   [[nodiscard]] CallId record() const { return *this ? the_recorder.call(spec_) : 0; }
   int run() const { return *this ? record_and_forward(call_, spec_, *communicator_) : call_.forward(); }
 
+  [[nodiscard]] Request request(CallId id) const {
+    Request pending = request_for(spec_, *communicator_);
+    pending.call = id;
+    return pending;
+  }
+
   // Forwards a call whose last argument is the status of this receive.
   int forward_with_status() {
     if (is_wildcard() && call_.last() == call_.session->abi.status_ignore) call_.last() = word_of(status_.data());
@@ -51,9 +57,16 @@ class Message {
   }
 
   void record_receipt(CallId id, int result) const {
-    if (!is_wildcard() || result != kSuccess) return record_result(id, result);
+    if (result != kSuccess || !*this) return record_result(id, result);
     const Abi& abi = call_.session->abi;
-    the_recorder.received(id, communicator_->first_peer + abi.source_in(call_.last()), abi.tag_in(call_.last()));
+    // A matched probe has claimed its message, but ends only with the receive that takes it.
+    const bool is_claim = spec_.op == Op::kMatchedProbe;
+    const Outcome outcome = is_claim ? Outcome::kEnqueued : Outcome::kCompleted;
+    if (is_claim)
+      call_.session->claimed_messages.exchange(abi.handle_at(call_.arguments[call_.arity - 2]), request(id));
+    if (!is_wildcard()) return the_recorder.done(id, outcome);
+    the_recorder.received(id, outcome, communicator_->first_peer + abi.source_in(call_.last()),
+                          abi.tag_in(call_.last()));
   }
 
   int run_blocking_receive() {
@@ -78,15 +91,24 @@ constexpr Layout kOneWay{1, 3, 5};
 // (source, tag, communicator)
 constexpr Layout kProbe{kNoPayload, 0, 2};
 
-std::uint16_t flags_of(const Invocation& call) {
-  return call.form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate;
-}
-
 int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_layout) {
   const Message outgoing(call, Op::kSend, outgoing_layout, 0);
   Message incoming(call, Op::kReceive, incoming_layout, 0);
   if (!outgoing && !incoming) return call.forward();
   const std::array ids{incoming.record(), outgoing.record()};
+  if (call.form == Form::kImmediate) {
+    const int result = call.forward();
+    Request both = incoming ? incoming.request(ids[0]) : outgoing.request(ids[1]);
+    both.companion = incoming ? ids[1] : 0;
+    // Libraries do not all say what such a wildcard took.
+    both.is_wildcard = false;
+    if (result == kSuccess) {
+      remember_request(call, both);
+    } else {
+      for (const CallId id : ids) record_result(id, result);
+    }
+    return result;
+  }
   the_recorder.wait(std::span(ids).subspan(incoming ? 0 : 1, incoming && outgoing ? 2 : 1), WaitMode::kAll,
                     call.site());
   const int result = incoming.forward_with_status();
@@ -98,10 +120,10 @@ int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_lay
 
 }  // namespace
 
-int send(const Invocation& call) { return Message(call, call.op, kOneWay, flags_of(call)).run(); }
+int send(const Invocation& call) { return Message(call, call.op, kOneWay, call.flags()).run(); }
 
 int receive(const Invocation& call) {
-  Message message(call, call.op, kOneWay, flags_of(call));
+  Message message(call, call.op, kOneWay, call.flags());
   return call.form == Form::kBlocking ? message.run_blocking_receive() : message.run();
 }
 
@@ -115,13 +137,32 @@ int probe(const Invocation& call) {
   return Message(call, call.op, kProbe, call_flags::kBlocking).run_blocking_receive();
 }
 
-// The fourth argument is the flag. Only a message that is taken, or a long run of failures, is recorded.
+// (buffer, count, type, message, status or request). The message is there, so this never waits for a peer.
+int receive_claimed(const Invocation& call) {
+  if (call.arguments[3] == 0) return call.forward();
+  const Request claim = call.session->claimed_messages.take(call.session->abi.handle_at(call.arguments[3]));
+  CallSpec spec{.op = call.op,
+                .group = claim.group,
+                .site = call.site(),
+                .flags = call.flags(),
+                .peer = kAnyPeer,
+                .parent = claim.call};
+  const Datatype type = call.datatype(2);
+  OperandList operands(the_recorder.scratch());
+  operands.add(Role::kData, type.id, call.count(1));
+  operands.attach_to(spec);
+  the_recorder.call(spec);
+  return call.forward();
+}
+
+// The fourth argument is the flag. Only a success, or a long run of failures, is recorded.
 int try_probe(const Invocation& call) {
-  Message message(call, call.op, kProbe, call_flags::kImmediate);
+  // Recorded after the fact, a success is no different from a blocking probe.
+  Message message(call, call.op, kProbe, call_flags::kBlocking);
   const int result = message.forward_with_status();
   if (!message || result != kSuccess) return result;
   if (*reinterpret_cast<const int*>(call.arguments[3]) != 0) {
-    if (call.op == Op::kMatchedProbe) message.record_receipt(message.record(), result);
+    message.record_receipt(message.record(), result);
   } else if (is_poll_record_due()) {
     const CallId id = Message(call, Op::kProbe, kProbe, call_flags::kImmediate).record();
     the_recorder.wait({&id, 1}, WaitMode::kPoll, call.site());

@@ -86,12 +86,13 @@ class Completion {
   };
 
   void record_wait(WaitMode mode) {
-    SmallArray<CallId> ids(count_);
+    SmallArray<CallId> ids(2 * count_);
     std::size_t length = 0;
     for (const Entry& entry : std::span(entries_.data(), count_)) {
       const bool is_idle =
           entry.handle == session_.abi.null_request || (entry.request.call == 0 && entry.request.persistent != nullptr);
       if (!is_idle) ids.data()[length++] = entry.request.call;
+      if (entry.request.companion != 0) ids.data()[length++] = entry.request.companion;
     }
     the_recorder.wait({ids.data(), length}, mode, call_.site());
   }
@@ -114,13 +115,14 @@ class Completion {
     if (index >= count_) return;  // MPI_UNDEFINED
     const Request& request = entries_.data()[index].request;
     if (request.call == 0 || !retire(entries_.data()[index])) return;
+    the_recorder.done(request.companion, Outcome::kCompleted);
     const Word status = session_.abi.status_at(call_.last(), status_index);
     int was_cancelled = 0;
     if (request.is_cancelled) library<"PMPI_Test_cancelled">(status, &was_cancelled);
     if (was_cancelled != 0) {
       the_recorder.done(request.call, Outcome::kCancelled);
     } else if (request.is_wildcard) {
-      the_recorder.received(request.call, request.first_peer + session_.abi.source_in(status),
+      the_recorder.received(request.call, Outcome::kCompleted, request.first_peer + session_.abi.source_in(status),
                             session_.abi.tag_in(status));
     } else {
       the_recorder.done(request.call, Outcome::kCompleted);

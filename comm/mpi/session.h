@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +12,12 @@
 #include "tracer/recorder/process_recorder.h"
 
 namespace oddrank::mpi {
+
+// As ranks, in the order of a neighbourhood collective's buffers. MPI_PROC_NULL stands for a border.
+struct Neighbors {
+  std::vector<int> sources;
+  std::vector<int> destinations;
+};
 
 struct Communicator {
   std::uint64_t key;
@@ -23,6 +31,7 @@ struct Communicator {
   int peers;
   std::uint64_t creations = 0;
   bool has_persistent_requests = false;
+  std::optional<Neighbors> neighbors;  // looked up on first use
 
   [[nodiscard]] bool is_inter() const { return first_side != 0; }
   [[nodiscard]] bool has_peer(int peer) const { return peer >= 0 && peer < peers; }
@@ -40,7 +49,8 @@ struct PersistentCall {
 };
 
 struct Request {
-  CallId call = 0;  // 0 while a persistent request is inactive
+  CallId call = 0;       // 0 while a persistent request is inactive
+  CallId companion = 0;  // the send of an MPI_Isendrecv
   GroupId group = 0;
   int first_peer = 0;
   bool is_receive = false;
@@ -57,7 +67,10 @@ struct Session {
   // MPI_Init and MPI_Finalize are collective, but belong to no communicator's sequence.
   GroupId life_cycle = 0;
   HandleMap<Communicator*> communicators;
+  HandleMap<Communicator*> windows;
+  HandleMap<Communicator*> files;
   HandleMap<Datatype> datatypes;
+  HandleMap<Request> claimed_messages;
   HandleMap<Request> requests;
   // How often each set of members has made a communicator without a common parent.
   std::map<std::uint64_t, std::uint64_t> parentless_creations;
@@ -70,6 +83,11 @@ inline std::atomic<Session*> active_session{nullptr};
 // Null for MPI_COMM_NULL, and for a communicator that reaches beyond MPI_COMM_WORLD.
 Communicator* find_communicator(Session& session, Word argument);
 Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name);
+
+// For what has the parent's members but its own order of calls: a duplicate, a window, a file.
+// All members must derive it at the same point. Null if it cannot be recorded.
+std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view function);
+const Neighbors& neighbors_of(const Session& session, Communicator& communicator, Word handle);
 
 // Datatype{} for MPI_DATATYPE_NULL, on which the library would abort the job.
 Datatype find_datatype(Session& session, Word argument);

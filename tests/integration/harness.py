@@ -17,6 +17,7 @@ FAULT, INCONCLUSIVE, USAGE = 3, 4, 2
 ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
     "OMP_NUM_THREADS": "1",
+    "UCX_TLS": "self,sm",
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,vader",
@@ -29,7 +30,9 @@ def torchrun(ranks, *words):
     return ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", ranks, *words]
 
 
-def mpirun(ranks, *words):
+def mpirun(ranks, *words, library="openmpi"):
+    if library == "mpich":
+        return ["mpirun.mpich", "-hosts", "127.0.0.1", "-n", ranks, *words]
     return ["mpirun.openmpi", "--oversubscribe", "-n", ranks, *words]
 
 

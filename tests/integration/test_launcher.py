@@ -79,7 +79,7 @@ def test_the_users_pythonpath_and_sitecustomize_keep_working(oddrank, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_gives_a_report_and_leaves_no_process(number, oddrank, compiled):
     run = oddrank.start(mpirun(3, compiled(FAULTS), "spins"), ["--notice-after", 2.5])
-    wait_until(lambda: "note[stall]" in run.stderr and "is busy" in run.stderr)
+    wait_until(lambda: "To look at rank 1: gdb -p" in run.stderr)
     run.process.send_signal(number)
     run.finish().expect_finding("stall", [1], marked_lines(FAULTS, "@spins"), severity="warning")
     assert (run.report["verdict"], run.report["job"]["end"]) == ("inconclusive", "interrupted")

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import ENVIRONMENT, FAULT, PROGRAMS, is_alive, marked_lines, mpirun
+from harness import ENVIRONMENT, FAULT, INCONCLUSIVE, PROGRAMS, is_alive, marked_lines, mpirun
 
 FAULTS = PROGRAMS / "faults.c"
 EXPECTED = {
@@ -25,6 +25,14 @@ EXPECTED = {
     "tag": ("argument-mismatch", []),
     "unreceived": ("missing-collective", [2]),
     "threads": ("deadlock", []),
+    "buffered_cycle": ("deadlock", []),
+    "struct_order": ("argument-mismatch", [2]),
+    "within_one_call": ("argument-mismatch", []),
+    "matched_probe": ("argument-mismatch", []),
+    "neighbors": ("argument-mismatch", [1]),
+    "fence": ("missing-collective", [2]),
+    "file": ("collective-mismatch", [0]),
+    "polls": ("stall", []),
     "crash": ("rank-failure", [1]),
     "overflow": ("rank-failure", [1]),
     "killed": ("rank-failure", [2]),
@@ -34,27 +42,73 @@ EXPECTED = {
 }
 
 
+both_libraries = pytest.mark.parametrize("library", ["openmpi", "mpich"])
+
+
+@both_libraries
 @pytest.mark.parametrize("name", EXPECTED)
-def test_fault(name, oddrank, compiled):
-    run = oddrank.run(mpirun(3, compiled(FAULTS), name), ["--hang-timeout", 3] if name == "spins" else [])
-    run.expect_finding(*EXPECTED[name], marked_lines(FAULTS, f"@{name}"))
+def test_fault(name, library, oddrank, compiled):
+    job = mpirun(3, compiled(FAULTS, library=library), name, library=library)
+    run = oddrank.run(job, ["--hang-timeout", 3] if EXPECTED[name][0] == "stall" else [])
+    severity = "warning" if name == "buffered_cycle" else "error"
+    run.expect_finding(*EXPECTED[name], marked_lines(FAULTS, f"@{name}"), severity)
     assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout) == run.report
     assert not any(map(is_alive, run.rank_pids))
 
 
+@both_libraries
 @pytest.mark.parametrize("name", EXPECTED)
-def test_healthy_twin(name, oddrank, compiled):
-    oddrank.run(mpirun(3, compiled(FAULTS), name, "--fixed")).expect_clean()
+def test_healthy_twin(name, library, oddrank, compiled):
+    oddrank.run(mpirun(3, compiled(FAULTS, library=library), name, "--fixed", library=library)).expect_clean()
 
 
-def test_legal_patterns_are_clean_and_give_the_same_result(oddrank, compiled):
-    job = mpirun("4", compiled(PROGRAMS / "legal.c"))
+@both_libraries
+def test_legal_patterns_are_clean_and_give_the_same_result(library, oddrank, compiled):
+    job = mpirun("4", compiled(PROGRAMS / "legal.c", library=library), library=library)
     plain = subprocess.run(job, env={**ENVIRONMENT, **os.environ}, capture_output=True, text=True, check=True)
     run = oddrank.run(job)
     run.expect_clean()
     assert run.stdout == plain.stdout != ""
     assert run.report["coverage"]["notes"] == []
     assert len(run.logs) == 4
+
+
+@pytest.mark.parametrize(("name", "culprits"), [("large_count", [1]), ("persistent", [2]), ("exchange", []), ("none", None)])
+def test_functions_of_mpi_4(name, culprits, oddrank, compiled):
+    source = PROGRAMS / "mpi4.c"
+    run = oddrank.run(mpirun(3, compiled(source, library="mpich"), name, library="mpich"))
+    if culprits is None:
+        run.expect_clean()
+        assert (run.report["coverage"]["collectives"], run.report["coverage"]["messages"]) == (7, 3)
+    else:
+        run.expect_finding("argument-mismatch", culprits, marked_lines(source, f"@{name}"))
+
+
+@both_libraries
+@pytest.mark.parametrize("binding", ["HEADER", "MODULE", "F08"])
+def test_fortran(binding, library, oddrank, compiled):
+    source = PROGRAMS / "bindings.f90"
+    binary = compiled(source, f"-g -cpp -fallow-argument-mismatch -w -D{binding}", library)
+    oddrank.run(mpirun(3, binary, "--fixed", library=library)).expect_clean()
+    run = oddrank.run(mpirun(3, binary, library=library))
+    place = run.expect_finding("argument-mismatch", [1])["locations"][0]
+    assert (place["file"], {place["line"]}) == (str(source), marked_lines(source, "@fault"))
+
+
+def test_mpi_and_c10d_share_one_wait_for_graph(oddrank):
+    source = PROGRAMS / "mixed.py"
+    oddrank.run(mpirun(2, "python3", source, "--fixed")).expect_clean()
+    finding = oddrank.run(mpirun(2, "python3", source)).expect_finding("deadlock", [])
+    assert {place["line"] for place in finding["locations"]} == marked_lines(source, "@fault")
+
+
+def test_an_unknown_library_is_left_alone(oddrank, tmp_path):
+    source = PROGRAMS / "unknown_mpi.c"
+    subprocess.run(["cc", "-DLIBRARY", "-shared", "-fPIC", source, "-o", tmp_path / "libstub.so"], check=True)
+    subprocess.run(["cc", source, tmp_path / "libstub.so", "-o", tmp_path / "job"], check=True)
+    run = oddrank.run([tmp_path / "job"])
+    assert (run.status, run.stdout) == (INCONCLUSIVE, "barrier on 42\n")
+    assert "neither Open MPI nor MPICH" in run.report["coverage"]["notes"][0]
 
 
 @pytest.mark.parametrize("flags", ["-g", "-g -O2", "-g -no-pie"])

@@ -106,6 +106,64 @@ static void unreceived(void) {
   if (rank == 2 && !is_faulty) MPI_Recv(in, 1, MPI_INT, 0, 0, WORLD, IGNORE);
 }
 
+static void buffered_cycle(void) {
+  if (is_faulty || rank != 0) MPI_Send(out, 1, MPI_INT, (rank + 1) % 3, 0, WORLD);  // @buffered_cycle
+  MPI_Recv(in, 1, MPI_INT, (rank + 2) % 3, 0, WORLD, IGNORE);
+  if (!is_faulty && rank == 0) MPI_Send(out, 1, MPI_INT, 1, 0, WORLD);
+}
+
+static void struct_order(void) {
+  const int lengths[] = {2, 1};
+  const MPI_Aint places[] = {0, 8};
+  const MPI_Datatype parts[] = {odd(2) ? MPI_FLOAT : MPI_INT, MPI_DOUBLE};
+  MPI_Datatype record, records;
+  MPI_Type_create_struct(2, lengths, places, parts, &record);
+  MPI_Type_contiguous(rank == 0 ? 2 : 1, record, &records);
+  MPI_Type_commit(&records);
+  MPI_Bcast(in, rank == 0 ? 2 : 4, records, 0, WORLD);  // @struct_order
+}
+
+static void within_one_call(void) {
+  MPI_Allgather(out, 2, is_faulty ? MPI_FLOAT : MPI_INT, in, 2, MPI_INT, WORLD); /* @within_one_call */
+}
+
+static void matched_probe(void) {
+  MPI_Message message = MPI_MESSAGE_NULL;
+  if (rank == 0) MPI_Send(out, 4, MPI_INT, 1, 0, WORLD);
+  if (rank != 1) return;
+  MPI_Mprobe(MPI_ANY_SOURCE, 0, WORLD, &message, IGNORE);
+  MPI_Mrecv(in, 4, is_faulty ? MPI_FLOAT : MPI_INT, &message, IGNORE);  // @matched_probe
+}
+
+static void neighbors(void) {
+  const int size = 3;
+  const int is_periodic = 0;
+  MPI_Comm line = MPI_COMM_NULL;
+  MPI_Cart_create(WORLD, 1, &size, &is_periodic, 0, &line);
+  MPI_Neighbor_allgather(out, 2, odd(1) ? MPI_FLOAT : MPI_INT, in, 2, MPI_INT, line);  // @neighbors
+}
+
+static void fence(void) {
+  MPI_Win window = MPI_WIN_NULL;
+  void* memory = NULL;
+  MPI_Win_allocate(64, 1, MPI_INFO_NULL, WORLD, &memory, &window);
+  MPI_Win_fence(0, window);
+  if (!odd(2)) MPI_Win_fence(0, window);  // @fence
+  MPI_Win_free(&window);
+}
+
+static void file(void) {
+  MPI_File output = MPI_FILE_NULL;
+  MPI_File_open(WORLD, "output", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &output);
+  if (!odd(0)) MPI_File_write_at_all(output, (MPI_Offset)rank * 16, out, 4, MPI_INT, IGNORE);  // @file
+  MPI_File_close(&output);
+}
+
+static void polls(void) {
+  for (int has_arrived = !is_faulty; !has_arrived;)
+    MPI_Iprobe((rank + 1) % 3, 0, WORLD, &has_arrived, IGNORE);  // @polls
+}
+
 static void* exchange(void* unused) {
   if (odd(rank)) MPI_Recv(in, 1, MPI_INT, (rank + 1) % 3, 0, WORLD, IGNORE);  // @threads
   return unused;
@@ -170,6 +228,14 @@ static const struct {
     SCENARIO(tag, 0),
     SCENARIO(unreceived, 0),
     SCENARIO(threads, 0),
+    SCENARIO(buffered_cycle, 0),
+    SCENARIO(struct_order, 0),
+    SCENARIO(within_one_call, 0),
+    SCENARIO(matched_probe, 0),
+    SCENARIO(neighbors, 0),
+    SCENARIO(fence, 0),
+    SCENARIO(file, 0),
+    SCENARIO(polls, 0),
     SCENARIO(crash, 1),
     SCENARIO(overflow, 1),
     SCENARIO(killed, 1),

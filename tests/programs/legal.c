@@ -106,6 +106,25 @@ static void communicators(void) {
   MPI_Comm_free(&across);
 }
 
+static void graphs(void) {
+  MPI_Comm ring = MPI_COMM_NULL;
+  const int weight = 1;
+  MPI_Dist_graph_create_adjacent(WORLD, 1, &left, &weight, 1, &right, &weight, MPI_INFO_NULL, 0, &ring);
+  const int sent = 1 + rank;
+  const int expected = 1 + left;
+  const int place = 0;
+  MPI_Neighbor_alltoallv(out, &sent, &place, MPI_INT, in, &expected, &place, MPI_INT, ring);
+  const int ends[] = {1, 2, 3, 4};
+  const int partners[] = {1, 0, 3, 2};
+  MPI_Graph_create(WORLD, 4, ends, partners, 0, &ring);
+  MPI_Neighbor_allgather(out, 2, MPI_INT, in, 2, MPI_INT, ring);
+  MPI_Group all, some;
+  MPI_Comm_group(WORLD, &all);
+  MPI_Group_incl(all, 2, partners, &some);
+  if (rank < 2) MPI_Comm_create_group(WORLD, some, 4, &ring);
+  if (rank < 2) MPI_Bcast(in, 2, MPI_INT, 0, ring);
+}
+
 static void* send_late(void* unused) {
   usleep(1800 * 1000);
   MPI_Send(out, 1, MPI_INT, right, 3, WORLD);
@@ -133,8 +152,8 @@ int main(int argc, char** argv) {
   right = (rank + 1) % 4;
   left = (rank + 3) % 4;
   for (int index = 0; index < 64; ++index) out[index] = 100 * rank + index;
-  void (*const parts[])(void) = {equal_signatures, insignificant_arguments, requests,
-                                 communicators,    child_process,           helper_thread};
+  void (*const parts[])(void) = {equal_signatures, insignificant_arguments, requests,     communicators,
+                                 graphs,           child_process,           helper_thread};
   for (size_t index = 0; index < sizeof parts / sizeof *parts; ++index) {
     parts[index]();
     tally();

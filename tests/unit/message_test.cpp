@@ -21,10 +21,11 @@ TEST(Messages, TypesMustAgree) {
 }
 
 TEST(Messages, TagsMayOvertakeEachOther) {
-  EXPECT_EQ(finished(2,
-                     "0: send f32[4] peer=1 tag=1\n0: send i32[9] peer=1 tag=2\n1: recv i32[9] peer=0 tag=2\n1: recv "
-                     "f32[4] peer=0 tag=1"),
-            "");
+  EXPECT_EQ(
+      finished(2,
+               "0: send f32[4] peer=1 tag=1 async\n0: send i32[9] peer=1 tag=2\n1: recv i32[9] peer=0 tag=2\n1: recv "
+               "f32[4] peer=0 tag=1"),
+      "");
 }
 
 TEST(Messages, AWildcardIsPairedWithWhatItTook) {
@@ -54,6 +55,29 @@ TEST(Messages, ANearMissNamesWhatDiffers) {
           .diagnose(Stop::kCannotGoOn);
   ASSERT_EQ(outline(diagnosis), "error argument-mismatch [] 5,3");
   EXPECT_THAT(diagnosis.findings[0].message, testing::EndsWith("disagree on the tag"));
+}
+
+TEST(Buffering, ASendCycleThatGotThroughIsAWarning) {
+  const std::string receives = "0: recv f32[1] peer=1\n1: recv f32[1] peer=0";
+  EXPECT_EQ(finished(2, "0: send f32[1] peer=1 @3\n1: send f32[1] peer=0 @4\n" + receives), "warning deadlock [] 3,4");
+  EXPECT_EQ(finished(2, "0: send f32[1] peer=1 async\n1: send f32[1] peer=0\n" + receives + "\n0: wait"), "");
+  EXPECT_EQ(finished(2, "0: buffered_send f32[1] peer=1\n1: send f32[1] peer=0\n" + receives), "");
+}
+
+TEST(Buffering, IsFoundAcrossACollectiveAndLateInALongRun) {
+  EXPECT_EQ(finished(2, "x3000 all: barrier\n0: send f32[1] peer=1 @3\nall: barrier @4\n1: recv f32[1] peer=0"),
+            "warning deadlock [] 3,4");
+}
+
+TEST(Buffering, AWildcardWouldHaveTakenAnotherMessage) {
+  EXPECT_EQ(finished(3, R"(
+      1: send f32[1] peer=0
+      1: send f32[1] peer=2
+      2: recv f32[1] peer=1
+      2: send f32[1] peer=0
+      0: recv f32[1] peer=any from=2
+      0: recv f32[1] peer=any from=1)"),
+            "");
 }
 
 TEST(Messages, PairingResumesAfterALogHasWrapped) {

@@ -20,10 +20,10 @@ class RandomJob {
     for (int step = 0; step < kSteps; ++step) {
       step == faulty_step || pick(3) != 0 ? add_collective(step + 10, step == faulty_step) : add_message(step + 10);
     }
-    text_ += "all: wait\nall: exit 0";
+    text_ += "all: wait\nall: finalize\nall: exit 0";
   }
 
-  [[nodiscard]] Script script() const { return {size_, text_}; }
+  [[nodiscard]] Script script(Api api = Api::kC10d) const { return {size_, text_, api}; }
   [[nodiscard]] const std::string& expected() const { return expected_; }
 
  private:
@@ -75,7 +75,7 @@ class RandomJob {
 
 TEST(Property, ACorrectJobIsCleanInWhateverOrderItsLogsAreRead) {
   for (unsigned seed = 1; seed <= kSeeds; ++seed) {
-    const Script script = RandomJob(seed, false).script();
+    const Script script = RandomJob(seed, false).script(seed % 2 == 0 ? Api::kMpi : Api::kC10d);
     for (const unsigned order : {0U, seed}) {
       const Diagnosis diagnosis = script.diagnose(Stop::kJobEnded, order);
       ASSERT_EQ(outline(diagnosis), "") << "seed " << seed;

@@ -68,6 +68,10 @@ bool Dictionary::resolve(event::Call recorded, Nanoseconds time, Call& call) con
       call.created = group(static_cast<GroupId>(operand.count));
       continue;
     }
+    const bool names_neighbor = operand.role == Role::kSendTo || operand.role == Role::kReceiveFrom;
+    if (names_neighbor &&
+        (operand.extents.size() != 1 || operand.extents[0] < 0 || operand.extents[0] >= own_group->size()))
+      return false;
     const auto type = types_.find(operand.type);
     if (type == types_.end() && operand.type != 0) return false;
     call.operands.push_back(

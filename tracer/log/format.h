@@ -178,7 +178,7 @@ struct Call {  // Operand...
   SiteId site;
   std::int32_t peer;  // or root; an index into the group's members
   std::int32_t tag;
-  CallId parent;  // the call of a higher layer that this one serves, or 0
+  CallId parent;  // the call that this one serves or continues, or 0
   std::uint16_t flags;
   Op op;
   Reduction reduction;

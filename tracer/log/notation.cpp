@@ -17,11 +17,18 @@ std::string bracketed(std::span<const std::int64_t> numbers) {
   return fmt::format("[{}{}]", fmt::join(shown, ", "), shown.size() < numbers.size() ? ", ..." : "");
 }
 
-bool is_outgoing(Role role) { return role == Role::kSend || role == Role::kSendSplit || role == Role::kSendEach; }
+bool is_outgoing(Role role) {
+  return role == Role::kSend || role == Role::kSendSplit || role == Role::kSendEach || role == Role::kSendTo;
+}
 
 std::string describe_operand(const Call& call, const Operand& operand) {
   if (operand.role == Role::kSendEach || operand.role == Role::kReceiveEach) {
     return fmt::format("{} per rank {}", operand.type->name, bracketed(operand.extents));
+  }
+  if (operand.role == Role::kSendTo || operand.role == Role::kReceiveFrom) {
+    return fmt::format("{} {} {}", describe_data(call, *operand.type, operand.count),
+                       is_outgoing(operand.role) ? "to" : "from",
+                       call.group->member(static_cast<int>(operand.extents.front())));
   }
   if (call.group->api == Api::kC10d) return operand.type->name + bracketed(operand.extents);
   return describe_data(call, *operand.type, operand.count);
@@ -91,8 +98,10 @@ std::string name_operation(const Call& call) {
   if (call.group->api != Api::kMpi) return std::string(op.name);
   if (!is_collective(call.op) && !call.has(call_flags::kBlocking | call_flags::kImmediate)) return "MPI_Sendrecv";
   std::string name(op.mpi_name);
+  if (call.has(call_flags::kPersistent))
+    return fmt::format("MPI_{}_init{}", name, call.has(call_flags::kImmediate) ? " (started)" : "");
   if (call.has(call_flags::kImmediate) && !name.empty()) {
-    if (call.op == Op::kDuplicateGroup) return "MPI_Comm_idup";
+    if (name.starts_with("Comm_") || name.starts_with("File_")) return "MPI_" + name.insert(name.find('_') + 1, "i");
     name[0] = static_cast<char>(std::tolower(name[0]));
     name.insert(0, "I");
   }

@@ -38,6 +38,7 @@ enum class Flow : std::uint8_t { kAmongAll, kToRoot, kFromRoot, kSend, kReceive 
   X(kReceive, "recv", "Recv", kReceive)                                                     \
   X(kProbe, "probe", "Probe", kReceive)                                                     \
   X(kMatchedProbe, "matched_probe", "Mprobe", kReceive)                                     \
+  X(kMatchedReceive, "matched_recv", "Mrecv", kReceive)                                     \
   X(kBarrier, "barrier", "Barrier", kAmongAll)                                              \
   X(kMonitoredBarrier, "monitored_barrier", "", kAmongAll)                                  \
   X(kBroadcast, "broadcast", "Bcast", kFromRoot)                                            \
@@ -75,7 +76,39 @@ enum class Flow : std::uint8_t { kAmongAll, kToRoot, kFromRoot, kSend, kReceive 
   X(kCreateDistributedGraph, "create_distributed_graph", "Dist_graph_create", kAmongAll)    \
   X(kCreateAdjacentGraph, "create_adjacent_graph", "Dist_graph_create_adjacent", kAmongAll) \
   X(kCreateIntercommunicator, "create_intercommunicator", "Intercomm_create", kAmongAll)    \
-  X(kMergeIntercommunicator, "merge_intercommunicator", "Intercomm_merge", kAmongAll)
+  X(kMergeIntercommunicator, "merge_intercommunicator", "Intercomm_merge", kAmongAll)       \
+  X(kCommSpawn, "comm_spawn", "Comm_spawn", kAmongAll)                                      \
+  X(kCommSpawnMultiple, "comm_spawn_multiple", "Comm_spawn_multiple", kAmongAll)            \
+  X(kCommAccept, "comm_accept", "Comm_accept", kAmongAll)                                   \
+  X(kCommConnect, "comm_connect", "Comm_connect", kAmongAll)                                \
+  X(kWinCreate, "win_create", "Win_create", kAmongAll)                                      \
+  X(kWinAllocate, "win_allocate", "Win_allocate", kAmongAll)                                \
+  X(kWinAllocateShared, "win_allocate_shared", "Win_allocate_shared", kAmongAll)            \
+  X(kWinCreateDynamic, "win_create_dynamic", "Win_create_dynamic", kAmongAll)               \
+  X(kWinFence, "win_fence", "Win_fence", kAmongAll)                                         \
+  X(kWinSetInfo, "win_set_info", "Win_set_info", kAmongAll)                                 \
+  X(kWinFree, "win_free", "Win_free", kAmongAll)                                            \
+  X(kFileOpen, "file_open", "File_open", kAmongAll)                                         \
+  X(kFileClose, "file_close", "File_close", kAmongAll)                                      \
+  X(kFileSetSize, "file_set_size", "File_set_size", kAmongAll)                              \
+  X(kFilePreallocate, "file_preallocate", "File_preallocate", kAmongAll)                    \
+  X(kFileSetInfo, "file_set_info", "File_set_info", kAmongAll)                              \
+  X(kFileSetView, "file_set_view", "File_set_view", kAmongAll)                              \
+  X(kFileSetAtomicity, "file_set_atomicity", "File_set_atomicity", kAmongAll)               \
+  X(kFileSync, "file_sync", "File_sync", kAmongAll)                                         \
+  X(kFileSeekShared, "file_seek_shared", "File_seek_shared", kAmongAll)                     \
+  X(kFileReadAll, "file_read_all", "File_read_all", kAmongAll)                              \
+  X(kFileReadAtAll, "file_read_at_all", "File_read_at_all", kAmongAll)                      \
+  X(kFileReadOrdered, "file_read_ordered", "File_read_ordered", kAmongAll)                  \
+  X(kFileReadAllBegin, "file_read_all_begin", "File_read_all_begin", kAmongAll)             \
+  X(kFileReadAtAllBegin, "file_read_at_all_begin", "File_read_at_all_begin", kAmongAll)     \
+  X(kFileReadOrderedBegin, "file_read_ordered_begin", "File_read_ordered_begin", kAmongAll) \
+  X(kFileWriteAll, "file_write_all", "File_write_all", kAmongAll)                           \
+  X(kFileWriteAtAll, "file_write_at_all", "File_write_at_all", kAmongAll)                   \
+  X(kFileWriteOrdered, "file_write_ordered", "File_write_ordered", kAmongAll)               \
+  X(kFileWriteAllBegin, "file_write_all_begin", "File_write_all_begin", kAmongAll)          \
+  X(kFileWriteAtAllBegin, "file_write_at_all_begin", "File_write_at_all_begin", kAmongAll)  \
+  X(kFileWriteOrderedBegin, "file_write_ordered_begin", "File_write_ordered_begin", kAmongAll)
 
 enum class Op : std::uint8_t {
 #define ODDRANK_ENUMERATOR(enumerator, ...) enumerator,
@@ -99,6 +132,10 @@ constexpr const OpTraits& traits(Op op) { return kOpTraits[static_cast<std::size
 constexpr bool is_send(Op op) { return traits(op).flow == Flow::kSend; }
 constexpr bool is_receive(Op op) { return traits(op).flow == Flow::kReceive; }
 constexpr bool is_collective(Op op) { return !is_send(op) && !is_receive(op); }
+constexpr bool is_probe(Op op) { return op == Op::kProbe || op == Op::kMatchedProbe; }
+constexpr bool is_among_neighbors(Op op) { return op >= Op::kNeighborAllGather && op <= Op::kNeighborAllToAllW; }
+// Creates or ends a group, rather than using one.
+constexpr bool is_housekeeping(Op op) { return op >= Op::kInit && op <= Op::kCommConnect; }
 constexpr bool is_rooted(Op op) { return traits(op).flow == Flow::kToRoot || traits(op).flow == Flow::kFromRoot; }
 
 enum class Reduction : std::uint8_t {
@@ -133,9 +170,11 @@ enum class Role : std::uint8_t {
   kSendEach,      // extents are the counts for successive receivers
   kReceiveEach,   // extents are the counts from successive senders
   kNewGroup,      // count is the GroupId being created
+  kSendTo,        // for one neighbour; the only extent is its index among the members
+  kReceiveFrom,   // likewise
 };
-inline constexpr std::array<std::string_view, 8> kRoleNames{"data",       "send",      "recv",      "send_split",
-                                                            "recv_split", "send_each", "recv_each", "new_group"};
+inline constexpr std::array<std::string_view, 10> kRoleNames{
+    "data", "send", "recv", "send_split", "recv_split", "send_each", "recv_each", "new_group", "send_to", "recv_from"};
 
 namespace call_flags {
 // The thread stays in the call until its Done record.
@@ -152,11 +191,13 @@ inline constexpr std::uint16_t kTimed = 1U << 4;
 inline constexpr std::uint16_t kOperandsDropped = 1U << 5;
 // A wildcard or a cancellation has made this receiver's message numbers unreliable.
 inline constexpr std::uint16_t kUnnumbered = 1U << 6;
+// Sets up a persistent request or, with kImmediate, starts one.
+inline constexpr std::uint16_t kPersistent = 1U << 7;
 }  // namespace call_flags
 
 enum class Outcome : std::uint8_t {
   kCompleted,
-  kEnqueued,  // a provisional call was accepted and goes on in the background
+  kEnqueued,  // the thread has returned, and the call goes on: it was provisional, or a matched probe
   kRejected,  // a provisional call was refused and took no part in communication
   kFailed,
   kCancelled,

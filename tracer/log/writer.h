@@ -44,6 +44,8 @@ class LogWriter {
                                 .words = static_cast<std::uint16_t>(bytes / format::kWordBytes),
                                 .time = target.clock.now()};
     std::byte* place = reinterpret_cast<std::byte*>(target.chunk) + target.used_bytes;
+    // The ring is far larger than any cache.
+    __builtin_prefetch(place + kPrefetchBytes, 1);
     format::Checksum checksum = format::begin_checksum(record);
     copy_words(place + sizeof record, &body, sizeof body, checksum);
     copy_words(place + kFixedBytes, tail.data(), tail.size(), checksum);
@@ -66,6 +68,8 @@ class LogWriter {
   }
 
  private:
+  static constexpr std::size_t kPrefetchBytes = 512;
+
   struct alignas(64) LaneState {
     SpinLock lock;
     std::uint32_t used_bytes = format::kChunkBytes;

@@ -24,7 +24,7 @@ class GroupNumbering {
       record.digest = collectives_.digest;
       return;
     }
-    if (call.op == Op::kProbe) return;
+    if (call.op == Op::kProbe || call.op == Op::kMatchedReceive) return;
     if (call.peer < 0 || call.tag == kAnyTag) stop_numbering_receives();
     if (is_receive(call.op) && !are_receives_numbered_) {
       record.flags |= call_flags::kUnnumbered;

@@ -183,6 +183,7 @@ CallId ProcessRecorder::call(const CallSpec& call) {
                       .site = call.site,
                       .peer = call.peer,
                       .tag = call.tag,
+                      .parent = call.parent,
                       .flags = call.flags,
                       .op = call.op,
                       .reduction = call.reduction};
@@ -203,8 +204,8 @@ void ProcessRecorder::done(CallId call, Outcome outcome) {
   if (call != 0) append(format::Done{.id = call, .peer = kNoPeer, .outcome = outcome});
 }
 
-void ProcessRecorder::received(CallId call, std::int32_t peer, std::int32_t tag) {
-  if (call != 0) append(format::Done{.id = call, .peer = peer, .tag = tag, .outcome = Outcome::kCompleted});
+void ProcessRecorder::received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) {
+  if (call != 0) append(format::Done{.id = call, .peer = peer, .tag = tag, .outcome = outcome});
 }
 
 void ProcessRecorder::failed(CallId call, Outcome outcome, std::string_view error) {

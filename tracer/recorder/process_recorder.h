@@ -30,7 +30,7 @@ class ProcessRecorder final : public Recorder {
   std::span<std::byte> scratch() override;
   CallId call(const CallSpec& call) override;
   void done(CallId call, Outcome outcome) override;
-  void received(CallId call, std::int32_t peer, std::int32_t tag) override;
+  void received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) override;
   void failed(CallId call, Outcome outcome, std::string_view error) override;
   void stop_numbering_receives(GroupId group) override;
   void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) override;

@@ -49,6 +49,7 @@ struct CallSpec {
   std::int32_t peer = kNoPeer;
   std::int32_t tag = 0;
   std::uint64_t agreement = 0;  // a hash of the arguments that must be equal on all members
+  CallId parent = 0;
   std::span<const std::byte> operands = {};
 };
 
@@ -122,7 +123,7 @@ class Recorder {
   virtual std::span<std::byte> scratch() = 0;
   virtual CallId call(const CallSpec& call) = 0;
   virtual void done(CallId call, Outcome outcome) = 0;
-  virtual void received(CallId call, std::int32_t peer, std::int32_t tag) = 0;
+  virtual void received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) = 0;
   // kRejected also gives back the call's sequence number; it must be the thread's latest call.
   virtual void failed(CallId call, Outcome outcome, std::string_view error) = 0;
   // Declares that a receive on the group may never take a message.

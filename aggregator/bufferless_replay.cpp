@@ -16,7 +16,14 @@ bool is_replayed(const Call& call) {
   return call.group->api == Api::kMpi && call.op != Op::kInit && call.op != Op::kFinalize;
 }
 
-bool can_block(const Call& call) { return is_replayed(call) && call.op != Op::kBufferedSend && call.op != Op::kProbe; }
+// An empty message is a signal, which no library holds back for want of room.
+bool is_signal(const Call& call) {
+  return call.op == Op::kSend && !call.operands.empty() && call.operands.front().count == 0;
+}
+
+bool can_block(const Call& call) {
+  return is_replayed(call) && call.op != Op::kBufferedSend && call.op != Op::kProbe && !is_signal(call);
+}
 
 }  // namespace
 

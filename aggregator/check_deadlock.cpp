@@ -1,5 +1,6 @@
 // Ranks that wait for each other in a cycle.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <span>

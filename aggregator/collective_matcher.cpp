@@ -39,6 +39,7 @@ void CollectiveMatcher::resolve_oldest() {
   const Calls& calls = oldest.mapped();
   resolved_ = oldest.key() + 1;
   const bool is_broken = examine(calls, mismatches_);
+  if (is_broken && first_broken_.empty()) first_broken_ = calls;
   const Call& last = *std::ranges::max(calls, {}, &Call::time);
   for (const CallPtr& call : calls) {
     call->match = is_broken ? Match::kBroken : Match::kMatched;

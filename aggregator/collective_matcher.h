@@ -23,6 +23,8 @@ class CollectiveMatcher {
   [[nodiscard]] bool has_reached(int member, std::uint64_t sequence) const { return at(member).next > sequence; }
   // False if the member may have made further calls in a stretch of its log that is missing.
   [[nodiscard]] bool is_position_known(int member, std::uint32_t gaps) const { return at(member).gaps == gaps; }
+  // The first calls that could not complete together, if any.
+  [[nodiscard]] const Calls& first_broken() const { return first_broken_; }
   [[nodiscard]] const std::deque<Footprint>& history() const { return history_; }
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
 
@@ -49,6 +51,7 @@ class CollectiveMatcher {
   std::uint64_t matched_ = 0;
   bool has_lost_calls_ = false;
   std::deque<Footprint> history_;
+  Calls first_broken_;
   MismatchList mismatches_;
 };
 

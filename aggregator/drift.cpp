@@ -36,7 +36,8 @@ Drift drift_of(const Mismatch& mismatch) {
 
   const std::vector<Footprint>& before = mismatch.before;
   const std::array usual_then_odd{Footprint::of(usual), Footprint::of(odd)};
-  if ((is_ahead && usual_next->site == odd.site) || !std::ranges::search(before, usual_then_odd).empty())
+  if ((is_ahead && usual_next->site == odd.site) ||
+      std::search(before.begin(), before.end(), usual_then_odd.begin(), usual_then_odd.end()) != before.end())
     return Drift::kSkipped;
   const auto is_familiar = [&](const Call& call) { return std::ranges::count(before, Footprint::of(call)) != 0; };
   return is_familiar(odd) && !is_familiar(usual) ? Drift::kRepeated : Drift::kUnknown;

@@ -118,11 +118,15 @@ Calls unmatched_device_calls(const World& world, Rank rank) {
   if (!world.has_device_calls()) return calls;
   for (const GroupState* group : world.groups()) {
     if (!group->group.contains(rank)) continue;
+    const auto add_own = [&](const Calls& arrived) {
+      const auto own = std::ranges::lower_bound(arrived, group->group.index_of.at(rank), {}, &Call::index);
+      const bool is_found = own != arrived.end() && (*own)->rank == rank && (*own)->has(call_flags::kOnDevice);
+      if (is_found) calls.push_back(*own);
+      return is_found;
+    };
+    if (add_own(group->collectives.first_broken())) continue;
     for (const auto& [sequence, arrived] : group->collectives.pending()) {
-      const auto own = std::ranges::find(arrived, rank, &Call::rank);
-      if (own == arrived.end() || !(*own)->has(call_flags::kOnDevice)) continue;
-      calls.push_back(*own);
-      break;
+      if (add_own(arrived)) break;
     }
   }
   return calls;

@@ -37,7 +37,7 @@ void LocationList::add(const Calls& calls) {
   for (const CallPtr& call : calls) add(*call);
 }
 
-void LocationList::add(Rank rank, std::string activity, const RawStack* stack, bool is_stack_essential) {
+void LocationList::add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential) {
   static const RawStack unknown;
   rows_.push_back(
       {rank, activity, activity, &evidence_.sources.frames(stack != nullptr ? *stack : unknown), is_stack_essential});
@@ -84,7 +84,7 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
                          : state.shutdown                 ? "is exiting"
                                                           : "is busy";
   if (stack != nullptr && evidence_.sources.focus_of(evidence_.sources.frames(*stack))) {
-    return add(rank, std::move(activity), stack, is_stack_essential);
+    return add(rank, activity, stack, is_stack_essential);
   }
   if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
   add(rank, fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in", name_operation(*state.last_call)),
@@ -119,7 +119,7 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
 std::vector<Location> LocationList::finish(const Ranks& culprits) {
   const std::set<Rank> blamed(culprits.begin(), culprits.end());
   for (Row& row : rows_) row.is_blamed = blamed.contains(row.rank);
-  std::ranges::stable_partition(rows_, &Row::is_blamed);
+  std::ranges::stable_sort(rows_, std::greater{}, &Row::is_blamed);
   std::vector<Location> locations = fold(&Row::activity);
   if (locations.size() <= kMaxDistinctRows) return locations;
   for (Row& row : rows_) {

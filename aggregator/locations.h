@@ -15,7 +15,7 @@ class LocationList {
 
   void add(const Call& call, std::string_view suffix = "", bool is_stack_essential = false);
   void add(const Calls& calls);
-  void add(Rank rank, std::string activity, const RawStack* stack, bool is_stack_essential = false);
+  void add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential = false);
   // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
   std::string add_handled_exception(Rank rank, const RawStack& stack);
   // What a rank is doing, or how it ended.

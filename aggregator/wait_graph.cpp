@@ -109,7 +109,8 @@ Blockage WaitGraph::analyse(const Wait& wait) {
 
 std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
   const GroupState* group = world_.find(*call->group);
-  if (group == nullptr || call->is_finished) return std::nullopt;
+  // Of a call on a device, the host sees only the enqueue finish.
+  if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
   if (!is_collective(call->op)) return call->match == Match::kPending ? need_of_message(call, *group) : std::nullopt;
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
   if (const Group* peers = group_of_broken_call(world_.rank(call->rank), *call)) {

@@ -30,7 +30,9 @@ ENVIRONMENT = {
 def measure_records() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         command = [str(RECORD_BENCHMARK), "--benchmark_format=json"]
-        result = subprocess.run(command, env={**ENVIRONMENT, "ODDRANK_LOG_DIR": folder}, capture_output=True, check=True)
+        result = subprocess.run(
+            command, env={**ENVIRONMENT, "ODDRANK_LOG_DIR": folder}, capture_output=True, check=True
+        )
     return {row["name"].partition("/")[0]: row["cpu_time"] for row in json.loads(result.stdout)["benchmarks"]}
 
 
@@ -63,7 +65,15 @@ def print_verdict_table(folder: str) -> None:
     binary = f"{folder}/deadlock"
     subprocess.run(["mpicc", "-g", str(HERE / "deadlock.c"), "-o", binary], check=True)
     mpi = ["mpirun", "--oversubscribe", "-n", "3", binary]
-    torch = ["torchrun", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "3", str(HERE / "deadlock.py")]
+    torch = [
+        "torchrun",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "3",
+        str(HERE / "deadlock.py"),
+    ]
     peer = f"torchrun alone, timeout cut from 30 min to {SHORT_TIMEOUT_S} s"
     jobs: dict[str, Callable[[], float]] = {
         "oddrank, mpirun": lambda: seconds_to_end(mpi, is_traced=True),

@@ -1,10 +1,11 @@
 #include "launcher/run_folder.h"
 
-#include <fmt/chrono.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstring>
+#include <ctime>
 #include <fstream>
 
 #include "launcher/console.h"
@@ -17,6 +18,13 @@ namespace fs = std::filesystem;
 
 constexpr const char* kDefaultParent = "oddrank-runs";
 constexpr std::array kOwnNames{"logs", "job.json", "report.txt", "report.json", "junit.xml"};
+
+std::string fresh_name() {
+  const std::time_t now = std::time(nullptr);
+  std::array<char, 32> stamp{};
+  std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", std::localtime(&now));
+  return fmt::format("{}/{}-{}", kDefaultParent, stamp.data(), getpid());
+}
 
 [[noreturn]] void refuse_occupied(const fs::path& folder, std::string_view name) {
   throw UsageError(
@@ -33,10 +41,9 @@ constexpr std::array kOwnNames{"logs", "job.json", "report.txt", "report.json", 
 
 RunFolder RunFolder::claim(const std::optional<std::string>& requested) {
   if (requested && requested->empty()) throw UsageError("--out needs the name of a folder");
-  const fs::path path = requested.value_or(
-      fmt::format("{}/{:%Y%m%d-%H%M%S}-{}", kDefaultParent, fmt::localtime(std::time(nullptr)), getpid()));
+  const fs::path path = requested.value_or(fresh_name());
   std::error_code error;
-  const RunFolder folder(path, fs::create_directories(path, error));
+  RunFolder folder(path, fs::create_directories(path, error));
   if (error) refuse_unwritable(path, error.message());
   for (const char* name : kOwnNames) {
     if (fs::exists(fs::symlink_status(path / name, error))) refuse_occupied(path, name);
@@ -49,7 +56,7 @@ RunFolder RunFolder::claim(const std::optional<std::string>& requested) {
 }
 
 RunFolder RunFolder::open(const std::string& path) {
-  const RunFolder folder(path, false);
+  RunFolder folder(path, false);
   std::error_code error;
   const fs::directory_iterator listing(folder.path(), error);
   if (error) throw UsageError(fmt::format("cannot read the folder {}: {}", path, error.message()));

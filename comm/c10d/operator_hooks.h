@@ -76,7 +76,10 @@ class RecordingKernel final : public c10::OperatorKernel {
       if (spec.peer >= group->getSize() || (spec.peer < 0 && (is_send(spec.op) || is_rooted(spec.op)))) return 0;
       spec.group = *id;
       spec.site = site;
-      if (runs_on_device(*group, backend)) spec.flags |= call_flags::kOnDevice;
+      if (runs_on_device(*group, backend)) {
+        spec.flags |= call_flags::kOnDevice;
+        spec.tag = 0;  // NCCL ignores tags.
+      }
       return recorder.call(spec);
     } catch (const std::exception& error) {
       recorder.note(NoteKind::kHiddenCalls, "a c10d call was not recorded: " + first_line(error));

@@ -59,7 +59,7 @@ void* find_next_definition(const char* name) {
     return false;
   });
   // Serial stand-ins for MPI define some of the same names, so the real thing is asked first.
-  std::ranges::stable_partition(paths, [](const std::string& path) {
+  std::stable_partition(paths.begin(), paths.end(), [](const std::string& path) {
     return path.find("/libmpi.") != std::string::npos || path.find("/libmpich.") != std::string::npos;
   });
   void* definition = nullptr;

@@ -76,8 +76,10 @@ def _report_shutdown() -> None:
 def _reached_top_level(error: BaseException) -> bool:
     """pytest and interactive shells also set sys.last_value, for exceptions that they caught."""
     traceback = error.__traceback__
-    return traceback is not None and traceback.tb_frame.f_back is None and (
-        traceback.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main")
+    return (
+        traceback is not None
+        and traceback.tb_frame.f_back is None
+        and (traceback.tb_frame.f_code.co_name in ("<module>", "_run_module_as_main"))
     )
 
 
@@ -92,7 +94,7 @@ def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, 
         return
     with contextlib.suppress(Exception):
         entries = [
-            (_native.encode(frame.f_code.co_filename), _native.encode(frame.f_code.co_name), line or 0)
+            _native.TracebackEntry(_native.encode(frame.f_code.co_filename), _native.encode(frame.f_code.co_name), line or 0)
             for frame, line in frames
         ]
         array = (_native.TracebackEntry * len(entries))(*entries)

@@ -10,7 +10,7 @@ import threading
 from . import _build, _life_cycle, _native
 
 
-@functools.lru_cache(maxsize=None)
+@functools.cache
 def _probe() -> ctypes.PyDLL | None:
     try:
         probe = _native.load_probe()

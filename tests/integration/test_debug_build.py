@@ -45,7 +45,9 @@ def build(root):
 
 
 def state_of(root):
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in (root / "build").rglob("*") if path.is_file()}
+    return {
+        path: (path.read_bytes(), path.stat().st_mtime_ns) for path in (root / "build").rglob("*") if path.is_file()
+    }
 
 
 def test_only_the_named_file_gets_lines_and_all_can_be_restored(project, oddrank):

@@ -119,7 +119,9 @@ def test_keep_alive_reports_a_deadlock_and_leaves_the_ranks(oddrank, compiled):
 
 
 def test_the_logs_outlive_a_killed_launcher(oddrank, compiled):
-    run = oddrank.start(["sh", "-c", 'echo $$; exec "$@"', "sh", *mpirun(3, compiled(FAULTS), "wait_cycle")], ["--keep-alive"])
+    run = oddrank.start(
+        ["sh", "-c", 'echo $$; exec "$@"', "sh", *mpirun(3, compiled(FAULTS), "wait_cycle")], ["--keep-alive"]
+    )
     wait_until(lambda: "gdb -p" in run.stderr)
     for pid in (run.process.pid, int(run.stdout), *run.rank_pids):
         os.kill(pid, signal.SIGKILL)
@@ -130,7 +132,10 @@ def test_the_logs_outlive_a_killed_launcher(oddrank, compiled):
 
 
 def test_colour_and_ctrl_c_on_a_terminal(oddrank, compiled):
-    command = [str(word) for word in ("oddrank", "run", "--out", oddrank.folder / "out", "--", *mpirun(3, compiled(FAULTS), "spins"))]
+    command = [
+        str(word)
+        for word in ("oddrank", "run", "--out", oddrank.folder / "out", "--", *mpirun(3, compiled(FAULTS), "spins"))
+    ]
     controller, terminal = pty.openpty()
 
     def take_terminal():

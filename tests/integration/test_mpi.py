@@ -73,7 +73,9 @@ def test_legal_patterns_are_clean_and_give_the_same_result(library, oddrank, com
     assert len(run.logs) == 4
 
 
-@pytest.mark.parametrize(("name", "culprits"), [("large_count", [1]), ("persistent", [2]), ("exchange", []), ("none", None)])
+@pytest.mark.parametrize(
+    ("name", "culprits"), [("large_count", [1]), ("persistent", [2]), ("exchange", []), ("none", None)]
+)
 def test_functions_of_mpi_4(name, culprits, oddrank, compiled):
     source = PROGRAMS / "mpi4.c"
     run = oddrank.run(mpirun(3, compiled(source, library="mpich"), name, library="mpich"))
@@ -161,9 +163,10 @@ def test_the_users_own_preload_keeps_working(oddrank, compiled):
     tool = compiled(PROGRAMS / "other_tool.c", "-shared -fPIC")
     run = oddrank.run(mpirun(3, compiled(FAULTS), "other_collective"), env={"LD_PRELOAD": str(tool)})
     run.expect_finding("collective-mismatch", [2])
-    assert "the other tool saw a barrier" in oddrank.run(
-        mpirun(3, compiled(FAULTS), "count", "--fixed"), env={"LD_PRELOAD": str(tool)}
-    ).stdout
+    assert (
+        "the other tool saw a barrier"
+        in oddrank.run(mpirun(3, compiled(FAULTS), "count", "--fixed"), env={"LD_PRELOAD": str(tool)}).stdout
+    )
 
 
 def test_each_job_of_a_script_is_an_attempt(oddrank, compiled):

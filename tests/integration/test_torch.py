@@ -1,5 +1,8 @@
+import os
+import subprocess
+
 import pytest
-from harness import INCONCLUSIVE, PROGRAMS, ROOT, marked_lines, torchrun
+from harness import ENVIRONMENT, INCONCLUSIVE, PROGRAMS, ROOT, marked_lines, torchrun
 
 SCENARIOS = PROGRAMS / "scenarios.py"
 
@@ -24,6 +27,16 @@ def test_every_call_is_recorded_with_its_arguments(oddrank):
     assert (calls[13]["peer"], calls[13]["tag"]) == (None, 3)
     assert {event["id"] for event in events if event["event"] == "completed"} == {call["id"] for call in calls}
     assert events[-1]["event"] == "exit"
+
+
+def test_frameworks_are_clean_and_compute_the_same(oddrank, tmp_path):
+    job = torchrun("4", PROGRAMS / "frameworks.py")
+    environment = {**ENVIRONMENT, **os.environ}
+    plain = subprocess.run(job, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    run = oddrank.run(job)
+    run.expect_clean()
+    assert run.stdout == plain.stdout != ""
+    assert run.report["coverage"]["notes"] == []
 
 
 @pytest.mark.parametrize("name", ["helpers_are_no_ranks", "two_worlds", "late_helper_thread", "overlapped_backward"])
@@ -67,7 +80,9 @@ def test_an_elastic_restart_is_left_to_recover_and_gets_its_own_logs(oddrank):
 
 def test_ranks_from_spawn(oddrank):
     source = PROGRAMS / "spawned.py"
-    finding = oddrank.run(["python3", source, "spawn"]).expect_finding("rank-failure", [1], marked_lines(source, "@raises"))
+    finding = oddrank.run(["python3", source, "spawn"]).expect_finding(
+        "rank-failure", [1], marked_lines(source, "@raises")
+    )
     assert (finding["message"], finding["attempt"]) == ("rank 1 raised KeyError: 'größe'", 2)
 
 

@@ -133,11 +133,19 @@ TEST(Stall, ATimeoutBlamesTheRankThatWasAwaited) {
             "error stall [1] 5,4");
 }
 
+TEST(Stall, AHangOnTheDeviceCountsTowardsTheTimeoutButProvesNothing) {
+  for (const char* text : {"0: all_reduce f32[4] device", "0: all_reduce f32[4] device\n1: barrier device"}) {
+    const Outlook outlook = Script(2, text).assess_after(60);
+    EXPECT_GE(outlook.longest_wait, 60 * kSecond);
+    EXPECT_FALSE(outlook.cannot_go_on);
+  }
+  EXPECT_EQ(Script(2, "all: all_reduce f32[4] device").assess_after(60).longest_wait, 0U);
+}
+
 TEST(Stall, AWatchdogAbortBlamesTheRankThatWasAwaited) {
-  EXPECT_EQ(
-      outline(Script(3, "!1: all_reduce f32[4] device async @4\n0: sleep 600\n!1: signal 6\n1: signal 15 launcher @20")
-                  .diagnose()),
-      "error stall [1] 20,4");
+  EXPECT_EQ(outline(Script(3, "!1: all_reduce f32[4] device @4\n0: sleep 600\n!1: signal 6\n1: signal 15 launcher @20")
+                        .diagnose()),
+            "error stall [1] 20,4");
 }
 
 }  // namespace

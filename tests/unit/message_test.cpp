@@ -61,6 +61,7 @@ TEST(Buffering, ASendCycleThatGotThroughIsAWarning) {
   const std::string receives = "0: recv f32[1] peer=1\n1: recv f32[1] peer=0";
   EXPECT_EQ(finished(2, "0: send f32[1] peer=1 @3\n1: send f32[1] peer=0 @4\n" + receives), "warning deadlock [] 3,4");
   EXPECT_EQ(finished(2, "0: send f32[1] peer=1 async\n1: send f32[1] peer=0\n" + receives + "\n0: wait"), "");
+  EXPECT_EQ(finished(2, "0: send f32[0] peer=1\n1: send f32[1] peer=0\n" + receives), "");
   EXPECT_EQ(finished(2, "0: buffered_send f32[1] peer=1\n1: send f32[1] peer=0\n" + receives), "");
 }
 

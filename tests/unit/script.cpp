@@ -1,6 +1,7 @@
 #include "tests/unit/script.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>

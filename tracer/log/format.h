@@ -24,7 +24,7 @@ inline constexpr std::uint32_t kVersion = 1;
 inline constexpr std::string_view kFileSuffix = ".oddlog";
 inline constexpr std::uint32_t kHeaderBytes = 16 * 1024;
 inline constexpr std::uint32_t kChunkBytes = 64 * 1024;
-inline constexpr std::uint32_t kWordBytes = 8;
+inline constexpr std::size_t kWordBytes = 8;
 
 enum class Lane : std::uint32_t {
   kDefinitions,    // never overwritten

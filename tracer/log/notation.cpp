@@ -1,6 +1,7 @@
 #include "tracer/log/notation.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

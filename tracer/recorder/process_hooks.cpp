@@ -18,7 +18,8 @@ namespace oddrank {
 namespace {
 
 constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
-constexpr std::array kRequestsToEnd{SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGXCPU, SIGXFSZ, SIGPIPE};
+constexpr std::array kFatalUnlessHandled{SIGTERM, SIGINT,  SIGHUP,  SIGQUIT, SIGXCPU,
+                                         SIGXFSZ, SIGPIPE, SIGALRM, SIGTRAP, SIGSYS};
 constexpr int kStatusMask = 0xFF;
 
 std::array<struct sigaction, NSIG> previous_actions;
@@ -94,7 +95,7 @@ void watch_fatal_signals() {
   if (std::exchange(is_watching, true)) return;
   provide_signal_stack();
   for (const int signal : kFaults) install(signal, true);
-  for (const int signal : kRequestsToEnd) install(signal, false);
+  for (const int signal : kFatalUnlessHandled) install(signal, false);
 }
 
 }  // namespace oddrank

@@ -14,11 +14,12 @@ def _start_oddrank():
     import importlib.machinery
 
     # Loaded by path, so that the job's sys.path is unchanged and no other copy of oddrank is used.
-    package = importlib.machinery.ModuleSpec("oddrank", None, is_package=True)
-    module = type(sys)("oddrank")
-    module.__spec__ = package
-    module.__path__ = package.submodule_search_locations = [os.path.dirname(_BOOT)]
-    sys.modules["oddrank"] = module
+    home = os.path.dirname(_BOOT)
+    loader = importlib.machinery.SourceFileLoader("oddrank", os.path.join(home, "__init__.py"))
+    module = sys.modules["oddrank"] = type(sys)("oddrank")
+    module.__spec__ = importlib.machinery.ModuleSpec("oddrank", loader, origin=loader.path, is_package=True)
+    module.__path__ = module.__spec__.submodule_search_locations = [home]
+    loader.exec_module(module)
     importlib.import_module("oddrank._inject").start()
 
 

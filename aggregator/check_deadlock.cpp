@@ -107,10 +107,12 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
                                           name_ranks(*edge.need->ranks)));
   }
   LocationList locations(evidence);
-  // A Python user can read the way to a line from the source more easily than from a native binary.
-  for (const Rank rank : evidence.graph.stuck_ranks())
+  // The cycle comes first. Native ranks get their stacks shown, since a debugger is the only other way to them.
+  Ranks stuck = finding.cycle;
+  std::ranges::copy(evidence.graph.stuck_ranks(), std::back_inserter(stuck));
+  for (const Rank rank : stuck)
     locations.add_whereabouts(rank, !evidence.world.rank(rank).has(identity_flags::kSamplesItself));
-  finding.locations = locations.finish(finding.cycle);
+  finding.locations = locations.finish({});
   finding.consequences = describe_aftermath(evidence, finding.cycle, true);
   return finding;
 }

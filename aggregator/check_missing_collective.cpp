@@ -18,10 +18,26 @@ struct Absence {
   [[nodiscard]] Nanoseconds time() const { return std::ranges::min(*present, {}, &Call::time)->time; }
 };
 
+// A rank need not hear of a group that it is not in. But once the creation hangs, all count alike.
+std::optional<Absence> absence_from_creation(const Evidence& evidence, const GroupState& creations,
+                                             const Calls& calls) {
+  const auto hangs_in_creation = [&](const CallPtr& call) {
+    const RankState& rank = evidence.world.rank(call->rank);
+    return rank.last_declaration == call && rank.last_call->op == Op::kConnectGroup &&
+           evidence.graph.is_stuck(call->rank);
+  };
+  if (std::ranges::none_of(calls, hangs_in_creation)) return std::nullopt;
+  Ranks absent = evidence.ranks_where([&](Rank rank) {
+    return creations.group.contains(rank) &&
+           !creations.collectives.has_reached(creations.group.index_of.at(rank), calls.front()->sequence) &&
+           (evidence.graph.is_stuck(rank) || has_departed(evidence, creations, rank));
+  });
+  return absent.empty() ? std::nullopt : std::optional(Absence{&creations, &calls, std::move(absent)});
+}
+
 std::optional<Absence> first_absence(const Evidence& evidence, const GroupState& group) {
   for (const auto& [sequence, calls] : group.collectives.pending()) {
-    // A rank need not hear of a group that it is not in, unless it goes on to create another.
-    if (calls.front()->op == Op::kDeclareGroup) return std::nullopt;
+    if (calls.front()->op == Op::kDeclareGroup) return absence_from_creation(evidence, group, calls);
     const bool is_awaited = std::ranges::any_of(
         calls, [&](const CallPtr& call) { return !call->is_finished && evidence.graph.is_stuck(call->rank); });
     Absence absence{&group, &calls};

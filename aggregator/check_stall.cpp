@@ -85,11 +85,13 @@ void word(const Evidence& evidence, const Ranks& waiting, Rank longest, Finding&
   if (!busy.empty()) {
     const bool is_unrecorded = evidence.fate(busy.front()).standing == Standing::kUnknown;
     const bool has_left = evidence.graph.has_left(busy.front());
-    finding.message = fmt::format("{} {} while {}", name_ranks(busy),
-                                  agree_with(busy, is_unrecorded ? "has not been heard of"
-                                                   : has_left    ? "has left"
-                                                                 : "is busy elsewhere"),
-                                  wait);
+    finding.message =
+        fmt::format("{} {} while {}", name_ranks(busy),
+                    agree_with(busy, is_unrecorded ? "has not been heard of"
+                                     : evidence.world.rank(busy.front()).observation.is_suspended ? "is suspended"
+                                     : has_left                                                   ? "has left"
+                                                : "is busy elsewhere"),
+                    wait);
     finding.hint = "the stack shows where the time goes. If that work is meant to take so long, nothing is wrong.";
   } else if (needs.empty()) {
     finding.message = wait + ", although every peer has made its call";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregator/locations.h"
+#include "tracer/log/notation.h"
 
 namespace oddrank {
 
@@ -20,6 +21,8 @@ inline std::string add_departure(const Evidence& evidence, const GroupState& gro
   const auto departure = group.departures.find(rank);
   if (departure == group.departures.end()) {
     locations.add_whereabouts(rank);
+    const CallPtr& last = evidence.world.rank(rank).last_call;
+    if (evidence.graph.is_stuck(rank) && last) return "called " + name_operation(*last);
     return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).how;
   }
   const std::string exception = locations.add_handled_exception(rank, *departure->second.site);

@@ -98,7 +98,7 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situati
 Blockage WaitGraph::analyse(const Wait& wait) {
   Blockage blockage{wait};
   blockage.ends_with_any = wait.mode == WaitMode::kAny;
-  blockage.may_end_by_itself = wait.mode == WaitMode::kTimed || wait.mode == WaitMode::kPoll;
+  blockage.may_end_by_itself = wait.mode != WaitMode::kAll && wait.mode != WaitMode::kAny;
   for (const CallPtr& call : wait.calls) {
     if (std::optional<Need> need = need_of(call)) blockage.needs.push_back(std::move(*need));
   }

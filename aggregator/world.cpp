@@ -1,5 +1,6 @@
 #include "aggregator/world.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace oddrank {
@@ -201,6 +202,11 @@ void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
     if (found == own.open_calls.end()) continue;
     thread.wait.calls.push_back(found->second);
     if (found->second->op == Op::kProbe) own.open_calls.erase(found);
+  }
+  if (wait.mode == WaitMode::kUnspecified) {
+    for (const auto& [id, call] : own.open_calls) thread.wait.calls.push_back(call);
+    std::ranges::sort(thread.wait.calls, {}, &Call::time);
+    thread.is_waiting = !thread.wait.calls.empty();
   }
   if (wait.mode == WaitMode::kAll) replay_.add_wait(thread.wait.calls);
 }

@@ -57,15 +57,20 @@ bool Supervisor::has_living_ranks() {
 
 std::optional<Stop> Supervisor::judge(Nanoseconds now) {
   Nanoseconds longest_wait = 0;
+  Nanoseconds notice_after = from_seconds(options_.notice_after);
   for (Attempt& attempt : logs_.attempts()) {
-    if (const std::optional<Stop> stop = judge(attempt, now, longest_wait)) return stop;
+    const Outlook outlook = look_at(attempt, now);
+    if (outlook.cannot_go_on) return Stop::kCannotGoOn;
+    longest_wait = std::max(longest_wait, outlook.longest_wait);
+    // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
+    if (!outlook.ranks_to_sample.empty()) notice_after = std::min(notice_after, 2 * kSettlingTime);
   }
   if (options_.hang_timeout && longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
-  give_notices(now, longest_wait);
+  give_notices(now, longest_wait, notice_after);
   return std::nullopt;
 }
 
-std::optional<Stop> Supervisor::judge(Attempt& attempt, Nanoseconds now, Nanoseconds& longest_wait) {
+Outlook Supervisor::look_at(Attempt& attempt, Nanoseconds now) {
   Outlook outlook = assess(attempt.world, now, symbolizer_);
   const bool is_unchecked = std::ranges::any_of(
       outlook.ranks_to_sample, [&](Rank rank) { return attempt.world.rank(rank).current_sample() == nullptr; });
@@ -77,14 +82,13 @@ std::optional<Stop> Supervisor::judge(Attempt& attempt, Nanoseconds now, Nanosec
     thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
     outlook = assess(attempt.world, now, symbolizer_);
   }
-  longest_wait = std::max(longest_wait, outlook.longest_wait);
-  return outlook.cannot_go_on ? std::optional(Stop::kCannotGoOn) : std::nullopt;
+  return outlook;
 }
 
-void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait) {
+void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
   if (longest_wait < noticed_wait_) noticed_wait_ = 0;
   constexpr Nanoseconds kGrowthBetweenNotices = 4;
-  if (longest_wait >= std::max(from_seconds(options_.notice_after), kGrowthBetweenNotices * noticed_wait_)) {
+  if (longest_wait >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
     sample_all();
     notices_.show(live_report(), true, noticed_wait_ != 0);
     noticed_wait_ = longest_wait;

@@ -26,8 +26,8 @@ class Supervisor {
   bool has_living_ranks();
 
   std::optional<Stop> judge(Nanoseconds now);
-  std::optional<Stop> judge(Attempt& attempt, Nanoseconds now, Nanoseconds& longest_wait);
-  void give_notices(Nanoseconds now, Nanoseconds longest_wait);
+  Outlook look_at(Attempt& attempt, Nanoseconds now);
+  void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
   void sample(Attempt& attempt, const Ranks& ranks);
   void sample_all();
 

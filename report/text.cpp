@@ -98,10 +98,10 @@ class FindingText {
     for (const Location& other : shown_locations()) {
       if (!location.focus || !other.focus || place_of(*other.focused()) != place_of(*location.focused())) continue;
       const auto own = callers_of(location);
-      const auto differing = std::ranges::mismatch(own, callers_of(other), [&](const Frame* one, const Frame* two) {
-                               return place_of(*one) == place_of(*two);
-                             }).in1;
-      if (differing != own.end()) return *differing;
+      const auto others = callers_of(other);
+      const auto differing = std::ranges::mismatch(
+          own, others, [&](const Frame* one, const Frame* two) { return place_of(*one) == place_of(*two); });
+      if (differing.in1 != own.end() && differing.in2 != others.end()) return *differing.in1;
     }
     return nullptr;
   }
@@ -148,20 +148,23 @@ class FindingText {
     if (frames.size() < 2) return;
     text_ += '\n';
     add_line(fmt::format("Stack of {}, innermost first:", name_ranks(location.ranks)));
-    const std::size_t focus = location.focus.value_or(0);
+    // The innermost frames say what it is doing. Further out, only the user's own are of interest.
     constexpr std::size_t kInnermost = 4;
-    const std::size_t skipped = focus > kInnermost + 1 ? focus - kInnermost : 0;
-    for (std::size_t index = 0; index < frames.size(); ++index) {
-      if (index == kInnermost && skipped != 0) {
-        add_line(paint(kDim, fmt::format("  ... {}", counted(skipped, "library frame"))));
-        index += skipped;
+    for (std::size_t shown = 0; !frames.empty(); ++shown) {
+      if (shown == kMaxFrames) return add_line(fmt::format("  ... {}", counted(frames.size(), "more frame")));
+      const bool may_skip =
+          shown >= std::min(kInnermost, location.focus.value_or(kMaxFrames)) && is_program(frames.back());
+      const auto libraries = static_cast<std::size_t>(std::ranges::find_if(frames, is_program) - frames.begin());
+      if (may_skip && libraries > 1) {
+        add_line(paint(kDim, fmt::format("  ... {}", counted(libraries, "library frame"))));
+        frames = frames.subspan(libraries);
+        continue;
       }
-      if (index >= kMaxFrames + skipped)
-        return add_line(fmt::format("  ... {}", counted(frames.size() - index, "more frame")));
-      const Frame& frame = frames[index];
+      const Frame& frame = frames.front();
       const std::string line =
           fmt::format("  {}{}", place_of(frame), frame.function.empty() ? "" : " in " + printable(frame.function));
       add_line(frame.is_user_code ? line : paint(kDim, line));
+      frames = frames.subspan(1);
     }
   }
 

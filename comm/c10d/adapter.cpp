@@ -67,6 +67,12 @@ CallId oddrank_c10d_begin_split(GroupId parent) {
   return record_creation(Op::kSplitGroup, parent, call_flags::kBlocking);
 }
 
+void oddrank_c10d_begin_future_wait() {
+  context().recorder->wait({}, WaitMode::kUnspecified, context().recorder->interpreter_site());
+}
+
+void oddrank_c10d_end_future_wait(bool has_failed) { context().recorder->resume(has_failed); }
+
 void oddrank_c10d_end(CallId call, const char* error) {
   if (error == nullptr) {
     context().recorder->done(call, Outcome::kCompleted);

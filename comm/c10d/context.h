@@ -44,6 +44,7 @@ struct PendingWork {
   CallId call;
   bool ends_with_wait;  // no future reports its completion
   bool is_wildcard;
+  bool is_on_device;
 };
 
 struct Context {

@@ -1,7 +1,7 @@
 // Sees a c10d call complete, and a thread wait for it.
 //
 // PyTorch has no hook for Work::wait, and handing out a wrapper would change the work's type. So the
-// `wait` entry in the virtual table of each class of work is redirected here.
+// `wait` and `isCompleted` entries in the virtual table of each class of work are redirected here.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
@@ -28,15 +28,18 @@ class WorkWatch {
     // A callback on a device's future would take a stream from the pool, and tell only of the enqueue.
     const bool has_future = is_on_cpu && is_collective(spec.op) && report_through_future(work, *work_class, call);
     const bool is_on_device = (spec.flags & call_flags::kOnDevice) != 0;
-    context().works.bind(&work, {call, !has_future && !is_on_device, spec.peer == kAnyPeer});
+    context().works.bind(&work, {call, !has_future && !is_on_device, spec.peer == kAnyPeer, is_on_device});
   }
 
  private:
   using WaitFunction = bool (*)(c10d::Work*, std::chrono::milliseconds);
 
+  using TestFunction = bool (*)(c10d::Work*);
+
   struct WorkClass {
     std::atomic<void**> table;
     WaitFunction wait;
+    TestFunction is_completed;
     std::atomic<bool> lacks_future;
   };
 
@@ -45,8 +48,8 @@ class WorkWatch {
   static void** table_of(const c10d::Work& work) { return *reinterpret_cast<void** const*>(&work); }
 
   // In the Itanium ABI, a pointer to a virtual member holds the entry's offset, plus one on x86.
-  static std::size_t wait_entry() {
-    const auto member = &c10d::Work::wait;
+  template <class Member>
+  static std::size_t entry_of(Member member) {
     std::size_t offset = 0;
     std::memcpy(&offset, &member, sizeof offset);
     return offset / sizeof(void*);
@@ -67,9 +70,13 @@ class WorkWatch {
     if (WorkClass* known = find_class(table)) return known;
     WorkClass* fresh = find_class(nullptr);
     if (fresh == nullptr) return nullptr;
-    fresh->wait = reinterpret_cast<WaitFunction>(table[wait_entry()]);
+    void** wait = table + entry_of(&c10d::Work::wait);
+    void** is_completed = table + entry_of(&c10d::Work::isCompleted);
+    fresh->wait = reinterpret_cast<WaitFunction>(*wait);
+    fresh->is_completed = reinterpret_cast<TestFunction>(*is_completed);
     fresh->table.store(table, std::memory_order_release);
-    replace_relocated_pointer(table + wait_entry(), reinterpret_cast<void*>(&observed_wait));
+    replace_relocated_pointer(wait, reinterpret_cast<void*>(&observed_wait));
+    replace_relocated_pointer(is_completed, reinterpret_cast<void*>(&observed_test));
     return fresh;
   }
 
@@ -120,6 +127,17 @@ class WorkWatch {
     }
     recorder.resume(false);
     return has_completed;
+  }
+
+  // A device's work is polled by PyTorch's watchdog, which says nothing about the program.
+  static bool observed_test(c10d::Work* work) {
+    const bool is_completed = find_class(table_of(*work))->is_completed(work);
+    Recorder& recorder = *context().recorder;
+    const auto pending = !is_completed && recorder.is_recording() ? context().works.find(work) : std::nullopt;
+    if (pending && !pending->is_on_device && recorder.is_poll_record_due()) {
+      recorder.wait({&pending->call, 1}, WaitMode::kPoll, recorder.interpreter_site());
+    }
+    return is_completed;
   }
 
   static std::int32_t source_of(const c10d::Work& work) {

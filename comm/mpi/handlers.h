@@ -76,7 +76,4 @@ int free_datatype(const Invocation& call);
 // entry_points.cpp. The hook for a function that not every library has, or null.
 void* find_optional_hook(std::string_view name);
 
-// True at most a few times a second, so that a polling loop shows without flooding the log.
-bool is_poll_record_due();
-
 }  // namespace oddrank::mpi

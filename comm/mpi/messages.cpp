@@ -163,7 +163,7 @@ int try_probe(const Invocation& call) {
   if (!message || result != kSuccess) return result;
   if (*reinterpret_cast<const int*>(call.arguments[3]) != 0) {
     message.record_receipt(message.record(), result);
-  } else if (is_poll_record_due()) {
+  } else if (the_recorder.is_poll_record_due()) {
     const CallId id = Message(call, Op::kProbe, kProbe, call_flags::kImmediate).record();
     the_recorder.wait({&id, 1}, WaitMode::kPoll, call.site());
   }

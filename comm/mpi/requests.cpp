@@ -62,7 +62,7 @@ class Completion {
     if (!has_known_) return result;
     if (result != kSuccess) {
       abandon_all();
-    } else if (!finish() && is_poll_record_due()) {
+    } else if (!finish() && the_recorder.is_poll_record_due()) {
       record_wait(WaitMode::kPoll);
     }
     return result;
@@ -166,14 +166,6 @@ int start(const Invocation& call, int count, Word handles) {
 }
 
 }  // namespace
-
-bool is_poll_record_due() {
-  static __thread Nanoseconds last_record __attribute__((tls_model("initial-exec"))) = 0;
-  const Nanoseconds now = read_clock(CLOCK_MONOTONIC_COARSE);
-  if (now - last_record < kPollRecordInterval) return false;
-  last_record = now;
-  return true;
-}
 
 // (request, status)
 int wait_one(const Invocation& call) {

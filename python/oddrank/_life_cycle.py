@@ -94,7 +94,9 @@ def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, 
         return
     with contextlib.suppress(Exception):
         entries = [
-            _native.TracebackEntry(_native.encode(frame.f_code.co_filename), _native.encode(frame.f_code.co_name), line or 0)
+            _native.TracebackEntry(
+                _native.encode(frame.f_code.co_filename), _native.encode(frame.f_code.co_name), line or 0
+            )
             for frame, line in frames
         ]
         array = (_native.TracebackEntry * len(entries))(*entries)

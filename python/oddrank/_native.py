@@ -35,6 +35,8 @@ _ADAPTER = {
     "oddrank_c10d_begin_init": (c_uint32, c_uint32),
     "oddrank_c10d_begin_connect": (c_uint32, c_uint32),
     "oddrank_c10d_begin_split": (c_uint32, c_uint32),
+    "oddrank_c10d_begin_future_wait": (None,),
+    "oddrank_c10d_end_future_wait": (None, c_bool),
     "oddrank_c10d_end": (None, c_uint32, c_char_p),
 }
 

@@ -3,13 +3,33 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 from collections.abc import Sequence
+from typing import Any
 
 from . import _build, _life_cycle, _native, _rank
 from ._native import encode
 
 _SHORT_NAME_LENGTH = 8
+
+
+def _watch_futures(future_class: Any, adapter: ctypes.PyDLL) -> None:
+    """A future has no virtual method for the adapter to redirect."""
+    wait = getattr(future_class.wait, "__wrapped__", future_class.wait)
+
+    @functools.wraps(wait)
+    def observed_wait(future: Any) -> Any:
+        has_failed = True
+        adapter.oddrank_c10d_begin_future_wait()
+        try:
+            result = wait(future)
+            has_failed = False
+            return result
+        finally:
+            adapter.oddrank_c10d_end_future_wait(has_failed)
+
+    future_class.wait = observed_wait
 
 
 class World:
@@ -39,6 +59,7 @@ class World:
             _rank.note_hidden_calls("a second world, in which ranks have other numbers, was not recorded")
             return None
         _rank.mark_library(os.path.dirname(torch.__file__))
+        _watch_futures(torch._C.Future, adapter)
         return cls(adapter, rank, size, epoch)
 
     def bind(self, name: str, group: int) -> None:

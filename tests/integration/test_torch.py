@@ -63,9 +63,9 @@ def test_fault(name, kind, culprits, oddrank):
     oddrank.run(torchrun(2, SCENARIOS, name)).expect_finding(kind, culprits, marked_lines(SCENARIOS, f"@{name}"))
 
 
-@pytest.mark.parametrize("name", ["holds_the_gil", "never_joins"])
+@pytest.mark.parametrize("name", ["holds_the_gil", "never_joins", "waits_on_a_future", "polls"])
 def test_a_busy_rank_is_shown_with_its_stack(name, oddrank):
-    run = oddrank.run(torchrun(2, SCENARIOS, name), ["--hang-timeout", 6, "--notice-after", 1])
+    run = oddrank.run(torchrun(2, SCENARIOS, name), ["--hang-timeout", 5, "--notice-after", 1])
     finding = run.expect_finding("stall", [1])
     assert {finding["locations"][0]["line"]} == marked_lines(SCENARIOS, f"@{name}")
     assert "note[stall]: rank 1 is busy elsewhere" in run.stderr

@@ -107,6 +107,22 @@ def holds_the_gil():
     dist.barrier()
 
 
+def waits_on_a_future():
+    dist.init_process_group("gloo")
+    if RANK == 1:
+        time.sleep(600)  # @waits_on_a_future
+    dist.all_reduce(torch.ones(1), async_op=True).get_future().wait()
+
+
+def polls():
+    dist.init_process_group("gloo")
+    if RANK == 1:
+        time.sleep(600)  # @polls
+    work = dist.all_reduce(torch.ones(1), async_op=True)
+    while not work.is_completed():
+        time.sleep(0.01)
+
+
 def never_joins():
     if RANK == 1:
         time.sleep(600)  # @never_joins

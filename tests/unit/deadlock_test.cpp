@@ -95,6 +95,16 @@ TEST(Deadlock, GroupsThatShareANameMayConnectToTheWrongRanks) {
   EXPECT_EQ(outline(script.diagnose(Stop::kCannotGoOn)), "error order-mismatch [2] 1,1");
 }
 
+TEST(Deadlock, ASkippedNewGroupHasACulprit) {
+  const auto outcome = [](const std::string& creators) {
+    const std::string text = fmt::format(
+        "group 1 all\n{0}: new_group of=1 @3\n{0}: connect on=1 blocks @3\n!{0}: barrier blocks @4", creators);
+    return outline(Script(3, text).diagnose(Stop::kCannotGoOn));
+  };
+  EXPECT_EQ(outcome("0,2"), "error missing-collective [1] 4,3");
+  EXPECT_EQ(outcome("0"), "error missing-collective [0] 3,4");
+}
+
 TEST(Deadlock, ARankInADebuggerIsNotStopped) {
   EXPECT_FALSE(Script(2, std::string(kCrossedGroups) + "1: suspended").assess_after(60).cannot_go_on);
 }

@@ -37,6 +37,18 @@ TEST(Report, TextShowsBothSides) {
   EXPECT_THAT(render_text(report, true), HasSubstr("\x1b[1;31merror[argument-mismatch]\x1b[0m"));
 }
 
+TEST(Report, AStackSkipsLibrariesBetweenTheUsersFrames) {
+  Report report = report_of(Script(2, "1: raise E\n0: signal 15 launcher"));
+  const Frame library{"/lib/x.py", 2, "call"};
+  const Frame own{"/job/a.py", 1, "step", "", 0, true};
+  report.findings[0].locations[0].stack = {library, own, library, library, library, own, library};
+  report.findings[0].locations[0].focus = 1;
+  EXPECT_THAT(
+      render_text(report),
+      HasSubstr(
+          "first:\n    /lib/x.py:2 in call\n    a.py:1 in step\n    ... 3 library frames\n    a.py:1 in step\n\n"));
+}
+
 TEST(Report, TheJobsTextStaysText) {
   const Report report = report_of(Script(4, "1: raise </failure>\x1b[2J\xff&\n!1: signal 15 launcher"));
   EXPECT_THAT(render_text(report), HasSubstr("raised </failure>\\x1b[2J\\xff&"));

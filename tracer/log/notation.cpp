@@ -24,6 +24,12 @@ bool is_outgoing(Role role) {
 
 std::string describe_operand(const Call& call, const Operand& operand) {
   if (operand.role == Role::kSendEach || operand.role == Role::kReceiveEach) {
+    const bool is_list_of_equals =
+        !operand.extents.empty() &&
+        std::ranges::count(operand.extents, operand.extents.front()) == std::ssize(operand.extents);
+    if (is_list_of_equals && call.group->api == Api::kC10d)
+      return fmt::format("{} x {}", operand.extents.size(),
+                         describe_data(call, *operand.type, operand.extents.front()));
     return fmt::format("{} per rank {}", operand.type->name, bracketed(operand.extents));
   }
   if (operand.role == Role::kSendTo || operand.role == Role::kReceiveFrom) {

@@ -209,10 +209,11 @@ inline constexpr std::array<std::string_view, 6> kOutcomeNames{"completed", "enq
 enum class WaitMode : std::uint8_t {
   kAll,
   kAny,
-  kTimed,  // may end by itself, so it proves no deadlock
-  kPoll,   // an unsuccessful test; repeated while the polling lasts
+  kTimed,        // may end by itself, so it proves no deadlock
+  kPoll,         // an unsuccessful test; repeated while the polling lasts
+  kUnspecified,  // for a future, which may stand for any of the rank's unfinished calls or for none
 };
-inline constexpr std::array<std::string_view, 4> kWaitModeNames{"all", "any", "timed", "poll"};
+inline constexpr std::array<std::string_view, 5> kWaitModeNames{"all", "any", "timed", "poll", "unspecified"};
 inline constexpr Nanoseconds kPollRecordInterval = 250 * kMillisecond;
 
 enum class FrameKind : std::uint8_t {

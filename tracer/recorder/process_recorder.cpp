@@ -251,6 +251,14 @@ void ProcessRecorder::resume(bool has_failed) {
   if (is_recording()) append(format::Resume{this_thread().id, has_failed ? 1U : 0U});
 }
 
+bool ProcessRecorder::is_poll_record_due() {
+  const Nanoseconds now = read_clock(CLOCK_MONOTONIC_COARSE);
+  Nanoseconds& last = this_thread().last_poll_record;
+  if (now - last < kPollRecordInterval) return false;
+  last = now;
+  return true;
+}
+
 void ProcessRecorder::life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) {
   if (Rank* rank = current()) {
     rank->life.write({.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage}, text, frames);

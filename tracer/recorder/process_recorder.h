@@ -35,6 +35,7 @@ class ProcessRecorder final : public Recorder {
   void stop_numbering_receives(GroupId group) override;
   void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) override;
   void resume(bool has_failed) override;
+  bool is_poll_record_due() override;
   void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) override;
 
   // The site of a native hook's caller. See SiteCache::find.

@@ -130,6 +130,8 @@ class Recorder {
   virtual void stop_numbering_receives(GroupId group) = 0;
   virtual void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) = 0;
   virtual void resume(bool has_failed) = 0;
+  // True at most a few times a second, so that a polling loop shows without flooding the log.
+  virtual bool is_poll_record_due() = 0;
 
   virtual void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) = 0;
 

@@ -13,6 +13,7 @@ struct ThreadState {
   ThreadId id;
   std::vector<std::byte> scratch = std::vector<std::byte>(TailBuilder::kMaxBytes);
   SiteCache sites;
+  Nanoseconds last_poll_record = 0;
   // Enough to take back the latest provisional call.
   CallSpec provisional;
   GroupNumbering::Counter before_provisional;

@@ -46,6 +46,20 @@ std::vector<Edge> find_cycle(const WaitGraph& graph) {
   return {};
 }
 
+// The cycle, and every stuck rank that it needs. A wildcard or a collective can wait for several.
+Ranks knot_around(const WaitGraph& graph, Ranks knot) {
+  std::set<Rank> seen(knot.begin(), knot.end());
+  std::set<const Ranks*> followed;
+  for (std::size_t index = 0; index < knot.size(); ++index) {
+    for (const Need* need : graph.unmet_needs(knot[index])) {
+      if (!followed.insert(need->ranks.get()).second) continue;
+      std::ranges::copy_if(*need->ranks, std::back_inserter(knot),
+                           [&](Rank peer) { return graph.is_stuck(peer) && seen.insert(peer).second; });
+    }
+  }
+  return knot;
+}
+
 std::string draw(const Ranks& cycle) {
   const auto shown = std::span(cycle).first(std::min(cycle.size(), 2 * kShownEdges));
   return fmt::format("Cycle: rank {}{} -> {}", fmt::join(shown, " -> "),
@@ -94,8 +108,9 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
   if (cycle.empty()) return std::nullopt;
   Finding finding{.kind = FindingKind::kDeadlock, .hint = hint_for(cycle)};
   for (const Edge& edge : cycle) finding.cycle.push_back(edge.from);
-  finding.message = cycle.size() == 1 ? fmt::format("rank {} waits for itself", cycle.front().from)
-                                      : fmt::format("{} wait for each other", name_ranks(finding.cycle));
+  const Ranks knot = knot_around(evidence.graph, finding.cycle);
+  finding.message = knot.size() == 1 ? fmt::format("rank {} waits for itself", cycle.front().from)
+                                     : fmt::format("{} wait for each other", name_ranks(knot));
   finding.details.push_back(draw(finding.cycle));
   for (const Edge& edge : std::span(cycle).first(std::min(cycle.size(), kShownEdges))) {
     const Call& call = *edge.need->call;
@@ -108,12 +123,12 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
   }
   LocationList locations(evidence);
   // The cycle comes first. Native ranks get their stacks shown, since a debugger is the only other way to them.
-  Ranks stuck = finding.cycle;
+  Ranks stuck = knot;
   std::ranges::copy(evidence.graph.stuck_ranks(), std::back_inserter(stuck));
   for (const Rank rank : stuck)
     locations.add_whereabouts(rank, !evidence.world.rank(rank).has(identity_flags::kSamplesItself));
   finding.locations = locations.finish({});
-  finding.consequences = describe_aftermath(evidence, finding.cycle, true);
+  finding.consequences = describe_aftermath(evidence, knot, true);
   return finding;
 }
 

@@ -1,4 +1,4 @@
-"""Measures the cost of a record and the time to a verdict, each beside its peers, and prints Markdown tables."""
+"""Measures the cost of a record and of a call, and the time to a verdict, each beside its peers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pathlib import Path
 HERE = Path(__file__).parent
 RECORD_BENCHMARK = HERE.parent / "build" / "benchmarks" / "oddrank_record_benchmark"
 RECORD_ROUNDS = 9
-VERDICT_ROUNDS = 5
+ROUNDS = 5
 SHORT_TIMEOUT_S = 10
 ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",
@@ -50,21 +50,38 @@ def print_record_table() -> None:
         print(f"| {title} | {cost:.1f} | {ratio:.2f} |")
 
 
-def seconds_to_end(job: list[str], *, is_traced: bool) -> float:
-    """From the last rank blocking until the command has ended. Each rank prints when it is about to block."""
+def compiled(name: str, folder: str) -> str:
+    subprocess.run(["mpicc", "-g", "-O2", str(HERE / f"{name}.c"), "-o", f"{folder}/{name}"], check=True)
+    return f"{folder}/{name}"
+
+
+def run(job: list[str], *, is_traced: bool) -> subprocess.CompletedProcess[str]:
     with tempfile.TemporaryDirectory() as folder:
         command = ["oddrank", "run", "--out", folder, "--", *job] if is_traced else job
-        result = subprocess.run(command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        end = time.monotonic()
+        return subprocess.run(command, env=ENVIRONMENT, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+
+
+def print_call_table(folder: str) -> None:
+    binary = compiled("all_reduce", folder)
+    print("| 8-byte `MPI_Allreduce` | Plain, ns | Under `oddrank run`, ns | Ratio |\n|---|---|---|---|")
+    for ranks, title in (("1", "one rank, so that the aggregator has a core"), ("2", "two ranks")):
+        job = ["mpirun", "-n", ranks, binary]
+        rounds = [[float(run(job, is_traced=is_traced).stdout) for is_traced in (False, True)] for _ in range(ROUNDS)]
+        plain, traced = map(statistics.median, zip(*rounds, strict=True))
+        print(f"| {title} | {plain:.0f} | {traced:.0f} | {statistics.median(b / a for a, b in rounds):.1f} |")
+
+
+def seconds_to_end(job: list[str], *, is_traced: bool) -> float:
+    """From the last rank blocking until the command has ended. Each rank prints when it is about to block."""
+    result = run(job, is_traced=is_traced)
+    end = time.monotonic()
     if is_traced and "error[deadlock]" not in result.stderr:
         raise RuntimeError(result.stderr)
     return end - max(map(float, result.stdout.split()))
 
 
 def print_verdict_table(folder: str) -> None:
-    binary = f"{folder}/deadlock"
-    subprocess.run(["mpicc", "-g", str(HERE / "deadlock.c"), "-o", binary], check=True)
-    mpi = ["mpirun", "--oversubscribe", "-n", "3", binary]
+    mpi = ["mpirun", "--oversubscribe", "-n", "3", compiled("deadlock", folder)]
     torch = [
         "torchrun",
         "--standalone",
@@ -80,7 +97,7 @@ def print_verdict_table(folder: str) -> None:
         "oddrank, torchrun": lambda: seconds_to_end([*torch, "1800"], is_traced=True),
         peer: lambda: seconds_to_end([*torch, str(SHORT_TIMEOUT_S)], is_traced=False),
     }
-    rounds = [{title: measure() for title, measure in jobs.items()} for _ in range(VERDICT_ROUNDS)]
+    rounds = [{title: measure() for title, measure in jobs.items()} for _ in range(ROUNDS)]
     print("| Deadlock of three ranks | Median, s | Longest, s | Ratio to the timeout |\n|---|---|---|---|")
     for title in jobs:
         times = [seconds[title] for seconds in rounds]
@@ -92,4 +109,6 @@ if __name__ == "__main__":
     print_record_table()
     print()
     with tempfile.TemporaryDirectory() as scratch:
+        print_call_table(scratch)
+        print()
         print_verdict_table(scratch)

@@ -49,6 +49,11 @@ TEST(Deadlock, AWildcardWaitsForAnySender) {
   EXPECT_TRUE(Script(3, text + "2: recv f32[1] peer=0 blocks").assess_after(1.1).cannot_go_on);
 }
 
+TEST(Deadlock, NamesAllRanksThatTheCycleNeeds) {
+  const Diagnosis diagnosis = Script(3, "all: recv f32[1] peer=any blocks").diagnose(Stop::kCannotGoOn);
+  EXPECT_EQ(diagnosis.findings.at(0).message, "ranks 0-2 wait for each other");
+}
+
 TEST(Deadlock, WaitingForAnyNeedsJustOne) {
   const std::string text = "0: recv f32[1] peer=1 async\n0: recv f32[1] peer=2 async\n1: recv f32[1] peer=0 blocks\n";
   EXPECT_FALSE(Script(3, text + "0: wait_any blocks").assess_after(60).cannot_go_on);

@@ -13,13 +13,13 @@ namespace {
 bool are_purposes_swapped(const Mismatch& mismatch) {
   const Call& odd = mismatch.odd_call();
   const Call& usual = mismatch.usual_call();
-  if (odd.created->size() < 2) return false;
-  if (odd.created->description != usual.created->description) {
-    return are_swapped(mismatch, [](const Call& one, const Call& other) {
-      return one.created->description == other.created->description;
-    });
-  }
-  return are_swapped(mismatch, [](const Call& one, const Call& other) { return one.site == other.site; });
+  const Group& group = *odd.created;
+  if (!group.contains(odd.rank) || !group.contains(usual.rank)) return false;
+  const bool is_described = group.description != usual.created->description;
+  return are_swapped(mismatch, [&](const Call& one, const Call& other) {
+    return one.created->members == group.members &&
+           (is_described ? one.created->description == other.created->description : one.site == other.site);
+  });
 }
 
 }  // namespace

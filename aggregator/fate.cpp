@@ -62,6 +62,12 @@ Fate from_exit(const RankState& rank, const LifeEvent& exit) {
                   exit.code != 0 || skips_finalize ? Cause::kExit : Cause::kNone, how);
 }
 
+// The signal may reach the ranks some time before the report's moment, which follows reading and sampling.
+bool is_due_to_interruption(const Situation& situation, Nanoseconds time) {
+  constexpr Nanoseconds kLongestLead = 5 * kSecond;
+  return situation.stop == Stop::kInterrupted && time + kLongestLead > situation.now;
+}
+
 bool has_ended_its_program(const RankState& rank) {
   return rank.shutdown || (rank.finalize && rank.finalize->is_finished);
 }
@@ -90,7 +96,7 @@ Fate own_account(const RankState& rank) {
   return {Standing::kFailed, Cause::kKill, time, "was killed"};
 }
 
-Fate judge(const World& world, Rank number) {
+Fate judge(const World& world, Rank number, const Situation& situation) {
   const RankState& rank = world.rank(number);
   if (!rank.is_fully_recorded()) return {};
   Fate fate = own_account(rank);
@@ -99,7 +105,16 @@ Fate judge(const World& world, Rank number) {
   // PyTorch's NCCL watchdog aborts the ranks that wait, not the one that they wait for.
   const bool aborted_on_timeout = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
                                   !unmatched_device_calls(world, number).empty();
-  if (has_ended_badly && (failed_to_communicate || aborted_on_timeout)) fate.standing = Standing::kVictim;
+  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout)) return fate;
+  // When all ranks are told to end, the slower ones see their connections break first.
+  const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : fate.time;
+  const bool was_told_to_end =
+      fate.cause == Cause::kSignal && rank.signal && asks_to_end(rank.signal->code) && failure + kSecond > fate.time;
+  if (is_due_to_interruption(situation, failure)) {
+    fate.standing = Standing::kTerminated;
+  } else if (!was_told_to_end) {
+    fate.standing = Standing::kVictim;
+  }
   return fate;
 }
 
@@ -136,7 +151,7 @@ std::vector<Fate> judge_fates(const World& world, const Situation& situation) {
   std::vector<Fate> fates;
   Ranks cut_short;
   for (Rank rank = 0; rank < world.size(); ++rank) {
-    fates.push_back(judge(world, rank));
+    fates.push_back(judge(world, rank, situation));
     if (is_cut_short(world.rank(rank), fates.back())) cut_short.push_back(rank);
   }
   // A scheduler, or Ctrl-C, ends all ranks alike. That is no rank's fault.
@@ -160,7 +175,7 @@ std::vector<Fate> judge_fates(const World& world, const Situation& situation) {
   for (Rank rank = 0; rank < world.size(); ++rank) {
     Fate& fate = fates[static_cast<std::size_t>(rank)];
     const bool is_missed = cut_short.size() > 1 || (cut_short.size() == 1 && cut_short.front() != rank);
-    const bool is_just_ended = situation.stop != Stop::kInterrupted || fate.time + kSecond > situation.now;
+    const bool is_just_ended = situation.stop != Stop::kInterrupted || is_due_to_interruption(situation, fate.time);
     if (is_whole_job_ended && is_just_ended && is_ended_from_outside(rank)) {
       fate.standing = Standing::kTerminated;
     } else if (fate.standing == Standing::kFinished && fate.cause == Cause::kExit && is_missed &&

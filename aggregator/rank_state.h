@@ -67,7 +67,7 @@ struct RankState {
   CallPtr last_call;
   Nanoseconds last_progress = 0;
   std::optional<FailedWait> failed_wait;
-  std::string last_error;
+
   std::uint32_t gaps = 0;
   std::uint64_t lost_records = 0;
 

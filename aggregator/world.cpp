@@ -159,7 +159,7 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   if (found == own.open_calls.end()) return;
   const CallPtr call = found->second;
   const bool has_failed = done.outcome == Outcome::kFailed;
-  if (has_failed && !own.failed_wait) own.last_error = done.error;
+
   if (done.outcome == Outcome::kCompleted && own.failed_wait && call->time > own.failed_wait->time)
     own.failed_wait.reset();
 

@@ -161,8 +161,7 @@ void Supervisor::keep_alive(Stop stop) {
 }
 
 Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
-  const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
-  if (refresh(LogSet::kNoLimit, read_clock() + kLongestCatchUp) && !interruption.has_reached_job) sample_all();
+  if (refresh(LogSet::kNoLimit, read_clock() + kLongestCatchUp)) sample_all();
   Report report = snapshot(Stop::kInterrupted);
   folder_.write_reports(report);
   RunFolder::write(folder_.job_file(), record_.to_text());
@@ -170,6 +169,9 @@ Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
                   describe_duration(from_seconds(options_.grace))));
 
+  // Tools such as timeout send one request twice: to the process, and to its group.
+  job_.wait(kPollInterval);
+  const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
   bool is_urged = false;
   while (!job_.exit_status() && !is_urged && read_clock() < deadline) is_urged = job_.wait(kPollInterval).has_value();
   job_.end_all(is_urged ? 0 : deadline - std::min(deadline, read_clock()));

@@ -169,6 +169,13 @@ def test_the_users_own_preload_keeps_working(oddrank, compiled):
     )
 
 
+def test_a_program_built_with_address_sanitizer(oddrank, compiled):
+    job = mpirun(3, compiled(FAULTS, "-g -fsanitize=address"), "operation")
+    run = oddrank.run(job, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    run.expect_finding("argument-mismatch", [2], marked_lines(FAULTS, "@operation"))
+    assert run.report["job"]["exit_status"] == 0
+
+
 def test_each_job_of_a_script_is_an_attempt(oddrank, compiled):
     job = " ".join(mpirun("3", str(compiled(FAULTS)), "operation"))
     run = oddrank.run(["sh", "-c", f"{job} --fixed && {job}"])

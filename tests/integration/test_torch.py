@@ -1,8 +1,9 @@
 import os
+import signal
 import subprocess
 
 import pytest
-from harness import ENVIRONMENT, INCONCLUSIVE, PROGRAMS, ROOT, marked_lines, torchrun
+from harness import ENVIRONMENT, INCONCLUSIVE, PROGRAMS, ROOT, is_alive, marked_lines, torchrun, wait_until
 
 SCENARIOS = PROGRAMS / "scenarios.py"
 
@@ -69,6 +70,14 @@ def test_a_busy_rank_is_shown_with_its_stack(name, oddrank):
     finding = run.expect_finding("stall", [1])
     assert {finding["locations"][0]["line"]} == marked_lines(SCENARIOS, f"@{name}")
     assert "note[stall]: rank 1 is busy elsewhere" in run.stderr
+
+
+def test_a_signal_to_the_whole_process_group_is_no_ranks_fault(oddrank):
+    run = oddrank.start(torchrun(2, SCENARIOS, "holds_the_gil"), ["--notice-after", 2.5, "--grace", 1])
+    wait_until(lambda: "PyDLL" in run.stderr)
+    os.killpg(run.process.pid, signal.SIGINT)
+    run.finish().expect_finding("stall", [1], marked_lines(SCENARIOS, "@holds_the_gil"), severity="warning")
+    assert not any(map(is_alive, run.rank_pids))
 
 
 def test_an_elastic_restart_is_left_to_recover_and_gets_its_own_logs(oddrank):

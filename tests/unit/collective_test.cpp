@@ -133,6 +133,17 @@ TEST(Collectives, GroupsWithEqualMembersAreToldApartByTheirLines) {
   EXPECT_EQ(finished(3, groups + "1: new_group of=1 @8\n1: new_group of=2 @9"), "");
 }
 
+TEST(Collectives, MembersMayCreateAGroupOnAnotherLineThanTheRest) {
+  EXPECT_EQ(finished(4, R"(
+      group 1 0-1
+      group 2 2-3
+      0-1: new_group of=1 @3
+      2-3: new_group of=1 @5
+      0-1: new_group of=2 @5
+      2-3: new_group of=2 @3)"),
+            "");
+}
+
 TEST(Collectives, LogsThatWrappedAreAligned) {
   const std::string start = "0: lose 40\n1: lose 25\nx50 all: all_reduce f32[8]\n";
   EXPECT_EQ(finished(3, start), "");

@@ -52,6 +52,13 @@ TEST(Failure, AJobEndedFromOutsideIsInconclusive) {
   }
 }
 
+TEST(Failure, ConnectionsThatBreakAsTheJobIsEndedAreNoFault) {
+  const std::string text = "all: barrier blocks\n0: signal 15\n1: fail\n";
+  EXPECT_EQ(judged(2, text + "1: signal 15"), "");
+  EXPECT_EQ(outline(Script(2, text + "1: raise Closed").diagnose(Stop::kInterrupted)), "");
+  EXPECT_EQ(judged(2, text + "1: raise Closed"), "error rank-failure [0] 1,1");
+}
+
 TEST(Failure, ABrokenConnectionWithNoOtherCauseIsReportedAsSuch) {
   EXPECT_EQ(judged(2, "all: barrier blocks @4\nall: fail\nall: raise Reset @4"), "error rank-failure [] 4");
 }

@@ -42,8 +42,8 @@ struct ChangingMemory {
 template <class Memory, class T>
 T load(const T* field) {
   T value{};
-  return Memory::copy(&value, field, sizeof(T)) ? value
-                                                : T{};  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): most fields are pointers.
+  return Memory::copy(&value, field, sizeof(T)) ? value : T{};
 }
 
 struct CodePoint {

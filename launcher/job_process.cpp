@@ -13,6 +13,7 @@
 #include <filesystem>
 #include <map>
 
+#include <fstream>
 #include "launcher/console.h"
 #include "tracer/log/clock.h"
 #include "tracer/log/process_info.h"
@@ -127,6 +128,17 @@ void JobProcess::reap() {
 }
 
 bool JobProcess::has_descendants() { return !living_descendants().empty(); }
+
+bool JobProcess::has_idle_mpi_launcher() {
+  const std::vector<pid_t> family = living_descendants();
+  return std::ranges::any_of(family, [&](pid_t pid) {
+    std::string name;
+    std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+    const auto is_child = [&](pid_t other) { return read_process_info(other).value_or(ProcessInfo{}).parent == pid; };
+    return (name.starts_with("mpirun") || name.starts_with("mpiexec") || name == "orterun" || name == "prterun") &&
+           std::ranges::none_of(family, is_child);
+  });
+}
 
 void JobProcess::pass_on(int signal) const {
   if (!exit_status_) kill(pid_, signal);

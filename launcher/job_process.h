@@ -29,6 +29,8 @@ class JobProcess {
   // As a shell gives it: 128 plus the signal for a command that was killed.
   [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }
   [[nodiscard]] static bool has_descendants();
+  // Whether an mpirun lives on with no process beneath it.
+  [[nodiscard]] static bool has_idle_mpi_launcher();
 
   void pass_on(int signal) const;
   // Asks all descendants to end, and kills those that have not after `patience`, or at the next interruption.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "launcher/console.h"
 #include "launcher/stack_sampler.h"
 #include "report/formats.h"
@@ -16,6 +17,7 @@ namespace {
 constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
 constexpr Nanoseconds kReadingSlice = 20 * kMillisecond;
 constexpr Nanoseconds kLongestCatchUp = 3 * kSecond;
+constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
 constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
@@ -55,7 +57,20 @@ bool Supervisor::has_living_ranks() {
   return has_any;
 }
 
+// Open MPI 4's mpirun can hang for good after its ranks have aborted.
+bool Supervisor::has_launcher_hung(Nanoseconds now) {
+  if (logs_.attempts().empty() || has_living_ranks()) {
+    was_launcher_idle_ = false;
+    next_launcher_check_ = now + kLauncherPatience;
+  }
+  if (now < next_launcher_check_) return false;
+  next_launcher_check_ = now + kLauncherPatience;
+  const bool is_idle = JobProcess::has_idle_mpi_launcher();
+  return std::exchange(was_launcher_idle_, is_idle) && is_idle && live_report().verdict() == Verdict::kFault;
+}
+
 std::optional<Stop> Supervisor::judge(Nanoseconds now) {
+  if (has_launcher_hung(now)) return Stop::kCannotGoOn;
   Nanoseconds longest_wait = 0;
   Nanoseconds notice_after = from_seconds(options_.notice_after);
   for (Attempt& attempt : logs_.attempts()) {

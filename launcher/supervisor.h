@@ -24,6 +24,7 @@ class Supervisor {
   bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
 
   bool has_living_ranks();
+  bool has_launcher_hung(Nanoseconds now);
 
   std::optional<Stop> judge(Nanoseconds now);
   Outlook look_at(Attempt& attempt, Nanoseconds now);
@@ -51,6 +52,8 @@ class Supervisor {
   Nanoseconds thread_check_interval_ = kSettlingTime;
   Nanoseconds next_review_ = 0;
   Nanoseconds noticed_wait_ = 0;
+  Nanoseconds next_launcher_check_ = 0;
+  bool was_launcher_idle_ = false;
   bool is_kept_alive_ = false;
 };
 

@@ -131,6 +131,16 @@ def test_the_logs_outlive_a_killed_launcher(oddrank, compiled):
     assert "error[deadlock]" in later.stdout
 
 
+def test_an_mpirun_that_hangs_after_its_ranks_have_failed_is_stopped(oddrank, compiled, tmp_path):
+    launcher = tmp_path / "mpirun-that-hangs"
+    launcher.write_text(
+        f"#!{sys.executable}\nimport subprocess as s, sys, time\ns.run(sys.argv[1:])\ntime.sleep(600)\n"
+    )
+    launcher.chmod(0o755)
+    run = oddrank.run([launcher, *mpirun(3, compiled(FAULTS), "aborts")])
+    assert (run.status, run.report["job"]["end"]) == (FAULT, "cannot-go-on")
+
+
 def test_colour_and_ctrl_c_on_a_terminal(oddrank, compiled):
     command = [
         str(word)

@@ -19,7 +19,7 @@ demo: setup
 
 test: setup
 	scripts/install-packages make gfortran mpich libmpich-dev
-	cmake --build build --target oddrank_unit_tests --parallel $(JOBS)
+	cmake --build build --target oddrank_tests --parallel $(JOBS)
 	build/tests/oddrank_unit_tests --gtest_brief=1
 	"$(VENV)/bin/python3" -m pytest $(PYTEST_FLAGS)
 

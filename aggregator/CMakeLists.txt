@@ -4,14 +4,20 @@ add_library(oddrank_aggregator STATIC
   busy_threads.cpp
   check_deadlock.cpp
   check_group_order.cpp
+  check_launch_order.cpp
+  check_memory.cpp
   check_mismatch.cpp
   check_missing_collective.cpp
   check_missing_message.cpp
   check_rank_failure.cpp
+  check_roster.cpp
   check_stall.cpp
   collective_matcher.cpp
   comparison.cpp
   coverage.cpp
+  device_graph.cpp
+  device_queue.cpp
+  device_summary.cpp
   diagnose.cpp
   drift.cpp
   fate.cpp
@@ -21,5 +27,6 @@ add_library(oddrank_aggregator STATIC
   transfers.cpp
   type_signature.cpp
   wait_graph.cpp
-  world.cpp)
+  world.cpp
+  world_devices.cpp)
 target_link_libraries(oddrank_aggregator PUBLIC oddrank_log)

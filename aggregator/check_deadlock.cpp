@@ -70,9 +70,14 @@ std::string hint_for(const std::vector<Edge>& cycle) {
   const auto all = [&](auto is_wanted) {
     return std::ranges::all_of(cycle, [&](const Edge& edge) { return is_wanted(edge.need->call->op); });
   };
-  const bool is_mpi = cycle.front().need->call->group->api == Api::kMpi;
-  const std::string_view cure =
-      is_mpi ? "Use MPI_Sendrecv, or post MPI_Irecv first." : "Use isend and irecv, or batch_isend_irecv.";
+  const Api api = cycle.front().need->call->group->api;
+  const std::string_view cure = api == Api::kMpi    ? "Use MPI_Sendrecv, or post MPI_Irecv first."
+                                : api == Api::kNccl ? "Put both between ncclGroupStart and ncclGroupEnd."
+                                                    : "Use isend and irecv, or batch_isend_irecv.";
+  if (all(is_joining)) return "all members must pass the same unique id, and create their communicators in one order.";
+  if (cycle.size() == 1 && cycle.front().need->call->group->repeats_ranks()) {
+    return "a thread that drives several devices must put their calls between ncclGroupStart and ncclGroupEnd.";
+  }
   if (all(is_send))
     return fmt::format("a send may block until its receive is posted; small messages hide this by being buffered. {}",
                        cure);
@@ -113,9 +118,10 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
                                      : fmt::format("{} wait for each other", name_ranks(knot));
   finding.details.push_back(draw(finding.cycle));
   for (const Edge& edge : std::span(cycle).first(std::min(cycle.size(), kShownEdges))) {
-    const Call& call = *edge.need->call;
-    const std::string which =
-        is_collective(call.op) && call.op != Op::kConnectGroup ? fmt::format(" #{}", call_number(call)) : "";
+    const Call& call = outermost(*edge.need->call);
+    const std::string which = is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op)
+                                  ? fmt::format(" #{}", call_number(call))
+                                  : "";
     const bool is_choice = call.peer == kAnyPeer && edge.need->ranks->size() > 1;
     finding.details.push_back(fmt::format("  rank {} waits in {}{} on {} for {}{}", edge.from, name_operation(call),
                                           which, name_group(*call.group), is_choice ? "any of " : "",

@@ -27,6 +27,13 @@ Wording wording_of(Aspect aspect, const Call& call) {
       return {"device",
               "tensors on the CPU and on a GPU go to different backends, which never meet. Move them to one kind of "
               "device."};
+    case Aspect::kCapture:
+      return {"use of CUDA graphs",
+              "all ranks must capture a call, or none. Replaying the graph is itself a collective."};
+    case Aspect::kGrouping:
+      return {"grouping",
+              "NCCL reorders the calls within a group. Put ncclGroupStart and ncclGroupEnd at the same places on all "
+              "ranks."};
     case Aspect::kType:
       return {is_mpi ? "datatype" : "dtype",
               "data is passed on as bytes and never converted. Use one type on both sides."};
@@ -52,19 +59,34 @@ Wording wording_of(Aspect aspect, const Call& call) {
 std::string value_of(Aspect aspect, const Call& call) {
   switch (aspect) {
     case Aspect::kOperation: return name_operation(call);
-    case Aspect::kRoot: return fmt::format("root {}", call.group->member(call.peer));
+    case Aspect::kRoot:
+      return fmt::format("root {}", call.group->api == Api::kNccl ? name_member(*call.group, call.peer)
+                                                                  : std::to_string(call.group->member(call.peer)));
     case Aspect::kReduction: return std::string(name_in(kReductionNames, call.reduction));
     case Aspect::kDevice: return call.has(call_flags::kOnDevice) ? "a device tensor" : "a CPU tensor";
+    case Aspect::kCapture:
+      return call.has(call_flags::kCaptured)   ? "a capture"
+             : call.has(call_flags::kReplayed) ? "a replay"
+                                               : "an ordinary call";
+    case Aspect::kGrouping: return fmt::format("call {} of its group", call.tag + 1);
     default: return describe_operands(call);
   }
+}
+
+// Where a process is several members, its rank does not tell them apart.
+std::string name_callers(const Calls& calls) {
+  if (!calls.front()->group->repeats_ranks()) return name_ranks(ranks_of(calls));
+  Ranks places;
+  for (const CallPtr& call : calls) places.push_back(call->index);
+  return "NCCL " + name_ranks(places);
 }
 
 void word_operation(const Mismatch& mismatch, Finding& finding) {
   const std::vector<Calls>& sides = mismatch.difference.sides;
   finding.kind = FindingKind::kCollectiveMismatch;
-  finding.message = fmt::format("{} called {} where {} called {}", name_ranks(ranks_of(sides.front())),
-                                name_operation(mismatch.odd_call()), name_ranks(ranks_of(sides.back())),
-                                name_operation(mismatch.usual_call()));
+  finding.message =
+      fmt::format("{} called {} where {} called {}", name_callers(sides.front()), name_operation(mismatch.odd_call()),
+                  name_callers(sides.back()), name_operation(mismatch.usual_call()));
   finding.hint =
       "all members of a group must call the same collectives in the same order. Look for a branch that depends on the "
       "rank or its data.";
@@ -87,9 +109,11 @@ void word_argument(const Mismatch& mismatch, Finding& finding) {
     for (const std::string& pair : std::span(difference.disagreeing_pairs).subspan(1))
       finding.details.push_back("Also, " + pair + ".");
   } else {
-    finding.message = fmt::format("the {} in {} differs: {} passed {}, {} passed {}", wording.noun, name_operation(odd),
-                                  name_ranks(ranks_of(difference.sides.front())), value_of(difference.aspect, odd),
-                                  name_ranks(ranks_of(difference.sides.back())), value_of(difference.aspect, usual));
+    finding.message = fmt::format(
+        "the {0} in {1} differs: {2} {6} {3}, {4} {6} {5}", wording.noun, name_operation(odd),
+        name_callers(difference.sides.front()), value_of(difference.aspect, odd), name_callers(difference.sides.back()),
+        value_of(difference.aspect, usual),
+        difference.aspect == Aspect::kCapture || difference.aspect == Aspect::kGrouping ? "made it" : "passed");
   }
 }
 

@@ -38,13 +38,15 @@ std::optional<Absence> absence_from_creation(const Evidence& evidence, const Gro
 std::optional<Absence> first_absence(const Evidence& evidence, const GroupState& group) {
   for (const auto& [sequence, calls] : group.collectives.pending()) {
     if (calls.front()->op == Op::kDeclareGroup) return absence_from_creation(evidence, group, calls);
-    const bool is_awaited = std::ranges::any_of(
-        calls, [&](const CallPtr& call) { return !call->is_finished && evidence.graph.is_stuck(call->rank); });
+    const bool is_awaited = std::ranges::any_of(calls, [&](const CallPtr& call) {
+      return (!call->is_finished || call->has(call_flags::kOnDevice)) && evidence.graph.is_stuck(call->rank);
+    });
     Absence absence{&group, &calls};
     for (int index = 0; index < group.group.size(); ++index) {
-      const Rank member = group.group.member(index);
+      const Rank member = evidence.world.presumed_member(group.group, index);
       const bool is_known = is_awaited || group.collectives.is_position_known(index, evidence.world.rank(member).gaps);
-      if (is_known && !group.collectives.has_reached(index, sequence) && has_departed(evidence, group, member))
+      if (is_known && !group.collectives.has_reached(index, sequence) && has_departed(evidence, group, member) &&
+          std::ranges::count(absence.absent, member) == 0)
         absence.absent.push_back(member);
     }
     if (!absence.absent.empty()) return absence;
@@ -68,13 +70,18 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   std::ranges::sort(first->absent);
   const Ranks& absent = first->absent;
   const bool is_routine = std::ranges::count(first->group->collectives.history(), Footprint::of(call)) != 0;
-  const bool is_compulsory = call.op == Op::kInit || call.op == Op::kFinalize;
+  const bool is_compulsory = is_joining(call.op) || call.op == Op::kInit || call.op == Op::kFinalize;
   LocationList locations(evidence);
   locations.add(*first->present);
   std::string instead;
   for (const Rank rank : absent) instead = add_departure(evidence, *first->group, rank, locations);
 
   Finding finding{.kind = FindingKind::kMissingCollective};
+  // Aborting a communicator is the way to take back a call.
+  const auto is_taken_back = [&](const CallPtr& made) {
+    return made->is_abandoned && evidence.fate(made->rank).cause == Cause::kNone;
+  };
+  if (std::ranges::all_of(*first->present, is_taken_back)) finding.severity = Severity::kWarning;
   place_in_group(finding, call);
   if (present.size() < absent.size() && !is_compulsory) {
     finding.culprits = present;

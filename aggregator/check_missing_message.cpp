@@ -20,6 +20,7 @@ void add_awaited(const Evidence& evidence, std::vector<Orphan>& orphans) {
   for (const Rank rank : evidence.graph.stuck_ranks()) {
     for (const Need* need : evidence.graph.unmet_needs(rank)) {
       const GroupState* group = evidence.world.find(*need->call->group);
+      if (need->queued || group == nullptr) continue;
       const auto is_gone = [&](Rank peer) { return has_departed(evidence, *group, peer); };
       if (!is_collective(need->call->op) && std::ranges::all_of(*need->ranks, is_gone))
         orphans.push_back({group, need->call, *need->ranks});
@@ -33,7 +34,7 @@ void add_unreceived(const Evidence& evidence, std::vector<Orphan>& orphans) {
     for (const CallPtr& send : evidence.graph.open_messages(*group).lone_sends) {
       const Rank receiver = group->group.member(send->peer);
       const bool may_be_cancelled = !send->is_finished && !evidence.graph.has_left(send->rank);
-      if (!may_be_cancelled && has_departed(evidence, *group, receiver) &&
+      if (!may_be_cancelled && !send->is_abandoned && has_departed(evidence, *group, receiver) &&
           group->messages.is_exact(send->index, send->peer)) {
         orphans.push_back({group, send, {receiver}});
       }
@@ -51,6 +52,7 @@ std::optional<NearMiss> find_near_miss(const Evidence& evidence, const Call& orp
   for (const GroupState* group : evidence.world.groups()) {
     const MessageMatcher::Snapshot& open = evidence.graph.open_messages(*group);
     for (const CallPtr& other : is_send(orphan.op) ? open.lone_receives : open.lone_sends) {
+      if (other->group->api != orphan.group->api) continue;
       const Call& send = is_send(orphan.op) ? orphan : *other;
       const Call& receive = is_send(orphan.op) ? *other : orphan;
       const bool is_other_tag = receive.tag != kAnyTag && receive.tag != send.tag;
@@ -74,6 +76,8 @@ std::optional<Finding> find_missing_message(const Evidence& evidence) {
   add_awaited(evidence, orphans);
   if (orphans.empty()) add_unreceived(evidence, orphans);
   if (orphans.empty()) return std::nullopt;
+  const auto is_inner = [](const Orphan& orphan) { return orphan.call->parent != nullptr; };
+  if (!std::ranges::all_of(orphans, is_inner)) std::erase_if(orphans, is_inner);
   const Orphan first = std::ranges::min(orphans, {}, [](const Orphan& orphan) { return orphan.call->time; });
   const Call& call = *first.call;
 

@@ -90,9 +90,9 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
   Finding finding{
       .kind = FindingKind::kRankFailure,
       .severity = is_all_known ? Severity::kError : Severity::kNote,
-      .message =
-          fmt::format("{} failed on rank {}, which then {}", calls.empty() ? "a wait" : name_operation(*calls.front()),
-                      first, evidence.fate(first).how),
+      .message = fmt::format("{} failed on rank {}, which then {}",
+                             calls.empty() ? "a wait" : name_operation(outermost(*calls.front())), first,
+                             evidence.fate(first).how),
       .culprits = is_all_known && victims.size() == 1 ? victims : Ranks{},
       .hint =
           is_all_known

@@ -76,7 +76,9 @@ Severity severity_of(const Evidence& evidence, bool has_timed_out, const Ranks& 
 void word(const Evidence& evidence, const Ranks& waiting, Rank longest, Finding& finding) {
   const std::vector<Need>& needs = evidence.graph.blockages(longest).front().needs;
   const Calls& calls = evidence.graph.blockages(longest).front().wait.calls;
-  const Call* call = !needs.empty() ? needs.front().call.get() : !calls.empty() ? calls.front().get() : nullptr;
+  const Call* call = !needs.empty()   ? &outermost(*needs.front().call)
+                     : !calls.empty() ? &outermost(*calls.front())
+                                      : nullptr;
   if (call != nullptr) place_in_group(finding, *call);
   const std::string wait = fmt::format("{} {} for {}{}", name_ranks(waiting), agree_with(waiting, "has waited"),
                                        describe_duration(evidence.graph.waited(longest)),
@@ -85,14 +87,23 @@ void word(const Evidence& evidence, const Ranks& waiting, Rank longest, Finding&
   if (!busy.empty()) {
     const bool is_unrecorded = evidence.fate(busy.front()).standing == Standing::kUnknown;
     const bool has_left = evidence.graph.has_left(busy.front());
-    finding.message =
-        fmt::format("{} {} while {}", name_ranks(busy),
-                    agree_with(busy, is_unrecorded ? "has not been heard of"
-                                     : evidence.world.rank(busy.front()).observation.is_suspended ? "is suspended"
-                                     : has_left                                                   ? "has left"
-                                                : "is busy elsewhere"),
-                    wait);
-    finding.hint = "the stack shows where the time goes. If that work is meant to take so long, nothing is wrong.";
+    finding.message = fmt::format(
+        "{} {} while {}", name_ranks(busy),
+        agree_with(busy, is_unrecorded                                                ? "has not been heard of"
+                         : evidence.world.rank(busy.front()).observation.is_suspended ? "is suspended"
+                         : has_left                                                   ? "has left"
+                         : evidence.graph.is_behind_kernel(busy.front()) ? "is stuck behind an earlier kernel"
+                                                                         : "is busy elsewhere"),
+        wait);
+    finding.hint =
+        evidence.graph.is_behind_kernel(busy.front())
+            ? "`oddrank show` lists the kernels that it launched last. If they are meant to take so long, nothing is "
+              "wrong."
+            : "the stack shows where the time goes. If that work is meant to take so long, nothing is wrong.";
+  } else if (needs.empty() && call != nullptr && !call->group->is_complete()) {
+    finding.message = fmt::format("{}, and {} of the {} members have not joined", wait, call->group->unknown_members,
+                                  call->group->size());
+    finding.hint = "every member must make this call, with the same unique id and size.";
   } else if (needs.empty()) {
     finding.message = wait + ", although every peer has made its call";
     finding.hint = "the transfer itself is slow or stuck. Look at the network, and at the size of the data.";

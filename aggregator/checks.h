@@ -23,6 +23,21 @@ std::optional<Finding> find_deadlock(const Evidence& evidence);
 std::optional<Finding> find_reliance_on_buffering(const Evidence& evidence);
 std::optional<Finding> find_stall(const Evidence& evidence);
 
+std::optional<Finding> find_launch_order_risk(const Evidence& evidence);
+std::optional<Finding> find_memory_imbalance(const Evidence& evidence);
+
+struct RosterFinding {
+  Finding finding;
+  Nanoseconds time;
+};
+std::optional<RosterFinding> find_roster_fault(const Evidence& evidence);
+
+// Puts a rank's running out of memory first, if the finding follows from it.
+void trace_to_memory(const Evidence& evidence, Finding& finding);
+// Which ranks are inside the call that hangs, which are queued behind other work, and which have not launched it.
+std::optional<std::string> describe_device_progress(const Evidence& evidence);
+std::vector<DeviceSummary> summarise_devices(const Evidence& evidence);
+
 // What became of the ranks, other than those that the finding has already accounted for.
 std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits);
 Coverage assess_coverage(const Evidence& evidence, bool has_fault);

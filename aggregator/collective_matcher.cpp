@@ -40,14 +40,15 @@ void CollectiveMatcher::resolve_oldest() {
   resolved_ = oldest.key() + 1;
   const bool is_broken = examine(calls, mismatches_);
   if (is_broken && first_broken_.empty()) first_broken_ = calls;
-  const Call& last = *std::ranges::max(calls, {}, &Call::time);
+  const TrackedCall& last = *std::ranges::max(calls, {}, &Call::time);
   for (const CallPtr& call : calls) {
     call->match = is_broken ? Match::kBroken : Match::kMatched;
     call->last_partner = {last.rank, last.time, last.site};
   }
   if (history_.size() == kRememberedCalls) history_.pop_front();
   history_.push_back(Footprint::of(last));
-  matched_ += is_housekeeping(last.op) ? 0 : 1;
+  matched_ += is_housekeeping(last.op) || last.parent ? 0 : 1;
+  if (!inversion_ && last.launched_after) inversion_ = find_inversion(calls);
   meet(calls);
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <map>
 
+#include "aggregator/launch_order.h"
 #include "aggregator/mismatch.h"
 
 namespace oddrank {
@@ -30,7 +31,8 @@ class CollectiveMatcher {
 
   // Includes calls that differ although not all members have made them yet.
   [[nodiscard]] std::vector<Mismatch> mismatches() const;
-  [[nodiscard]] bool is_idle() const { return pending_.empty() && mismatches_.empty(); }
+  [[nodiscard]] bool is_idle() const { return pending_.empty() && mismatches_.empty() && !inversion_; }
+  [[nodiscard]] const std::optional<Inversion>& inversion() const { return inversion_; }
 
  private:
   static constexpr std::size_t kMaxBacklog = 4096;
@@ -53,6 +55,7 @@ class CollectiveMatcher {
   std::deque<Footprint> history_;
   Calls first_broken_;
   MismatchList mismatches_;
+  std::optional<Inversion> inversion_;
 };
 
 }  // namespace oddrank

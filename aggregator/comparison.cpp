@@ -78,8 +78,22 @@ std::optional<Difference> compare_creations(const Calls& calls) {
 }
 
 bool is_plainly_equal(const Call& one, const Call& other) {
-  return one.op == other.op && one.flags == other.flags && one.peer == other.peer && one.reduction == other.reduction &&
-         one.operands == other.operands;
+  return one.op == other.op && one.flags == other.flags && one.peer == other.peer && one.tag == other.tag &&
+         one.reduction == other.reduction && one.operands == other.operands;
+}
+
+// NCCL moves bytes where it does not reduce.
+void excuse_equal_bytes(Difference& difference) {
+  const Call& first = *difference.sides.front().front();
+  if (first.group->api != Api::kNccl || first.reduction != Reduction::kNone || difference.aspect != Aspect::kType)
+    return;
+  const auto bytes = [](const Call& call) {
+    return Payload{call.operands.front().type, call.operands.front().count}.bytes();
+  };
+  const auto is_as_long = [&](const Calls& side) {
+    return !side.front()->operands.empty() && bytes(*side.front()) == bytes(first);
+  };
+  if (std::ranges::all_of(difference.sides, is_as_long)) difference.severity = Severity::kWarning;
 }
 
 bool has_only_shared_data(const Call& call) {
@@ -101,17 +115,25 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   if (first.op == Op::kDeclareGroup) return compare_creations(calls);
   const auto device = [](const Call& call) { return call.has(call_flags::kOnDevice); };
   if (auto found = compare_by(calls, Aspect::kDevice, true, device)) return found;
+  const auto capture = [](const Call& call) { return call.flags & (call_flags::kCaptured | call_flags::kReplayed); };
+  if (auto found = compare_by(calls, Aspect::kCapture, true, capture)) return found;
 
   // The root's own side of an intercommunicator names no root and no operation.
   const Calls involved = only(calls, [](const Call& call) { return !is_rooted(call.op) || call.peer >= 0; });
   if (involved.empty()) return std::nullopt;
   if (auto found = compare_by(involved, Aspect::kRoot, true, [](const Call& call) { return call.peer; })) return found;
   auto transfers = compare_transfers(involved);
+  if (transfers) excuse_equal_bytes(*transfers);
   if (transfers && transfers->severity == Severity::kError) return transfers;
   if (auto found = compare_by(involved, Aspect::kReduction, false, [](const Call& call) { return call.reduction; })) {
     return found;
   }
   if (transfers) return transfers;
+  if (first.group->api == Api::kNccl) {
+    auto grouping = compare_by(calls, Aspect::kGrouping, false, [](const Call& call) { return call.tag; });
+    if (grouping) grouping->severity = Severity::kWarning;
+    return grouping;
+  }
   auto shapes = take_sides(involved, Aspect::kShape, have_like_shapes);
   if (shapes) shapes->severity = Severity::kWarning;
   return shapes;
@@ -133,6 +155,7 @@ std::optional<Difference> compare_message(const CallPtr& send, const CallPtr& re
   if (fit == Fit::kSame && have_like_shapes(*send, *receive)) return std::nullopt;
   Difference difference{.aspect = Aspect::kShape, .severity = Severity::kWarning, .sides = {{send}, {receive}}};
   if (fit != Fit::kSame) classify(difference, fit);
+  excuse_equal_bytes(difference);
   return difference;
 }
 

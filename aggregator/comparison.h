@@ -14,6 +14,8 @@ enum class Aspect : std::uint8_t {
   kRoot,
   kReduction,
   kDevice,
+  kCapture,
+  kGrouping,
   kType,
   kCount,
   kSplits,

@@ -13,7 +13,7 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
     const Ranks ranks = evidence.ranks_where(is_affected);
     if (!ranks.empty()) coverage.add_gap(fmt::format("{} {}", name_ranks(ranks), agree_with(ranks, phrase)));
   };
-  report("has no log", [&](Rank rank) { return !world.rank(rank).has_log; });
+  report("has no log", [&](Rank rank) { return !world.rank(rank).has_log && !world.rank(rank).is_part_of_another; });
   std::map<std::string, Ranks> defects;
   for (Rank rank = 0; rank < world.size(); ++rank) {
     if (const std::string& defect = world.rank(rank).observation.log_defect; !defect.empty())
@@ -24,7 +24,8 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
 
   const auto has_joined = [&](Rank rank) { return world.rank(rank).has(identity_flags::kJoined); };
   if (evidence.ranks_where(has_joined).empty()) {
-    coverage.add_gap("no communication was recorded: no rank got through init_process_group or MPI_Init");
+    coverage.add_gap(
+        "no communication was recorded: no rank got through init_process_group, MPI_Init or ncclCommInitRank");
   }
   const auto is_cut_short = [&](Rank rank) {
     const Standing standing = evidence.fate(rank).standing;
@@ -44,7 +45,19 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
                     "messages were not compared",
                     lost, name_ranks(wrapped)));
   }
-  if (world.has_device_calls()) coverage.notes.emplace_back("device progress was not observed");
+  if (world.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
+  for (const GroupState* group : world.groups()) {
+    const auto& pending = group->collectives.pending();
+    const bool is_used = !group->messages.is_idle() || (!pending.empty() && pending.rbegin()->first > 0);
+    if (has_fault || group->group.is_complete() || !is_used) continue;
+    coverage.add_gap(fmt::format("{} of the {} members of {} left no log, so their calls were not compared",
+                                 group->group.unknown_members, group->group.size(), name_group(group->group)));
+  }
+  const Ranks overrun = evidence.ranks_where([&](Rank rank) { return world.rank(rank).lost_activity != 0; });
+  if (!overrun.empty()) {
+    coverage.notes.push_back(fmt::format(
+        "older kernels and allocations of {} were overwritten unread, and are not counted", name_ranks(overrun)));
+  }
   for (const auto& [text, kind] : world.notes()) {
     if (kind == NoteKind::kHiddenCalls) coverage.add_gap(text);
     if (kind == NoteKind::kRemark) coverage.notes.push_back(text);

@@ -26,9 +26,15 @@ inline std::string add_departure(const Evidence& evidence, const GroupState& gro
     return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).how;
   }
   const std::string exception = locations.add_handled_exception(rank, *departure->second.site);
-  const bool is_mpi = group.group.api == Api::kMpi;
-  locations.add(rank, is_mpi ? "MPI_Comm_free" : "destroy_process_group", departure->second.site);
-  return std::string(is_mpi ? "freed the communicator" : "destroyed the group") +
+  const Api api = group.group.api;
+  locations.add(rank,
+                api == Api::kMpi    ? "MPI_Comm_free"
+                : api == Api::kNccl ? "ends the communicator"
+                                    : "destroy_process_group",
+                departure->second.site);
+  return std::string(api == Api::kMpi    ? "freed the communicator"
+                     : api == Api::kNccl ? "ended the communicator"
+                                         : "destroyed the group") +
          (exception.empty() ? "" : " while handling " + exception);
 }
 

@@ -26,7 +26,16 @@ std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
     std::ranges::copy(evidence.graph.open_messages(*group).mismatches, std::back_inserter(all));
   }
   std::ranges::stable_sort(all, {}, &Mismatch::time);
-  return all;
+  // A c10d call and the NCCL calls beneath it are one fault.
+  std::vector<Mismatch> outer;
+  Severity worst_in_c10d = Severity::kNote;
+  for (Mismatch& mismatch : all) {
+    const Severity severity = mismatch.difference.severity;
+    if (mismatch.odd_call().group->api == Api::kC10d) worst_in_c10d = std::min(worst_in_c10d, severity);
+    if (!mismatch.difference.sides.front().front()->parent || severity < worst_in_c10d)
+      outer.push_back(std::move(mismatch));
+  }
+  return outer;
 }
 
 // Calls that a rank makes after it has failed, or has lost a peer, are its attempts to tidy up.
@@ -77,6 +86,13 @@ MismatchFindings explain_mismatches(const Evidence& evidence) {
     result.findings[index].details.push_back(fmt::format("The same happened in {} other group{}.", other_groups[index],
                                                          other_groups[index] == 1 ? "" : "s"));
   }
+  if (std::optional<RosterFinding> roster = find_roster_fault(evidence)) {
+    if (roster->finding.severity == Severity::kError) {
+      result.first_error = std::min(result.first_error.value_or(roster->time), roster->time);
+      result.explains_hang = true;
+    }
+    result.findings.insert(result.findings.begin(), std::move(roster->finding));
+  }
   return result;
 }
 
@@ -107,9 +123,17 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   }
   // Beside an error this would be the same bug again, or a distraction from it.
   if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0) {
-    if (std::optional<Finding> finding = find_reliance_on_buffering(evidence)) findings.push_back(std::move(*finding));
+    for (const auto check : {find_reliance_on_buffering, find_launch_order_risk, find_memory_imbalance}) {
+      if (std::optional<Finding> finding = check(evidence)) findings.push_back(std::move(*finding));
+    }
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
+  const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
+    return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
+  });
+  if (cause == findings.end()) return findings;
+  trace_to_memory(evidence, *cause);
+  if (auto progress = describe_device_progress(evidence)) cause->details.push_back(std::move(*progress));
   return findings;
 }
 
@@ -130,12 +154,17 @@ bool will_be_restarted(const World& world, const std::vector<Fate>& fates) {
   return false;
 }
 
+bool is_held_fast(const Blockage& blockage) {
+  const auto is_running = [](const DeviceGraph::Node* node) { return node->launch->has_started(); };
+  return !blockage.may_end_by_itself || std::ranges::any_of(blockage.launches, is_running);
+}
+
 // After a mismatch a library may hang in calls that, by the logs, fit together.
 bool is_frozen_by_mismatch(const Evidence& evidence) {
   const auto is_frozen = [&](Rank rank) {
     const auto& blockages = evidence.graph.blockages(rank);
     return evidence.graph.has_left(rank) ||
-           (evidence.graph.waited(rank) >= kLongSettlingTime && !blockages.front().may_end_by_itself);
+           (evidence.graph.waited(rank) >= kLongSettlingTime && is_held_fast(blockages.front()));
   };
   const auto is_blocked_alive = [&](Rank rank) {
     return !evidence.graph.has_left(rank) && !evidence.world.rank(rank).observation.is_gone;
@@ -166,7 +195,7 @@ Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symboli
   const std::vector<Fate> fates = judge_fates(world, situation);
   const WaitGraph graph(world, fates, situation, &sources);
   const Evidence evidence{world, situation, fates, graph, sources};
-  Diagnosis diagnosis{find_all(evidence), {}, world.statistics()};
+  Diagnosis diagnosis{find_all(evidence), {}, world.statistics(), summarise_devices(evidence)};
 
   // Other threads have had the whole timeout in which to end a cycle.
   const bool is_unexplained_stall = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
@@ -192,19 +221,24 @@ Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer) {
   const WaitGraph graph(world, fates, situation, &sources);
   const WaitGraph by_rank(world, fates, situation, nullptr);
   Ranks stuck;
+  Ranks doomed;
   for (Rank rank = 0; rank < world.size(); ++rank) {
     const RankState& state = world.rank(rank);
     if (!state.has_log || state.observation.is_gone) continue;
     outlook.longest_wait = std::max(outlook.longest_wait, graph.waited(rank));
     if (!graph.is_waiting(rank)) outlook.busy_ranks.push_back(rank);
-    if (graph.is_stuck(rank)) stuck.push_back(rank);
-    const bool may_be_stuck = by_rank.is_stuck(rank) && by_rank.waited(rank) >= kSettlingTime;
+    if (graph.is_stuck(rank)) (graph.is_doomed(rank) ? doomed : stuck).push_back(rank);
+    const bool may_be_stuck =
+        by_rank.is_stuck(rank) && !by_rank.is_doomed(rank) && by_rank.waited(rank) >= kSettlingTime;
     if (may_be_stuck && state.has(identity_flags::kThreaded)) outlook.ranks_to_sample.push_back(rank);
   }
   if (will_be_restarted(world, fates)) return outlook;
   const Evidence evidence{world, situation, fates, graph, sources};
   if (stuck.empty()) {
-    outlook.cannot_go_on = is_frozen_by_mismatch(evidence);
+    // Their hosts could still give up on the device, as programs that poll do.
+    const auto has_lost_hope = [&](Rank rank) { return world.rank(rank).last_progress + kLongSettlingTime <= now; };
+    outlook.cannot_go_on =
+        (!doomed.empty() && std::ranges::all_of(doomed, has_lost_hope)) || is_frozen_by_mismatch(evidence);
     return outlook;
   }
   const Nanoseconds needed = settling_time(evidence, stuck);

@@ -21,9 +21,4 @@ struct Outlook {
 // Cheap while ranks make progress, so that it can be asked several times a second.
 Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer);
 
-// How long ranks must have been blocked before the logs are trusted to be at rest.
-inline constexpr Nanoseconds kSettlingTime = kSecond;
-// The same, when ranks that are still running could add to the explanation, or a log has a gap.
-inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
-
 }  // namespace oddrank

@@ -14,7 +14,10 @@ struct Evidence {
   const WaitGraph& graph;
   SourceMap& sources;
 
-  [[nodiscard]] const Fate& fate(Rank rank) const { return fates[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] const Fate& fate(Rank rank) const {
+    static const Fate unknown;
+    return rank != kUnknownRank ? fates[static_cast<std::size_t>(rank)] : unknown;
+  }
 
   template <class Predicate>
   [[nodiscard]] Ranks ranks_where(Predicate is_wanted) const {

@@ -96,15 +96,23 @@ Fate own_account(const RankState& rank) {
   return {Standing::kFailed, Cause::kKill, time, "was killed"};
 }
 
+bool has_unanswered_launch(const RankState& rank) {
+  return std::ranges::any_of(rank.queue.open(), [](const auto& entry) {
+    return std::ranges::count(entry.second.calls, Match::kMatched, &TrackedCall::match) !=
+           std::ssize(entry.second.calls);
+  });
+}
+
 Fate judge(const World& world, Rank number, const Situation& situation) {
   const RankState& rank = world.rank(number);
+  if (rank.is_part_of_another && !rank.has_log) return {Standing::kFinished};
   if (!rank.is_fully_recorded()) return {};
   Fate fate = own_account(rank);
   const bool has_ended_badly = fate.standing != Standing::kRunning && fate.cause != Cause::kNone;
   const bool failed_to_communicate = rank.failed_wait && rank.failed_wait->time <= fate.time;
   // PyTorch's NCCL watchdog aborts the ranks that wait, not the one that they wait for.
   const bool aborted_on_timeout = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
-                                  !unmatched_device_calls(world, number).empty();
+                                  (!unmatched_device_calls(world, number).empty() || has_unanswered_launch(rank));
   if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout)) return fate;
   // When all ranks are told to end, the slower ones see their connections break first.
   const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : fate.time;
@@ -121,7 +129,7 @@ Fate judge(const World& world, Rank number, const Situation& situation) {
 bool is_cut_short(const RankState& rank, const Fate& fate) {
   if (fate.standing == Standing::kVictim) return true;
   const bool is_waiting = std::ranges::any_of(rank.threads, [](const auto& entry) { return entry.second.is_waiting; });
-  if (fate.standing == Standing::kRunning) return is_waiting;
+  if (fate.standing == Standing::kRunning) return is_waiting || has_unanswered_launch(rank);
   const bool was_ended = fate.standing == Standing::kTerminated || fate.cause == Cause::kKill;
   return was_ended && rank.has(identity_flags::kJoined) && (is_waiting || rank.groups_in_use > 0);
 }
@@ -135,7 +143,8 @@ Calls unmatched_device_calls(const World& world, Rank rank) {
     if (!group->group.contains(rank)) continue;
     const auto add_own = [&](const Calls& arrived) {
       const auto own = std::ranges::lower_bound(arrived, group->group.index_of.at(rank), {}, &Call::index);
-      const bool is_found = own != arrived.end() && (*own)->rank == rank && (*own)->has(call_flags::kOnDevice);
+      const bool is_found = own != arrived.end() && (*own)->rank == rank && (*own)->has(call_flags::kOnDevice) &&
+                            !(*own)->has(call_flags::kCaptured);
       if (is_found) calls.push_back(*own);
       return is_found;
     };

@@ -21,14 +21,16 @@ enum class FindingKind : std::uint8_t {
   kDeadlock,
   kRankFailure,
   kStall,
+  kMemoryImbalance,
 };
-inline constexpr std::array<std::string_view, 7> kFindingKindNames{"collective-mismatch",
+inline constexpr std::array<std::string_view, 8> kFindingKindNames{"collective-mismatch",
                                                                    "argument-mismatch",
                                                                    "order-mismatch",
                                                                    "missing-collective",
                                                                    "deadlock",
                                                                    "rank-failure",
-                                                                   "stall"};
+                                                                   "stall",
+                                                                   "memory-imbalance"};
 
 enum class Verdict : std::uint8_t { kClean, kFault, kInconclusive };
 inline constexpr std::array<std::string_view, 3> kVerdictNames{"clean", "fault", "inconclusive"};
@@ -95,10 +97,40 @@ struct Statistics {
   std::uint64_t messages = 0;
 };
 
+struct MemorySummary {
+  struct Holder {
+    std::uint64_t bytes;
+    std::uint32_t blocks;
+    Frame place;
+  };
+
+  Pool pool;
+  std::uint64_t in_use;
+  std::uint64_t peak;
+  std::vector<Holder> live_at_peak;
+};
+
+struct KernelSummary {
+  std::string name;
+  std::uint64_t runs = 0;
+  Nanoseconds duration = 0;
+};
+
+struct DeviceSummary {
+  Rank rank = 0;
+  int device = kUnknownDevice;
+  int attempt = 1;
+  std::array<std::uint64_t, kWorkKindNames.size()> launches{};
+  std::vector<MemorySummary> memory;
+  Nanoseconds kernel_time = 0;
+  std::vector<KernelSummary> kernels;  // those that took longest
+};
+
 struct Diagnosis {
   std::vector<Finding> findings;
   Coverage coverage;
   Statistics statistics;
+  std::vector<DeviceSummary> devices;
 };
 
 }  // namespace oddrank

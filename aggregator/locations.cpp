@@ -29,8 +29,10 @@ std::string user_path_of(const std::vector<Frame>& frames) {
 }  // namespace
 
 void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_essential) {
-  rows_.push_back({call.rank, describe_call(call) + std::string(suffix), name_operation(call) + std::string(suffix),
-                   &evidence_.sources.frames(*call.site), is_stack_essential});
+  const std::string place = call.group->repeats_ranks() ? fmt::format(" as NCCL rank {}", call.index) : "";
+  rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
+                   name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
+                   is_stack_essential});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -53,10 +55,11 @@ std::string LocationList::add_handled_exception(Rank rank, const RawStack& stack
 }
 
 void LocationList::add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential) {
-  const CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
-                       : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
-                                                      : nullptr;
+  CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
+                 : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
+                                                : nullptr;
   if (!call) return add(rank, "waits", blockage.wait.site);
+  if (call->parent) call = call->parent;
   const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
   add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "", is_stack_essential);
   if (name_place(evidence_, call->site) != name_place(evidence_, blockage.wait.site) && !blockage.wait.site->empty()) {
@@ -73,6 +76,9 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
   if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
   if (!fate.has_left() && evidence_.graph.is_waiting(rank))
     return add_wait(rank, blockages.front(), is_stack_essential);
+  if (!fate.has_left() && evidence_.graph.is_behind_kernel(rank)) {
+    return add(outermost(*blockages.front().wait.calls.front()), ", behind an earlier kernel");
+  }
 
   const RawStack* stack = fate.stack;
   const StackSample* sample = state.current_sample();
@@ -87,7 +93,9 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
     return add(rank, activity, stack, is_stack_essential);
   }
   if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
-  add(rank, fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in", name_operation(*state.last_call)),
+  add(rank,
+      fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in",
+                  name_operation(outermost(*state.last_call))),
       state.last_call->site);
 }
 
@@ -148,7 +156,8 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
 void place_in_group(Finding& finding, const Call& call) {
   if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
   finding.group = name_group(*call.group);
-  if (is_collective(call.op) && call.op != Op::kConnectGroup) finding.call_number = call_number(call);
+  if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op))
+    finding.call_number = call_number(call);
 }
 
 }  // namespace oddrank

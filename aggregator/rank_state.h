@@ -5,6 +5,8 @@
 #include <string>
 #include <unordered_map>
 
+#include "aggregator/device_queue.h"
+#include "aggregator/device_usage.h"
 #include "aggregator/tracked_call.h"
 #include "tracer/log/dictionary.h"
 
@@ -16,6 +18,7 @@ struct Wait {
   WaitMode mode = WaitMode::kAll;
   const RawStack* site = nullptr;
   Nanoseconds since = 0;
+  std::vector<std::uint64_t> launches;  // if it waits for the device
 };
 
 struct ThreadActivity {
@@ -24,12 +27,31 @@ struct ThreadActivity {
   const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
   Nanoseconds last_poll = 0;
   CallPtr provisional;
+  CallPtr enclosing;  // the c10d call that the thread is in, while it makes NCCL calls
+
+  void begin_wait(WaitMode mode, const RawStack* site, Nanoseconds time) {
+    is_waiting = true;
+    inside = nullptr;
+    wait.calls.clear();
+    wait.launches.clear();
+    wait.has_unknown_calls = false;
+    wait.mode = mode;
+    wait.site = site;
+    wait.since = time;
+  }
+
+  void enter(const CallPtr& call, Nanoseconds time) {
+    begin_wait(call->has(call_flags::kTimed) ? WaitMode::kTimed : WaitMode::kAll, call->site, time);
+    wait.calls.push_back(call);
+    inside = call.get();
+  }
 };
 
 // A wait or call that ended in an error, with no success since.
 struct FailedWait {
   Wait wait;
   Nanoseconds time = 0;
+  bool is_by_choice = false;  // it aborted the communicator
 };
 
 struct LifeEvent {
@@ -75,6 +97,15 @@ struct RankState {
   CallPtr finalize;
   CallPtr last_declaration;
   int groups_in_use = 0;
+
+  DeviceQueue queue;
+  // NCCL calls name their c10d call, which has returned by then if they were coalesced.
+  std::map<CallId, CallPtr> recent_device_calls;
+  DeviceUsages usage;
+  std::optional<Exhaustion> out_of_memory;
+  std::uint64_t lost_activity = 0;
+  // With no launcher, a process that is several members of the first communicator takes only one of their numbers.
+  bool is_part_of_another = false;
   std::optional<LifeEvent> exception;
   std::optional<LifeEvent> exit_request;
   std::optional<LifeEvent> abort;
@@ -83,6 +114,25 @@ struct RankState {
   std::optional<LifeEvent> exit;
   int sample_number = 0;
   StackSample own_sample;
+
+  // A poll that follows another soon, with no progress in between, continues its wait.
+  ThreadActivity& begin_wait(ThreadId id, WaitMode mode, SiteId site, Nanoseconds time) {
+    ThreadActivity& thread = threads[id];
+    const bool is_poll = mode == WaitMode::kPoll;
+    const bool goes_on_polling = is_poll && thread.is_waiting && thread.wait.mode == WaitMode::kPoll &&
+                                 time - thread.last_poll < kSecond && thread.wait.since >= last_progress;
+    thread.begin_wait(mode, dictionary.site(site), goes_on_polling ? thread.wait.since : time);
+    (is_poll ? thread.last_poll : last_progress) = time;
+    return thread;
+  }
+
+  // The first failure is the one that matters: the program's attempts to clean up fail as well.
+  void end_wait(ThreadActivity& thread, bool has_failed, Nanoseconds time) {
+    if (has_failed && thread.is_waiting && !failed_wait) failed_wait = {thread.wait, time};
+    thread.is_waiting = false;
+    thread.inside = nullptr;
+    if (thread.enclosing) thread.enter(thread.enclosing, time);
+  }
 
   [[nodiscard]] bool has(std::uint32_t identity_flag) const { return (flags & identity_flag) != 0; }
   // Whether the absence of a record means anything.

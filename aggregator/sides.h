@@ -28,6 +28,8 @@ std::optional<Difference> take_sides(const Calls& calls, Aspect aspect, Agree ag
       for (const CallPtr& call : side) difference.culprits.push_back(call->rank);
     }
     std::ranges::sort(difference.culprits);
+    difference.culprits.erase(std::unique(difference.culprits.begin(), difference.culprits.end()),
+                              difference.culprits.end());
   }
   return difference;
 }

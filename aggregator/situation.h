@@ -24,4 +24,9 @@ struct Situation {
   std::optional<int> exit_status;
 };
 
+// How long ranks must have been blocked before the logs are trusted to be at rest.
+inline constexpr Nanoseconds kSettlingTime = kSecond;
+// The same, when ranks that are still running could add to the explanation, or a log has a gap.
+inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
+
 }  // namespace oddrank

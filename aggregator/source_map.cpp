@@ -14,7 +14,8 @@ bool is_installed_package(const Frame& frame) {
   // A header's inline functions are compiled into the user's binary.
   return frame.binary.starts_with("/usr/lib") || frame.binary.starts_with("/lib") ||
          frame.file.starts_with("/usr/include/") || frame.file.starts_with("/usr/lib") ||
-         contains_any(frame.file, {"/include/c++/", "/include/boost/", "/ompi/mpi/cxx/"});
+         contains_any(frame.file,
+                      {"/include/c++/", "/include/boost/", "/ompi/mpi/cxx/", "/include/cuda_runtime", "/include/crt/"});
 }
 
 bool is_own(const Frame& frame) {
@@ -28,9 +29,10 @@ bool SourceMap::is_runtime(const Frame& frame) const {
   if (!frame.binary.empty()) {
     return frame.function == "_start" ||
            contains_any(frame.binary,
-                        {"/libmpi", "/libopen-pal", "/libopen-rte", "/libpmix", "/mca_", "/libc.so", "/libuc",
-                         "/libfabric", "/libevent", "/libstdc++", "/libgcc_s", "/libgfortran", "/libgomp",
-                         "/libpthread", "/ld-linux", "/libpython", "/libtorch", "/libc10", "[vdso"}) ||
+                        {"/libmpi",  "/libopen-pal", "/libopen-rte", "/libpmix",   "/mca_",     "/libc.so",
+                         "/libuc",   "/libfabric",   "/libevent",    "/libstdc++", "/libgcc_s", "/libgfortran",
+                         "/libgomp", "/libpthread",  "/ld-linux",    "/libpython", "/libtorch", "/libc10",
+                         "/libnccl", "/libcuda",     "/libcupti",    "[vdso"}) ||
            !frame.binary.starts_with('/');
   }
   const auto holds_file = [&](const std::string& root) { return frame.file.starts_with(root); };

@@ -34,10 +34,12 @@ const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call
   return follows_broken_call ? call.group : nullptr;
 }
 
-// Other collectives may return early on some members, so a late one that is still running could free them.
-bool needs_every_member(const Call& call) {
-  const bool is_partial = call.op == Op::kScan || call.op == Op::kExclusiveScan || is_among_neighbors(call.op);
-  return !is_rooted(call.op) && !is_partial;
+bool is_behind_other_kernels(const Blockage& blockage) {
+  const auto is_queued = [](const DeviceGraph::Node* node) {
+    return node->is_watched() && !node->launch->has_started();
+  };
+  return !blockage.launches.empty() && std::ranges::all_of(blockage.launches, is_queued) &&
+         std::ranges::all_of(blockage.launches.front()->needs, [](const Need& need) { return need.queued != nullptr; });
 }
 
 bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds now) {
@@ -50,10 +52,19 @@ bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds
 
 WaitGraph::WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources)
     : world_(world) {
+  devices_.build(world, situation.now, [&](const CallPtr& call) { return need_of(call); });
   for (Rank rank = 0; rank < world.size(); ++rank) {
     nodes_.push_back(build_node(rank, fates[static_cast<std::size_t>(rank)], situation, sources));
   }
   propagate();
+  devices_.narrow();
+  for (Node& current : nodes_) {
+    const auto is_hopeless = [&](const Blockage& blockage) {
+      return !blockage.launches.empty() &&
+             !std::ranges::all_of(blockage.needs, [&](const Need& need) { return can_be_met(need); });
+    };
+    current.is_doomed = current.can_act && std::ranges::any_of(current.blockages, is_hopeless);
+  }
 }
 
 WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situation& situation, SourceMap* sources) {
@@ -65,29 +76,27 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situati
 
   const Nanoseconds end = fate.standing == Standing::kRunning ? situation.now : fate.time;
   if (fate.standing == Standing::kVictim && state.failed_wait) {
-    built.blockages.push_back(analyse(state.failed_wait->wait));
+    built.blockages.push_back(analyse(rank, state.failed_wait->wait));
     built.blockages.back().may_end_by_itself = false;
     built.is_waiting = true;
     built.waited = state.failed_wait->time - std::min(state.failed_wait->time, state.failed_wait->wait.since);
     return built;
   }
   for (const auto& [id, thread] : state.threads) {
-    if (is_current(state, thread, end)) built.blockages.push_back(analyse(thread.wait));
+    if (is_current(state, thread, end)) built.blockages.push_back(analyse(rank, thread.wait));
   }
   if (built.blockages.empty()) {
-    if (Calls calls = unmatched_device_calls(world_, rank); !calls.empty()) {
-      const Call& first = *calls.front();
-      const WaitMode mode = fate.standing == Standing::kVictim ? WaitMode::kAll : WaitMode::kTimed;
-      built.blockages.push_back(analyse({std::move(calls), false, mode, first.site, first.time}));
-    }
+    if (std::optional<Blockage> blockage = analyse_device(rank, fate)) built.blockages.push_back(std::move(*blockage));
   }
+  built.is_behind_kernel = !built.blockages.empty() && std::ranges::all_of(built.blockages, is_behind_other_kernels);
   if (!built.blockages.empty()) {
     Nanoseconds since = state.last_progress;
     for (const Blockage& blockage : built.blockages) since = std::max(since, blockage.wait.since);
     built.has_busy_thread = sources != nullptr && has_thread_that_may_communicate(state, *sources);
     const bool is_main_held_up =
         state.is_waiting(state.observation.main_thread) || built.blockages.front().wait.mode == WaitMode::kTimed;
-    built.is_waiting = (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended;
+    built.is_waiting =
+        (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended && !built.is_behind_kernel;
     if (built.is_waiting) built.waited = end - std::min(end, since);
   }
   built.can_act =
@@ -95,12 +104,35 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situati
   return built;
 }
 
-Blockage WaitGraph::analyse(const Wait& wait) {
+// The host may well be at work, or blocked in a call that is not recorded.
+std::optional<Blockage> WaitGraph::analyse_device(Rank rank, const Fate& fate) {
+  Wait wait{.mode = fate.standing == Standing::kVictim ? WaitMode::kAll : WaitMode::kTimed};
+  wait.calls = unmatched_device_calls(world_, rank);
+  std::erase_if(wait.calls, [](const CallPtr& call) { return call->is_served || call->group->api == Api::kNccl; });
+  for (const auto& [number, launch] : world_.rank(rank).queue.open()) wait.launches.push_back(number);
+  Blockage blockage = analyse(rank, wait);
+  // A launch that is not watched has most likely finished, unless it lacks something.
+  const auto is_unanswered = [](const Need& need) { return !need.queued || need.is_binding; };
+  if (wait.calls.empty() && std::ranges::none_of(blockage.needs, is_unanswered) &&
+      std::ranges::none_of(blockage.launches, &DeviceGraph::Node::is_watched)) {
+    return std::nullopt;
+  }
+  blockage.wait.site = blockage.wait.calls.front()->site;
+  blockage.wait.since = blockage.wait.calls.front()->time;
+  return blockage;
+}
+
+Blockage WaitGraph::analyse(Rank rank, const Wait& wait) {
   Blockage blockage{wait};
   blockage.ends_with_any = wait.mode == WaitMode::kAny;
   blockage.may_end_by_itself = wait.mode != WaitMode::kAll && wait.mode != WaitMode::kAny;
   for (const CallPtr& call : wait.calls) {
     if (std::optional<Need> need = need_of(call)) blockage.needs.push_back(std::move(*need));
+  }
+  blockage.launches = devices_.leading_to(rank, wait.launches);
+  for (const DeviceGraph::Node* launch : blockage.launches) {
+    blockage.needs.insert(blockage.needs.end(), launch->needs.begin(), launch->needs.end());
+    if (blockage.wait.calls.empty()) blockage.wait.calls = launch->launch->calls;
   }
   if (blockage.ends_with_any && (wait.has_unknown_calls || blockage.needs.size() < wait.calls.size()))
     blockage.needs.clear();
@@ -108,6 +140,9 @@ Blockage WaitGraph::analyse(const Wait& wait) {
 }
 
 std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
+  if (call->has(call_flags::kCaptured)) return std::nullopt;
+  // c10d knows the members of a communicator that is still being made.
+  if (std::optional<Need> need = call->parent ? need_of(call->parent) : std::nullopt) return need;
   const GroupState* group = world_.find(*call->group);
   // Of a call on a device, the host sees only the enqueue finish.
   if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
@@ -115,8 +150,15 @@ std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
   if (const Group* peers = group_of_broken_call(world_.rank(call->rank), *call)) {
     std::shared_ptr<const Ranks>& members = member_lists_[peers];
-    if (!members) members = std::make_shared<Ranks>(peers->members);
-    return Need{call, members, true};
+    if (!members) {
+      Ranks known;
+      for (const Rank member : peers->members) {
+        if (member != kUnknownRank && (!peers->repeats_ranks() || std::ranges::count(known, member) == 0))
+          known.push_back(member);
+      }
+      members = std::make_shared<Ranks>(std::move(known));
+    }
+    return Need{.call = call, .ranks = members, .is_met_by_any = true, .is_binding = peers->is_complete()};
   }
   return call->match == Match::kPending ? need_of_collective(call, *group) : std::nullopt;
 }
@@ -127,8 +169,10 @@ std::optional<Need> WaitGraph::need_of_collective(const CallPtr& call, const Gro
     Need need{.is_met_by_any = !needs_every_member(*call)};
     Ranks absent;
     for (int index = 0; index < group.group.size(); ++index) {
-      const Rank member = group.group.member(index);
       if (group.collectives.has_reached(index, call->sequence)) continue;
+      const Rank member = world_.presumed_member(group.group, index);
+      need.is_binding &= member != kUnknownRank || !need.is_met_by_any;
+      if (member == kUnknownRank || (group.group.repeats_ranks() && std::ranges::count(absent, member) != 0)) continue;
       absent.push_back(member);
       need.is_hopeless |= group.departures.contains(member);
       need.is_certain &= group.collectives.is_position_known(index, world_.rank(member).gaps);
@@ -146,6 +190,7 @@ std::optional<Need> WaitGraph::need_of_collective(const CallPtr& call, const Gro
 
 std::optional<Need> WaitGraph::need_of_message(const CallPtr& call, const GroupState& group) {
   const MessageMatcher::Snapshot& open = open_messages(group);
+  if (call->peer >= 0 && call->group->member(call->peer) == kUnknownRank) return std::nullopt;
   if (call->op == Op::kBufferedSend || open.partners.contains(call.get())) return std::nullopt;
   const auto is_probed = [&](const CallPtr& send) { return MessageMatcher::could_take(*call, *send); };
   if (call->op == Op::kProbe && std::ranges::any_of(open.lone_sends, is_probed)) return std::nullopt;
@@ -153,7 +198,7 @@ std::optional<Need> WaitGraph::need_of_message(const CallPtr& call, const GroupS
   const Ranks peers = call->peer == kAnyPeer ? peers_of(*call) : Ranks{call->group->member(call->peer)};
   Need need{call, std::make_shared<Ranks>(peers), true, true};
   for (const Rank peer : peers) {
-    const int index = call->group->index_of.at(peer);
+    const int index = call->peer >= 0 ? call->peer : call->group->index_of.at(peer);
     need.is_hopeless &= group.departures.contains(peer);
     need.is_certain &=
         is_send(call->op) ? group.messages.is_exact(call->index, index) : group.messages.is_exact(index, call->index);
@@ -169,6 +214,8 @@ const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group
 
 bool WaitGraph::can_be_met(const Need& need) const {
   const auto can_act = [&](Rank rank) { return node(rank).can_act; };
+  if (!need.is_binding) return true;
+  if (need.queued) return devices_.can_start(*need.queued);
   if (need.is_hopeless) return false;
   return need.is_met_by_any ? std::ranges::any_of(*need.ranks, can_act) : std::ranges::all_of(*need.ranks, can_act);
 }
@@ -183,7 +230,7 @@ bool WaitGraph::can_end(const Blockage& blockage) const {
 // Sweeps run both ways, so that a long chain of ranks takes few of them.
 void WaitGraph::propagate() {
   for (bool has_changed = true; has_changed;) {
-    has_changed = false;
+    has_changed = devices_.propagate([&](const Need& need) { return can_be_met(need); });
     for (std::size_t step = 0; step < 2 * nodes_.size(); ++step) {
       Node& current = nodes_[step < nodes_.size() ? step : 2 * nodes_.size() - 1 - step];
       if (current.can_act || current.has_left) continue;

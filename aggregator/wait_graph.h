@@ -4,25 +4,18 @@
 #include <memory>
 #include <vector>
 
+#include "aggregator/device_graph.h"
 #include "aggregator/fate.h"
 #include "aggregator/source_map.h"
 
 namespace oddrank {
-
-// The ranks that must still act before a call can complete.
-struct Need {
-  CallPtr call;
-  std::shared_ptr<const Ranks> ranks;  // shared by all who wait in one collective
-  bool is_met_by_any = false;
-  bool is_hopeless = false;  // one of them has destroyed the group
-  bool is_certain = true;    // false if a missing stretch of log could hold the counterpart
-};
 
 struct Blockage {
   Wait wait;
   std::vector<Need> needs;  // empty if nothing that the logs show holds it up
   bool ends_with_any = false;
   bool may_end_by_itself = false;
+  std::vector<const DeviceGraph::Node*> launches;  // oldest first, if it is the device that is held up
 };
 
 // Who waits for whom, across all groups and point-to-point calls, and who can therefore never go on.
@@ -33,7 +26,14 @@ class WaitGraph {
 
   [[nodiscard]] const std::vector<Blockage>& blockages(Rank rank) const { return node(rank).blockages; }
   // Blocked for good. Ranks that have left are not stuck, though they cannot act either.
-  [[nodiscard]] bool is_stuck(Rank rank) const { return !node(rank).can_act && !node(rank).has_left; }
+  [[nodiscard]] bool is_stuck(Rank rank) const {
+    return (!node(rank).can_act || is_doomed(rank)) && !node(rank).has_left;
+  }
+  // Its host is not known to be blocked, but its device can never go on.
+  [[nodiscard]] bool is_doomed(Rank rank) const { return node(rank).is_doomed; }
+  // Its device is busy with other kernels, and has yet to get to the calls that the rank has launched.
+  [[nodiscard]] bool is_behind_kernel(Rank rank) const { return node(rank).is_behind_kernel; }
+  [[nodiscard]] const DeviceGraph& devices() const { return devices_; }
   [[nodiscard]] bool has_left(Rank rank) const { return node(rank).has_left; }
   [[nodiscard]] bool has_busy_thread(Rank rank) const { return node(rank).has_busy_thread; }
   // A thread in the background may wait all day while the rank is at work.
@@ -52,12 +52,18 @@ class WaitGraph {
     bool has_busy_thread = false;
     bool is_waiting = false;
     bool can_act = false;
+    bool is_doomed = false;
+    bool is_behind_kernel = false;
     Nanoseconds waited = 0;
   };
 
-  [[nodiscard]] const Node& node(Rank rank) const { return nodes_[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] const Node& node(Rank rank) const {
+    static const Node unknown{.can_act = true};
+    return rank != kUnknownRank ? nodes_[static_cast<std::size_t>(rank)] : unknown;
+  }
   Node build_node(Rank rank, const Fate& fate, const Situation& situation, SourceMap* sources);
-  Blockage analyse(const Wait& wait);
+  Blockage analyse(Rank rank, const Wait& wait);
+  std::optional<Blockage> analyse_device(Rank rank, const Fate& fate);
   std::optional<Need> need_of(const CallPtr& call);
   std::optional<Need> need_of_collective(const CallPtr& call, const GroupState& group);
   std::optional<Need> need_of_message(const CallPtr& call, const GroupState& group);
@@ -67,6 +73,7 @@ class WaitGraph {
 
   const World& world_;
   std::vector<Node> nodes_;
+  DeviceGraph devices_;
   std::map<std::pair<const GroupState*, std::uint64_t>, std::optional<Need>> collective_needs_;
   std::map<const Group*, std::shared_ptr<const Ranks>> member_lists_;
   mutable std::map<const GroupState*, MessageMatcher::Snapshot> snapshots_;

@@ -4,26 +4,6 @@
 #include <utility>
 
 namespace oddrank {
-namespace {
-
-void begin_wait(ThreadActivity& thread, WaitMode mode, const RawStack* site, Nanoseconds time) {
-  thread.is_waiting = true;
-  thread.inside = nullptr;
-  thread.wait.calls.clear();
-  thread.wait.has_unknown_calls = false;
-  thread.wait.mode = mode;
-  thread.wait.site = site;
-  thread.wait.since = time;
-}
-
-// The first failure is the one that matters: the program's attempts to clean up fail as well.
-void end_wait(RankState& rank, ThreadActivity& thread, bool has_failed, Nanoseconds time) {
-  if (has_failed && thread.is_waiting && !rank.failed_wait) rank.failed_wait = {thread.wait, time};
-  thread.is_waiting = false;
-  thread.inside = nullptr;
-}
-
-}  // namespace
 
 void World::add(Rank rank, Event&& event) {
   std::visit([&](auto& body) { on(rank, event.time, std::move(body)); }, event.body);
@@ -104,13 +84,12 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   has_device_calls_ |= call->has(call_flags::kOnDevice);
   if (call->op == Op::kFinalize) own.finalize = call;
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;
+  if (own.out_of_memory && !own.out_of_memory->next_call) own.out_of_memory->next_call = call;
+  link_to_parent(own, id, parent, call);
+
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
-  if (call->has(call_flags::kBlocking | call_flags::kProvisional)) {
-    begin_wait(thread, call->has(call_flags::kTimed) ? WaitMode::kTimed : WaitMode::kAll, call->site, time);
-    thread.wait.calls.push_back(call);
-    thread.inside = call.get();
-  }
+  if (call->has(call_flags::kBlocking | call_flags::kProvisional)) thread.enter(call, time);
   if (thread.provisional) submit(std::exchange(thread.provisional, nullptr));
   if (call->has(call_flags::kProvisional)) {
     thread.provisional = call;
@@ -131,9 +110,16 @@ void World::take_claimed_message(RankState& own, CallId probe, const Call& recei
 }
 
 void World::submit(const CallPtr& call) {
+  if (defer(call)) return;
   GroupState& group = state(*call->group);
+
   if (call->sequence == 0 && group.users.insert(call->rank).second) ++state(call->rank).groups_in_use;
-  if (!is_collective(call->op)) return group.messages.add(call);
+  if (!is_collective(call->op)) {
+    group.messages.add(call);
+    // Nothing on a device has a wildcard or can be cancelled, so it need not finish before it pairs up.
+    if (call->has(call_flags::kOnDevice)) finish(call, {{.peer = kNoPeer}, ""});
+    return;
+  }
   group.collectives.add(call, rank(call->rank).gaps);
   if (!group.collectives.has_backlog()) return;
   // Members that are merely behind will be read soon; those without a log would hold the rest for ever.
@@ -145,27 +131,40 @@ void World::submit(const CallPtr& call) {
 }
 
 void World::accept_calls_before(Nanoseconds time) {
+  const bool is_final = time == ~Nanoseconds{0};
   for (RankState& own : ranks_) {
     for (auto& [id, thread] : own.threads) {
       if (thread.provisional && thread.provisional->time < time) submit(std::exchange(thread.provisional, nullptr));
     }
   }
+  while (is_final && !rosters_.deferred.empty()) release_deferred(*rosters_.deferred.begin()->first);
+  excuse_harmless_aborts();
 }
 
 void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   RankState& own = state(rank);
   own.last_progress = time;
+  own.queue.update(done.id, done.outcome);
+  has_unwatched_calls_ |= done.outcome == Outcome::kDetached && own.recent_device_calls.contains(done.id);
   const auto found = own.open_calls.find(done.id);
   if (found == own.open_calls.end()) return;
   const CallPtr call = found->second;
   const bool has_failed = done.outcome == Outcome::kFailed;
+  const bool is_on_device = call->has(call_flags::kOnDevice);
+  call->has_failed = has_failed;
+  // For the host, an NCCL call ends with its launch.
+  if (is_on_device && call->group->api == Api::kNccl && !has_failed && done.outcome != Outcome::kRejected) return;
 
   if (done.outcome == Outcome::kCompleted && own.failed_wait && call->time > own.failed_wait->time)
     own.failed_wait.reset();
 
   if (const auto entry = own.threads.find(call->thread); entry != own.threads.end()) {
     ThreadActivity& thread = entry->second;
-    if (thread.inside == call.get()) end_wait(own, thread, has_failed, time);
+    if (thread.enclosing == call) {
+      thread.enclosing = nullptr;
+      thread.enter(call, call->time);
+    }
+    if (thread.inside == call.get()) own.end_wait(thread, has_failed, time);
     if (thread.provisional == call) {
       thread.provisional = nullptr;
       if (done.outcome != Outcome::kRejected) submit(call);
@@ -176,26 +175,21 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
     if (done.tag != kAnyTag) call->tag = done.tag;
   }
   replay_.add_completion(call, has_failed);
-  if (done.outcome == Outcome::kEnqueued) return;
+
+  if (done.outcome == Outcome::kEnqueued && !is_on_device) return;
   // A failed call stays: the thread may not have begun to wait for it yet.
   if (!has_failed || call->has(call_flags::kBlocking)) own.open_calls.erase(found);
   if (!has_failed && done.outcome != Outcome::kRejected) finish(call, done);
 }
 
 void World::finish(const CallPtr& call, const event::Done& done) {
-  call->is_finished = true;
-  if (is_collective(call->op)) return;
+  if (std::exchange(call->is_finished, true) || is_collective(call->op)) return;
   state(*call->group).messages.finish(call, done.outcome != Outcome::kCancelled);
 }
 
 void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
   RankState& own = state(rank);
-  ThreadActivity& thread = own.threads[wait.thread];
-  const bool is_poll = wait.mode == WaitMode::kPoll;
-  const bool goes_on_polling = is_poll && thread.is_waiting && thread.wait.mode == WaitMode::kPoll &&
-                               time - thread.last_poll < kSecond && thread.wait.since >= own.last_progress;
-  begin_wait(thread, wait.mode, own.dictionary.site(wait.site), goes_on_polling ? thread.wait.since : time);
-  (is_poll ? thread.last_poll : own.last_progress) = time;
+  ThreadActivity& thread = own.begin_wait(wait.thread, wait.mode, wait.site, time);
   for (const CallId id : wait.ids) {
     const auto found = own.open_calls.find(id);
     thread.wait.has_unknown_calls |= found == own.open_calls.end();
@@ -214,7 +208,11 @@ void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
 void World::on(Rank rank, Nanoseconds time, event::Resume resume) {
   RankState& own = state(rank);
   own.last_progress = time;
-  end_wait(own, own.threads[resume.thread], resume.failed != 0, time);
+  ThreadActivity& thread = own.threads[resume.thread];
+  if (thread.is_waiting && resume.failed == 0) {
+    for (const std::uint64_t launch : thread.wait.launches) own.queue.finish(launch);
+  }
+  own.end_wait(thread, resume.failed == event::Resume::kFailed, time);
 }
 
 void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
@@ -223,9 +221,13 @@ void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   const Group* definition = own.dictionary.group(leave.group);
   if (definition == nullptr || !definition->contains(rank)) return;
   GroupState& group = state(*definition);
+  // A process with several places has left once it has left them all.
+  const int places = definition->repeats_ranks() ? static_cast<int>(std::ranges::count(definition->members, rank)) : 1;
+  if (++group.places_left[rank] < places) return;
   group.departures.emplace(rank, Arrival{rank, time, own.dictionary.site(leave.site)});
   own.groups_in_use -= static_cast<int>(group.users.erase(rank));
-  if (std::ssize(group.departures) == definition->size() && group.collectives.is_idle() && group.messages.is_idle()) {
+  const bool have_all_left = definition->is_complete() && group.departures.size() == definition->index_of.size();
+  if (have_all_left && group.collectives.is_idle() && group.messages.is_idle()) {
     retired_.collectives += group.collectives.matched();
     retired_.messages += group.messages.matched();
     groups_.erase(definition);
@@ -270,8 +272,13 @@ void World::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
   own.open_calls.clear();
   own.threads.clear();
   own.failed_wait.reset();
+  own.queue.forget();
   for (auto& [group, entry] : groups_) {
-    if (group->contains(rank)) entry.state->messages.lose_track_of(group->index_of.at(rank));
+    if (!group->contains(rank)) continue;
+    const int end = group->repeats_ranks() ? group->size() : group->index_of.at(rank) + 1;
+    for (int index = group->index_of.at(rank); index < end; ++index) {
+      if (group->member(index) == rank) entry.state->messages.lose_track_of(index);
+    }
   }
 }
 

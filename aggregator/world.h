@@ -8,6 +8,7 @@
 #include "aggregator/collective_matcher.h"
 #include "aggregator/message_matcher.h"
 #include "aggregator/rank_state.h"
+#include "aggregator/rosters.h"
 
 namespace oddrank {
 
@@ -19,6 +20,7 @@ struct GroupState {
   MessageMatcher messages;
   std::map<Rank, Arrival> departures;  // members that have destroyed the group
   std::set<Rank> users;
+  std::map<Rank, int> places_left;
 };
 
 // The state of one launch of a job, as far as its events have been added. It does no I/O and has no
@@ -38,12 +40,19 @@ class World {
 
   [[nodiscard]] const BufferlessReplay& replay() const { return replay_; }
   [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
-  [[nodiscard]] const RankState& rank(Rank rank) const { return ranks_[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] const RankState& rank(Rank rank) const {
+    static const RankState unknown;
+    return rank != kUnknownRank ? ranks_[static_cast<std::size_t>(rank)] : unknown;
+  }
   // In the order of their first use. Groups that all have left in good order are gone.
   [[nodiscard]] std::vector<const GroupState*> groups() const;
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
+  [[nodiscard]] bool has_unwatched_calls() const { return has_unwatched_calls_; }
+  [[nodiscard]] const Rosters& rosters() const { return rosters_; }
+  // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
+  [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
   [[nodiscard]] Statistics statistics() const;
 
  private:
@@ -68,6 +77,24 @@ class World {
   void on(Rank rank, Nanoseconds time, event::Life&& life);
   void on(Rank rank, Nanoseconds time, event::Gap gap);
 
+  // These are in world_devices.cpp.
+  void on(Rank rank, Nanoseconds time, event::Name&& name);
+  void on(Rank rank, Nanoseconds time, event::Membership&& membership);
+  void on(Rank rank, Nanoseconds time, event::Launch&& launch);
+  void on(Rank rank, Nanoseconds time, event::Synchronize&& wait);
+  void on(Rank rank, Nanoseconds time, event::Abandon abandon);
+  void on(Rank rank, Nanoseconds time, event::OutOfMemory request);
+  void on(Rank rank, Nanoseconds time, event::DeviceWork work);
+  void on(Rank rank, Nanoseconds time, event::Execution execution);
+  void on(Rank rank, Nanoseconds time, event::Allocation allocation);
+  void on(Rank rank, Nanoseconds time, event::MemoryUse&& use);
+  void on(Rank rank, Nanoseconds time, event::ActivityGap gap);
+  void merge_communicator(const Group& alias, const Group& group);
+  void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
+  bool defer(const CallPtr& call);
+  void release_deferred(const Group& group);
+  void excuse_harmless_aborts();
+
   void take_claimed_message(RankState& own, CallId probe, const Call& receive);
   void submit(const CallPtr& call);
   void finish(const CallPtr& call, const event::Done& done);
@@ -80,6 +107,8 @@ class World {
   std::map<std::string, NoteKind> notes_;
   Statistics retired_;
   bool has_device_calls_ = false;
+  bool has_unwatched_calls_ = false;
+  Rosters rosters_;
 };
 
 }  // namespace oddrank

@@ -1,5 +1,5 @@
 # c10d/ is not built here: python/oddrank/_build.py compiles it for the user's PyTorch.
-add_library(oddrank_preload SHARED
+add_library(oddrank_comm OBJECT
   mpi/abi.cpp
   mpi/collectives.cpp
   mpi/communicators.cpp
@@ -10,12 +10,30 @@ add_library(oddrank_preload SHARED
   mpi/messages.cpp
   mpi/requests.cpp
   mpi/topology.cpp
-  mpi/windows_and_files.cpp)
-target_link_libraries(oddrank_preload PRIVATE oddrank_recorder oddrank_guest)
-# It is loaded into every process of the job, so it brings no library with it.
-target_link_options(oddrank_preload PRIVATE
-  -static-libstdc++ -static-libgcc
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/preload.map,--gc-sections,--as-needed,-z,defs,-z,now,-z,nodelete)
-set_target_properties(oddrank_preload PROPERTIES
-  LIBRARY_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/lib
-  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/preload.map)
+  mpi/windows_and_files.cpp
+  nccl/communicators.cpp
+  nccl/creation.cpp
+  nccl/entry_points.cpp
+  nccl/invocation.cpp
+  nccl/open_group.cpp
+  nccl/plugin.cpp
+  nccl/transfers.cpp
+  nccl/upkeep.cpp)
+target_link_libraries(oddrank_comm PRIVATE oddrank_recorder oddrank_guest)
+
+if(TARGET nccl_headers)
+  file(READ ${NCCL_INCLUDE_DIR}/nccl.h header)
+  file(STRINGS nccl/entry_points.def entries REGEX "^[A-Z]")
+  set(declared "")
+  foreach(entry IN LISTS entries)
+    string(REGEX MATCH "nccl[A-Za-z]+" name "${entry}")
+    if(header MATCHES " ${name}\\(")
+      string(APPEND declared "${entry}\n")
+    endif()
+  endforeach()
+  file(CONFIGURE OUTPUT declared_functions.def CONTENT "${declared}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS nccl/entry_points.def)
+  target_sources(oddrank_comm PRIVATE nccl/header_check.cpp)
+  target_include_directories(oddrank_comm PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(oddrank_comm PRIVATE nccl_headers)
+endif()

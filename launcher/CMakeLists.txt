@@ -8,6 +8,7 @@ add_library(oddrank_launcher STATIC
   job_process.cpp
   job_record.cpp
   log_set.cpp
+  log_timeline.cpp
   notices.cpp
   prepare_command.cpp
   rank_process.cpp
@@ -18,6 +19,7 @@ add_library(oddrank_launcher STATIC
   stack_sampler.cpp
   supervisor.cpp)
 target_link_libraries(oddrank_launcher PUBLIC oddrank_aggregator oddrank_report PRIVATE libdw)
+target_compile_definitions(oddrank_launcher PRIVATE ODDRANK_CUPTI_VERSION=${ODDRANK_CUPTI_VERSION})
 
 add_executable(oddrank main.cpp)
 target_link_libraries(oddrank PRIVATE oddrank_launcher CLI11::CLI11)

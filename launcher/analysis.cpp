@@ -62,7 +62,8 @@ std::string explain_empty_run(const JobRecord& job) {
   if (is_python && job.command.size() > 1 && hides_injection(job.command[1])) {
     return fmt::format("Python's option {} keeps oddrank out of the process", job.command[1]);
   }
-  return "no process called MPI_Init or init_process_group. If one did, it was out of reach: on another host, linked "
+  return "no process called MPI_Init, init_process_group or ncclCommInitRank. If one did, it was out of reach: on "
+         "another host, linked "
          "statically, "
          "run with python -I, -E or -S, or started without LD_PRELOAD and PYTHONPATH";
 }
@@ -73,10 +74,8 @@ void add_run_coverage(LogSet& logs, const JobRecord& job, Report& report) {
     if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
   }
   if (logs.attempts().empty() && report.coverage.is_complete) report.coverage.add_gap(explain_empty_run(job));
-  if (job.level.value_or("comm") != "comm") {
-    report.coverage.notes.push_back(
-        fmt::format("--level {} records no more than --level comm in this release", *job.level));
-  }
+  if (job.level == "values")
+    report.coverage.notes.emplace_back("--level values records no more than --level ops in this release");
   if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
 }
 
@@ -104,6 +103,7 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
     for (const std::string& note : diagnosis.coverage.notes) {
       add_note(report.coverage, report.job.attempts > 1 ? fmt::format("in attempt {}, {}", number, note) : note);
     }
+    for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).attempt = number;
     for (Finding& finding : diagnosis.findings) {
       finding.attempt = number;
       add_sources(finding, attempt, symbolizer, report.coverage);

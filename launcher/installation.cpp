@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <map>
 
 #include "launcher/console.h"
@@ -29,11 +30,31 @@ void add_preload(Variables& variables, const fs::path& library) {
   prepend(variables["ASAN_OPTIONS"], "verify_asan_link_order=0");
 }
 
+// The environment would override these files.
+bool is_plugin_configured(const Variables& variables) {
+  const auto value = [&](const char* name) { return variables.contains(name) ? variables.at(name) : ""; };
+  for (const std::string& file :
+       {value("NCCL_CONF_FILE"), value("HOME") + "/.nccl.conf", std::string("/etc/nccl.conf")}) {
+    std::error_code error;
+    std::ifstream stream(fs::is_regular_file(file, error) ? file : "");
+    for (std::string line; std::getline(stream, line);) {
+      if (line.starts_with(std::string(settings::kNcclPlugin) + "=")) return true;
+    }
+  }
+  return false;
+}
+
+// A tool or a plugin that the user has chosen stays in place.
+void add_device_hooks(Variables& variables, const fs::path& library, std::string_view level) {
+  if (!is_plugin_configured(variables)) variables.emplace(settings::kNcclPlugin, library);
+  if (kCuptiVersion != 0 && level != "comm") variables.emplace(settings::kCudaInjection, library);
+}
+
 }  // namespace
 
 fs::path installation_home() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
-std::vector<std::string> job_environment(const fs::path& log_folder, std::uint64_t log_limit_bytes) {
+std::vector<std::string> job_environment(const fs::path& log_folder, const RunOptions& options) {
   const fs::path home = installation_home();
   if (home.string().find(':') != std::string::npos) {
     throw UsageError(
@@ -45,10 +66,13 @@ std::vector<std::string> job_environment(const fs::path& log_folder, std::uint64
     if (const std::size_t split = text.find('='); split != std::string_view::npos)
       variables.emplace(text.substr(0, split), text.substr(split + 1));
   }
-  add_preload(variables, home / "lib" / "liboddrank_preload.so");
+  const std::string level = options.level.value_or("ops");
+  add_preload(variables, home / "lib" / settings::kPreloadName);
+  add_device_hooks(variables, home / "lib" / settings::kPreloadName, level);
+  variables[settings::kLevel] = level;
   prepend(variables["PYTHONPATH"], home / "boot");
   variables[settings::kLogFolder] = fs::absolute(log_folder);
-  variables[settings::kLogLimitBytes] = std::to_string(log_limit_bytes);
+  variables[settings::kLogLimitBytes] = std::to_string(options.log_limit_mib << 20);
   std::vector<std::string> environment;
   for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
   return environment;

@@ -6,11 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "launcher/commands.h"
+
 namespace oddrank {
+
+// Of the headers that the recorder was built with; 0 if there were none.
+inline constexpr unsigned kCuptiVersion = ODDRANK_CUPTI_VERSION;
 
 std::filesystem::path installation_home();
 
 // This process's environment, with the recorder added after whatever the user preloads.
-std::vector<std::string> job_environment(const std::filesystem::path& log_folder, std::uint64_t log_limit_bytes);
+std::vector<std::string> job_environment(const std::filesystem::path& log_folder, const RunOptions& options);
 
 }  // namespace oddrank

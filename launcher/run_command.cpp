@@ -29,7 +29,7 @@ int run(const RunOptions& options) {
   std::optional<JobProcess> job;
   try {
     if (!RunFolder::write(folder.job_file(), record.to_text())) throw UsageError("choose another folder with --out");
-    job.emplace(options.command, job_environment(folder.logs(), options.log_limit_mib << 20));
+    job.emplace(options.command, job_environment(folder.logs(), options));
   } catch (const UsageError&) {
     folder.release();
     throw;

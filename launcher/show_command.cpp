@@ -11,6 +11,7 @@
 #include "launcher/console.h"
 #include "launcher/dwarf_symbolizer.h"
 #include "launcher/log_set.h"
+#include "launcher/log_timeline.h"
 #include "launcher/run_folder.h"
 #include "report/event_listing.h"
 #include "tracer/log/notation.h"
@@ -66,22 +67,30 @@ class Window {
   std::optional<std::size_t> left_;
 };
 
-bool is_rare(const Event& event) {
-  return std::holds_alternative<event::Life>(event.body) || std::holds_alternative<event::Identity>(event.body) ||
-         std::holds_alternative<event::Note>(event.body);
+struct Seating {
+  Rank rank;
+  event::Membership membership;
+};
+
+// A rank's log does not say who its peers in an NCCL communicator are. Theirs do.
+std::vector<Seating> read_seating(const Attempt& attempt) {
+  std::vector<Seating> seating;
+  for (const auto& [rank, log] : attempt.logs) {
+    scan_lane(log.reader, format::Lane::kDefinitions, [&, rank = rank](Event&& event) {
+      if (const auto* membership = std::get_if<event::Membership>(&event.body)) seating.push_back({rank, *membership});
+    });
+  }
+  return seating;
 }
 
-// Returns whether the log is whole. It is read twice, because its lanes have to be merged by time.
-bool list_events(const LogReader& unread, const ShowOptions& options, DwarfSymbolizer& symbolizer,
-                 std::ostream& output) {
-  std::multimap<Nanoseconds, Event> rare;
+// Returns whether the log is whole.
+bool list_events(const LogReader& unread, const std::vector<Seating>& seating, const ShowOptions& options,
+                 DwarfSymbolizer& symbolizer, std::ostream& output) {
   std::vector<std::string> library_roots;
-  for (LogReader reader = unread; reader.read_some([&](Event&& event) {
-         const auto* note = std::get_if<event::Note>(&event.body);
-         if (note != nullptr && note->kind == NoteKind::kLibraryRoot) library_roots.push_back(note->text);
-         if (is_rare(event)) rare.emplace(event.time, std::move(event));
-       });) {
-  }
+  scan_lane(unread, format::Lane::kDefinitions, [&](Event&& event) {
+    const auto* note = std::get_if<event::Note>(&event.body);
+    if (note != nullptr && note->kind == NoteKind::kLibraryRoot) library_roots.push_back(note->text);
+  });
   const auto rank = static_cast<Rank>(unread.identity().rank);
   SourceMap sources(symbolizer, library_roots);
   EventListing listing(rank, static_cast<int>(unread.identity().world_size), unread.header().created,
@@ -89,30 +98,23 @@ bool list_events(const LogReader& unread, const ShowOptions& options, DwarfSymbo
                          const std::vector<Frame>& frames = sources.frames(stack);
                          return Location{.stack = frames, .focus = sources.focus_of(frames)};
                        });
+  for (const Seating& seat : seating) listing.seat(seat.rank, seat.membership);
+  scan_lane(unread, format::Lane::kActivity, [&](Event&& event) {
+    if (const auto* work = std::get_if<event::DeviceWork>(&event.body)) listing.expect(*work);
+    if (const auto* execution = std::get_if<event::Execution>(&event.body)) listing.expect(*execution);
+  });
+
   Window window(options.around, output);
-  const auto print = [&](Event&& event) {
-    if (auto listed = listing.describe(std::move(event)))
+  LogTimeline timeline(unread);
+  for (std::optional<Event> event; output && (event = timeline.next());) {
+    if (auto listed = listing.describe(std::move(*event)))
       window.add(options.format == "jsonl" ? dump(listed->fields) : listed->text, listed->call);
-  };
-  const auto print_rare_before = [&](Nanoseconds time) {
-    while (!rare.empty() && rare.begin()->first <= time) print(std::move(rare.extract(rare.begin()).mapped()));
-  };
-  LogReader reader = unread;
-  while (output && reader.read_some([&](Event&& event) {
-    const bool is_definition = std::holds_alternative<event::Site>(event.body) ||
-                               std::holds_alternative<event::Type>(event.body) ||
-                               std::holds_alternative<event::Group>(event.body);
-    if (is_rare(event)) return;
-    if (!is_definition) print_rare_before(event.time);
-    print(std::move(event));
-  })) {
   }
-  print_rare_before(LogSet::kNoLimit);
   window.finish(rank);
   if (!output.flush()) throw UsageError(fmt::format("cannot write the listing: {}", std::strerror(errno)));
-  if (!reader.damage().empty())
-    say(fmt::format("the log of rank {} is damaged: {}. What is intact is shown", rank, reader.damage()));
-  return reader.damage().empty();
+  const std::string& damage = timeline.reader().damage();
+  if (!damage.empty()) say(fmt::format("the log of rank {} is damaged: {}. What is intact is shown", rank, damage));
+  return damage.empty();
 }
 
 Attempt& choose_attempt(LogSet& logs, std::optional<int> number) {
@@ -130,10 +132,11 @@ bool write_per_rank(const Attempt& attempt, const ShowOptions& options, DwarfSym
   if (error) throw UsageError(fmt::format("cannot write to the folder {}: {}", folder.string(), error.message()));
   bool is_whole = options.rank || std::ssize(attempt.logs) == attempt.world.size();
   if (!is_whole) say(fmt::format("only {} of {} ranks have a log", attempt.logs.size(), attempt.world.size()));
+  const std::vector<Seating> seating = read_seating(attempt);
   for (const auto& [rank, log] : attempt.logs) {
     if (options.rank.value_or(rank) != rank) continue;
     std::ofstream file(folder / fmt::format("rank-{}.{}", rank, options.format == "jsonl" ? "jsonl" : "txt"));
-    is_whole &= list_events(log.reader, options, symbolizer, file);
+    is_whole &= list_events(log.reader, seating, options, symbolizer, file);
   }
   return is_whole;
 }
@@ -159,9 +162,9 @@ int show(const ShowOptions& options) {
   if (options.rank && !attempt.logs.contains(*options.rank))
     return give_up(fmt::format("rank {} has no log that can be read", *options.rank));
   DwarfSymbolizer symbolizer;
-  const bool is_whole = options.per_rank_folder
-                            ? write_per_rank(attempt, options, symbolizer)
-                            : list_events(attempt.logs.at(*options.rank).reader, options, symbolizer, std::cout);
+  const bool is_whole = options.per_rank_folder ? write_per_rank(attempt, options, symbolizer)
+                                                : list_events(attempt.logs.at(*options.rank).reader,
+                                                              read_seating(attempt), options, symbolizer, std::cout);
   return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 

@@ -17,9 +17,10 @@ std::string place_of(const Frame& frame) {
   return fmt::format("{}+{:#x}", frame.binary, frame.offset);
 }
 
-void begin(ListedEvent& listed, std::string_view kind, const std::string& text) {
-  listed.fields["event"] = kind;
-  listed.text += fmt::format("{:<12} {}", kind, printable(text));
+Ranks known_members(const Group& group) {
+  Ranks members = group.members;
+  std::erase(members, kUnknownRank);
+  return members;
 }
 
 Json to_json(const Operand& operand) {
@@ -45,6 +46,11 @@ std::optional<ListedEvent> EventListing::describe(Event&& event) {
   listed.text.erase(listed.text.find_last_not_of(' ') + 1);
   listed.text += '\n';
   return listed;
+}
+
+void EventListing::begin(ListedEvent& listed, std::string_view kind, const std::string& text) {
+  listed.fields["event"] = kind;
+  listed.text += fmt::format("{:<12} {}", kind, printable(text));
 }
 
 void EventListing::add_place(const RawStack& stack, ListedEvent& listed) const {
@@ -89,14 +95,16 @@ bool EventListing::on(event::Note&& note, ListedEvent& listed) {
 bool EventListing::on(event::Call&& recorded, ListedEvent& listed) {
   const CallId id = recorded.id;
   const ThreadId thread = recorded.thread;
+  const CallId parent = recorded.parent;
   if (!dictionary_.resolve(std::move(recorded), 0, call_)) return on(event::Gap{1}, listed);
   const Group& group = call_.created != nullptr ? *call_.created : *call_.group;
-  const bool is_numbered =
-      is_collective(call_.op) && call_.op != Op::kInit && call_.op != Op::kFinalize && call_.op != Op::kDeclareGroup;
+  const bool is_numbered = is_collective(call_.op) && call_.op != Op::kInit && call_.op != Op::kFinalize &&
+                           call_.op != Op::kDeclareGroup && !is_joining(call_.op);
   const std::string_view kind = call_.op == Op::kDeclareGroup ? "declare" : "call";
   begin(listed, kind,
         fmt::format("[{}] {}   {}{}", id, describe_call(call_), name_group(group),
-                    is_numbered ? fmt::format(", call #{}", call_number(call_)) : ""));
+                    is_numbered ? fmt::format(", call #{}", call_number(call_)) : "") +
+            (parent != 0 ? fmt::format(", for [{}]", parent) : ""));
   Json operands = Json::array();
   for (const Operand& operand : call_.operands) operands.push_back(to_json(operand));
   listed.fields.update({{"id", id},
@@ -104,11 +112,14 @@ bool EventListing::on(event::Call&& recorded, ListedEvent& listed) {
                         {"op", traits(call_.op).name},
                         {"function", name_operation(call_)},
                         {"group", bare_group_name(name_group(group))},
-                        {"members", fold_ranks(group.members)},
+                        {"members", fold_ranks(known_members(group))},
                         {"operands", operands}});
   if (is_numbered) listed.fields["call"] = call_number(call_);
+  if (parent != 0) listed.fields["parent"] = parent;
   if (call_.reduction != Reduction::kNone) listed.fields["reduce_op"] = name_in(kReductionNames, call_.reduction);
-  const Json peer = call_.peer >= 0 ? Json(call_.group->member(call_.peer)) : Json();
+  const Json peer = call_.peer >= 0 && call_.group->member(call_.peer) != kUnknownRank
+                        ? Json(call_.group->member(call_.peer))
+                        : Json();
   if (is_rooted(call_.op)) listed.fields["root"] = peer;
   if (!is_collective(call_.op))
     listed.fields.update({{"peer", peer}, {"tag", call_.tag == kAnyTag ? Json() : Json(call_.tag)}});
@@ -136,8 +147,9 @@ bool EventListing::on(event::Wait&& wait, ListedEvent& listed) {
 }
 
 bool EventListing::on(event::Resume resume, ListedEvent& listed) {
-  begin(listed, "resume", resume.failed != 0 ? "with an error" : "");
-  listed.fields.update({{"thread", resume.thread}, {"failed", resume.failed != 0}});
+  const bool has_failed = resume.failed == event::Resume::kFailed;
+  begin(listed, "resume", has_failed ? "with an error" : "");
+  listed.fields.update({{"thread", resume.thread}, {"failed", has_failed}});
   return true;
 }
 

@@ -26,6 +26,12 @@ class EventListing {
   EventListing(Rank rank, int world_size, Nanoseconds start, Locate locate)
       : rank_(rank), world_size_(world_size), start_(start), locate_(std::move(locate)) {}
 
+  // Any rank's place in an NCCL communicator, so that peers and roots go by their world ranks.
+  void seat(Rank rank, const event::Membership& membership) { catalog_.seat(membership, rank); }
+  // Announces a later event, so that a kernel is listed with its duration where it was launched.
+  void expect(const event::Execution& execution);
+  void expect(const event::DeviceWork& work) { runs_[work.correlation]; }
+
   // Nothing for events that only define ids.
   std::optional<ListedEvent> describe(Event&& event);
 
@@ -42,6 +48,21 @@ class EventListing {
   bool on(event::LeaveGroup leave, ListedEvent& listed);
   bool on(event::Life&& life, ListedEvent& listed);
   bool on(event::Gap gap, ListedEvent& listed);
+
+  // These are in device_listing.cpp.
+  bool on(event::Name&& name, ListedEvent& listed);
+  bool on(event::Membership&& membership, ListedEvent& listed);
+  bool on(event::Launch&& launch, ListedEvent& listed);
+  bool on(event::Synchronize&& wait, ListedEvent& listed);
+  bool on(event::Abandon abandon, ListedEvent& listed);
+  bool on(event::OutOfMemory request, ListedEvent& listed);
+  bool on(event::DeviceWork work, ListedEvent& listed);
+  bool on(event::Execution execution, ListedEvent& listed);
+  bool on(event::Allocation allocation, ListedEvent& listed);
+  bool on(event::MemoryUse&& use, ListedEvent& listed);
+  bool on(event::ActivityGap gap, ListedEvent& listed);
+
+  static void begin(ListedEvent& listed, std::string_view kind, const std::string& text);
   void add_place(const RawStack& stack, ListedEvent& listed) const;
 
   Rank rank_;
@@ -51,6 +72,7 @@ class EventListing {
   Catalog catalog_;
   Dictionary dictionary_;
   Call call_;
+  std::unordered_map<std::uint32_t, std::optional<event::Execution>> runs_;  // by correlation
 };
 
 }  // namespace oddrank

@@ -37,11 +37,46 @@ Json to_json(const Finding& finding) {
           {"locations", locations}};
 }
 
+Json to_json(const MemorySummary& memory) {
+  Json holders = Json::array();
+  for (const MemorySummary::Holder& holder : memory.live_at_peak) {
+    const bool has_line = !holder.place.file.empty();
+    holders.push_back({{"bytes", holder.bytes},
+                       {"blocks", holder.blocks},
+                       {"file", has_line ? Json(holder.place.file) : Json()},
+                       {"line", has_line ? Json(holder.place.line) : Json()},
+                       {"function", holder.place.function}});
+  }
+  return {{"bytes", memory.in_use}, {"peak_bytes", memory.peak}, {"live_at_peak", holders}};
+}
+
+Json to_json(const DeviceSummary& device) {
+  Json launches = Json::object();
+  for (std::size_t kind = 0; kind < kWorkKindNames.size(); ++kind) {
+    if (static_cast<WorkKind>(kind) != WorkKind::kFill) launches[kWorkKindNames[kind]] = device.launches[kind];
+  }
+  Json memory = Json::object();
+  for (const MemorySummary& pool : device.memory) memory[name_in(kPoolNames, pool.pool)] = to_json(pool);
+  Json kernels = Json::array();
+  for (const KernelSummary& kernel : device.kernels) {
+    kernels.push_back({{"name", kernel.name}, {"runs", kernel.runs}, {"nanoseconds", kernel.duration}});
+  }
+  return {{"rank", device.rank},
+          {"device", device.device},
+          {"attempt", device.attempt},
+          {"launches", launches},
+          {"kernel_nanoseconds", device.kernel_time},
+          {"kernels", kernels},
+          {"memory", memory}};
+}
+
 }  // namespace
 
 std::string render_json(const Report& report) {
   Json findings = Json::array();
   for (const Finding& finding : report.findings) findings.push_back(to_json(finding));
+  Json devices = Json::array();
+  for (const DeviceSummary& device : report.devices) devices.push_back(to_json(device));
   const JobSummary& job = report.job;
   return dump({{"schema_version", kSchemaVersion},
                {"verdict", name_in(kVerdictNames, report.verdict())},
@@ -53,6 +88,7 @@ std::string render_json(const Report& report) {
                  {"exit_status", or_null(job.exit_status)},
                  {"end", name_in(kStopNames, job.stop)}}},
                {"findings", findings},
+               {"devices", devices},
                {"coverage",
                 {{"complete", report.coverage.is_complete},
                  {"collectives", report.statistics.collectives},

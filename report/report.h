@@ -26,6 +26,7 @@ struct Report {
   std::vector<Finding> findings;
   Coverage coverage;
   Statistics statistics;
+  std::vector<DeviceSummary> devices;
 
   [[nodiscard]] std::size_t count(Severity severity) const {
     return static_cast<std::size_t>(std::ranges::count(findings, severity, &Finding::severity));

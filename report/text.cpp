@@ -188,6 +188,22 @@ class FindingText {
   int stacks_shown_ = 0;
 };
 
+std::string describe_devices(const std::vector<DeviceSummary>& devices) {
+  std::uint64_t kernels = 0;
+  std::uint64_t peak = 0;
+  const DeviceSummary* fullest = nullptr;
+  for (const DeviceSummary& device : devices) {
+    kernels += device.launches[static_cast<std::size_t>(WorkKind::kKernel)];
+    for (const MemorySummary& memory : device.memory) {
+      if (memory.peak > peak) std::tie(peak, fullest) = std::pair(memory.peak, &device);
+    }
+  }
+  const std::string memory = fullest != nullptr ? fmt::format("; the most memory was {}, on device {} of rank {}",
+                                                              describe_bytes(peak), fullest->device, fullest->rank)
+                                                : "";
+  return fmt::format("  Devices: {} launched{}.\n", counted(kernels, "kernel"), memory);
+}
+
 std::string describe_ending(const JobSummary& job) {
   switch (job.stop) {
     case Stop::kCannotGoOn: return " The job could not go on, and was stopped.";
@@ -228,6 +244,7 @@ std::string render_text(const Report& report, bool use_colour) {
   text +=
       fmt::format("oddrank: {}: {}\n", use_colour ? fmt::format("\x1b[{}m{}\x1b[0m", colour, name) : std::string(name),
                   summarise(report));
+  if (!report.devices.empty()) text += describe_devices(report.devices);
   for (const std::string& note : report.coverage.notes) text += "  Coverage: " + printable(note) + ".\n";
   return text;
 }

@@ -14,3 +14,7 @@ target_link_libraries(oddrank_unit_tests PRIVATE oddrank_aggregator oddrank_repo
 # The tests are quick; compiling them is what takes the time.
 target_compile_options(oddrank_unit_tests PRIVATE -O0)
 add_test(NAME unit COMMAND oddrank_unit_tests)
+
+add_custom_target(oddrank_tests DEPENDS oddrank_unit_tests)
+add_subdirectory(standins)
+

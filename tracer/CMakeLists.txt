@@ -10,13 +10,22 @@ add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/notation.c
 target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer)
 
 add_library(oddrank_recorder OBJECT
+  device/event_watch.cpp
+  device/graphs.cpp
+  device/launches.cpp
+  device/program_calls.cpp
+  device/runtime.cpp
+  device/runtime_hooks.cpp
+  device/stream_order.cpp
   recorder/definitions.cpp
   recorder/imports.cpp
   recorder/life_log.cpp
   recorder/log_folder.cpp
+  recorder/memory_ledger.cpp
   recorder/native_stack.cpp
   recorder/process_hooks.cpp
   recorder/process_recorder.cpp
   recorder/site_cache.cpp
+  recorder/symbols.cpp
   recorder/thread_state.cpp)
 target_link_libraries(oddrank_recorder PUBLIC oddrank_log_writer ${CMAKE_DL_LIBS} PRIVATE oddrank_guest)

@@ -35,15 +35,19 @@ class RecordingKernel final : public c10::OperatorKernel {
     if (call == 0) return forward(handle, keys, stack);
 
     const bool is_blocking = (spec.flags & call_flags::kBlocking) != 0;
+    recorder.begin_serving(call, spec.site);
     try {
       forward(handle, keys, stack);
     } catch (const std::exception& error) {
+      recorder.end_serving();
       recorder.failed(call, is_blocking || is_network_error(error) ? Outcome::kFailed : Outcome::kRejected,
                       first_line(error));
       throw;
     }
+    const bool has_called_nccl = recorder.end_serving();
     recorder.done(call, is_blocking ? Outcome::kCompleted : Outcome::kEnqueued);
-    if (!is_blocking) follow(stack->back(), call, spec, backend == c10::BackendComponent::CPUBit);
+    // It completes with the NCCL calls beneath it, and waiting for its work only orders streams.
+    if (!is_blocking && !has_called_nccl) follow(stack->back(), call, spec, backend == c10::BackendComponent::CPUBit);
   }
 
  private:

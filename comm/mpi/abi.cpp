@@ -1,13 +1,10 @@
 #include "comm/mpi/abi.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "tracer/recorder/loaded_objects.h"
+#include "tracer/recorder/symbols.h"
 
 namespace oddrank::mpi {
 namespace {
@@ -50,27 +47,7 @@ constexpr Abi kMpich{.family = Abi::Family::kMpich,
 }  // namespace
 
 void* find_next_definition(const char* name) {
-  if (void* next = dlsym(RTLD_NEXT, name)) return next;
-  // Python loads extension modules, and the libmpi beneath them, out of RTLD_NEXT's sight.
-  std::vector<std::string> paths;
-  any_loaded_object([&](const dl_phdr_info& object) {
-    const bool is_own = holds(object, reinterpret_cast<std::uintptr_t>(&find_next_definition));
-    if (!is_own && *object.dlpi_name != '\0') paths.emplace_back(object.dlpi_name);
-    return false;
-  });
-  // Serial stand-ins for MPI define some of the same names, so the real thing is asked first.
-  std::stable_partition(paths.begin(), paths.end(), [](const std::string& path) {
-    return path.find("/libmpi.") != std::string::npos || path.find("/libmpich.") != std::string::npos;
-  });
-  void* definition = nullptr;
-  for (const std::string& path : paths) {
-    void* object = definition == nullptr ? dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-    if (object == nullptr) continue;
-    definition = dlsym(object, name);
-    if (definition == nullptr) dlclose(object);
-  }
-  dlerror();
-  return definition;
+  return oddrank::find_next_definition(name, count_loaded("libmpich.") != 0 ? "libmpich." : "libmpi.");
 }
 
 std::optional<Abi> Abi::detect() {

@@ -5,21 +5,10 @@
 
 #include "comm/mpi/handlers.h"
 #include "tracer/recorder/imports.h"
+#include "tracer/recorder/launcher_variables.h"
 
 namespace oddrank::mpi {
 namespace {
-
-const char* first_set(std::initializer_list<const char*> variables) {
-  for (const char* variable : variables) {
-    if (const char* value = std::getenv(variable)) return value;
-  }
-  return nullptr;
-}
-
-std::string job_name() {
-  const char* launch = first_set({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME"});
-  return std::string("mpi ") + (launch != nullptr ? launch : "");
-}
 
 void define_life_cycle(Session& session) {
   std::vector<int> members(static_cast<std::size_t>(session.world_size));
@@ -35,12 +24,12 @@ CallId record_entry(const Invocation& call, const Session& session, Op op) {
 
 // The launcher's variables name the rank early, so that waiting in MPI_Init for a slow rank is seen.
 CallId record_early_entry(const Invocation& call, Session& session) {
-  const char* rank = first_set({"OMPI_COMM_WORLD_RANK", "PMI_RANK"});
-  const char* size = first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"});
+  const char* rank = mpi_rank_variable();
+  const char* size = mpi_size_variable();
   if (rank == nullptr || size == nullptr) return 0;
   session.world_rank = std::atoi(rank);
   session.world_size = std::atoi(size);
-  if (!the_recorder.join({session.world_rank, session.world_size, job_name(), 0})) return 0;
+  if (!the_recorder.join({session.world_rank, session.world_size, mpi_job_name(), 0})) return 0;
   define_life_cycle(session);
   return record_entry(call, session, Op::kInit);
 }
@@ -69,7 +58,7 @@ int init(const Invocation& call) {
   library<"PMPI_Query_thread">(&thread_level);
   are_calls_concurrent = thread_level == kThreadMultiple;
   const std::uint32_t flags = identity_flags::kJoined | (are_calls_concurrent ? identity_flags::kThreaded : 0);
-  if (!the_recorder.join({session->world_rank, session->world_size, job_name(), flags})) {
+  if (!the_recorder.join({session->world_rank, session->world_size, mpi_job_name(), flags})) {
     the_recorder.note(NoteKind::kHiddenCalls, "MPI, in which ranks have other numbers, was not recorded");
     return result;
   }

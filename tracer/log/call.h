@@ -12,6 +12,9 @@ namespace oddrank {
 using Rank = int;
 using Ranks = std::vector<Rank>;
 
+// A member of an NCCL communicator whose log has not named it.
+inline constexpr Rank kUnknownRank = -1;
+
 struct DataType {
   std::string name;
   std::uint64_t bytes = 0;
@@ -26,10 +29,14 @@ struct Group {
   std::string description;
   Ranks members;
   int first_side = 0;
-  std::unordered_map<Rank, int> index_of;
+  std::unordered_map<Rank, int> index_of;  // the first, for a rank with several devices
+  int unknown_members = 0;
 
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
   [[nodiscard]] Rank member(int index) const { return members[static_cast<std::size_t>(index)]; }
+  [[nodiscard]] bool is_complete() const { return unknown_members == 0; }
+  // A process that drives several devices is several members.
+  [[nodiscard]] bool repeats_ranks() const { return std::ssize(index_of) < size() - unknown_members; }
   [[nodiscard]] bool contains(Rank rank) const { return index_of.contains(rank); }
 
   // Within one group everyone is a peer. Across an intercommunicator, only the other side is.

@@ -16,6 +16,16 @@ void require_below(Enum value, std::size_t limit) {
   require(static_cast<std::size_t>(value) < limit, "a record holds an unknown code");
 }
 
+template <class Body>
+Body with_known_code(const Body& body) {
+  if constexpr (requires { body.pool; }) {
+    require_below(body.pool, kPoolNames.size());
+  } else {
+    require_below(body.kind, kWorkKindNames.size());
+  }
+  return body;
+}
+
 }  // namespace
 
 class RecordDecoder::Cursor {
@@ -151,6 +161,32 @@ std::optional<Event> RecordDecoder::decode_body(const format::RecordHeader& head
       const auto fixed = cursor.read<format::Life>();
       require_below(fixed.stage, kLifeStageNames.size());
       return stamped(event::Life{fixed, read_text(cursor), read_stack(cursor, fixed.frames)});
+    }
+    case format::Kind::kName: return stamped(event::Name{cursor.read<format::Name>().id, read_text(cursor)});
+    case format::Kind::kMembership: {
+      const auto fixed = cursor.read<format::Membership>();
+      require(fixed.index < fixed.size && fixed.size <= kMaxWorldSize, "a communicator is impossible");
+      return stamped(event::Membership{fixed, read_text(cursor), read_text(cursor)});
+    }
+    case format::Kind::kLaunch: {
+      const auto fixed = cursor.read<format::Launch>();
+      require_below(fixed.watch, kWatchNames.size());
+      require(fixed.calls != 0 && fixed.calls <= 2 * kMaxWorldSize, "a launch is impossible");
+      return stamped(event::Launch{fixed, cursor.read_all<CallId>(fixed.predecessors)});
+    }
+    case format::Kind::kSynchronize: {
+      const auto fixed = cursor.read<format::Synchronize>();
+      require_below(fixed.mode, kWaitModeNames.size());
+      return stamped(event::Synchronize{fixed, cursor.read_all<CallId>(fixed.launches)});
+    }
+    case format::Kind::kAbandon: return stamped(cursor.read<format::Abandon>());
+    case format::Kind::kOutOfMemory: return stamped(with_known_code(cursor.read<format::OutOfMemory>()));
+    case format::Kind::kDeviceWork: return stamped(with_known_code(cursor.read<format::DeviceWork>()));
+    case format::Kind::kExecution: return stamped(with_known_code(cursor.read<format::Execution>()));
+    case format::Kind::kAllocation: return stamped(with_known_code(cursor.read<format::Allocation>()));
+    case format::Kind::kMemoryUse: {
+      const auto fixed = with_known_code(cursor.read<format::MemoryUse>());
+      return stamped(event::MemoryUse{fixed, cursor.read_all<format::Holder>(fixed.holders)});
     }
   }
   throw MalformedRecord("a record is of an unknown kind");

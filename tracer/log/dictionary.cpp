@@ -1,5 +1,12 @@
 #include "tracer/log/dictionary.h"
 
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <utility>
+
 namespace oddrank {
 
 const DataType* Catalog::intern(event::Type type) {
@@ -18,6 +25,54 @@ const Group* Catalog::intern(event::Group group, int world_size) {
     if (value.member(index) >= world_size || !value.index_of.emplace(value.member(index), index).second) return nullptr;
   }
   return &groups_.emplace(group.key, std::move(value)).first->second;
+}
+
+const Group* Catalog::seat(const event::Membership& membership, Rank rank) {
+  const auto size = static_cast<int>(membership.size);
+  Group*& group = communicators_[membership.key];
+  if (group == nullptr) {
+    group = &groups_[mix(membership.key, "NCCL")];
+    *group = {.api = Api::kNccl,
+              .name = membership.name,
+              .members = Ranks(membership.size, kUnknownRank),
+              .unknown_members = size};
+  }
+  const auto take_place = [&](int index, Rank member) {
+    if (group->member(index) != kUnknownRank) return group->member(index) == member;  // A second try.
+    group->members[static_cast<std::size_t>(index)] = member;
+    int& first = group->index_of.emplace(member, index).first->second;
+    first = std::min(first, index);
+    --group->unknown_members;
+    return true;
+  };
+  if (group->size() != size || !take_place(static_cast<int>(membership.index), rank)) return nullptr;
+  // Members that grow a communicator know its parent, and newcomers do not. Any fixed choice keeps reports equal.
+  if (membership.name.size() > group->name.size()) group->name = membership.name;
+  const Group* other = membership.alias != 0 ? std::exchange(communicators_[membership.alias], group) : nullptr;
+  if (other != nullptr && other != group && other->size() == size) {
+    for (int index = 0; index < size; ++index) {
+      if (other->member(index) != kUnknownRank) take_place(index, other->member(index));
+    }
+  }
+  return group;
+}
+
+const Group* Catalog::communicator(std::uint64_t key) const {
+  const auto found = communicators_.find(key);
+  return found != communicators_.end() ? found->second : nullptr;
+}
+
+void Dictionary::define(Catalog& catalog, event::Name name) {
+  const std::unique_ptr<char, void (*)(void*)> demangled(
+      name.text.starts_with("_Z") ? abi::__cxa_demangle(name.text.c_str(), nullptr, nullptr, nullptr) : nullptr,
+      std::free);
+  names_[name.id] = catalog.intern(demangled ? std::string(demangled.get()) : std::move(name.text));
+}
+
+const std::string* Dictionary::name(NameId id) const {
+  static const std::string unknown;
+  const auto found = names_.find(id);
+  return found != names_.end() ? found->second : &unknown;
 }
 
 void Dictionary::define(Catalog& catalog, event::Type type) {

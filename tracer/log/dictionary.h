@@ -16,11 +16,18 @@ class Catalog {
   const DataType* intern(event::Type type);
   // Null if the members are not distinct ranks of the world.
   const Group* intern(event::Group group, int world_size);
+  const std::string* intern(std::string name) { return &*names_.insert(std::move(name)).first; }
+  // Enters the rank in its communicator. Null if that has another size, or the place is taken.
+  const Group* seat(const event::Membership& membership, Rank rank);
+  // The communicator of that key, if any member has named it. Both keys lead to it once an alias is known.
+  [[nodiscard]] const Group* communicator(std::uint64_t key) const;
 
  private:
   std::set<RawStack> stacks_;
   std::unordered_map<std::uint64_t, DataType> types_;
   std::unordered_map<std::uint64_t, Group> groups_;
+  std::unordered_map<std::uint64_t, Group*> communicators_;
+  std::set<std::string> names_;
 };
 
 // What the ids in one rank's log stand for.
@@ -30,6 +37,11 @@ class Dictionary {
   void define(Catalog& catalog, event::Type type);
   void define(Catalog& catalog, event::Group group, Rank rank, int world_size);
 
+  void define(Catalog& catalog, event::Name name);
+  void define(GroupId id, const Group& group, int index) { groups_[id] = {&group, index}; }
+
+  // Demangled. Empty if the id is unknown.
+  [[nodiscard]] const std::string* name(NameId id) const;
   // An empty stack if the site is unknown.
   [[nodiscard]] const RawStack* site(SiteId id) const;
   [[nodiscard]] const Group* group(GroupId id) const;
@@ -44,6 +56,7 @@ class Dictionary {
 
   std::unordered_map<SiteId, const RawStack*> sites_;
   std::unordered_map<TypeId, const DataType*> types_;
+  std::unordered_map<NameId, const std::string*> names_;
   std::unordered_map<GroupId, Membership> groups_;
 };
 

@@ -76,6 +76,39 @@ struct Life : format::Life {
   RawStack stack;
 };
 
+struct Name {
+  NameId id = 0;
+  std::string text;
+};
+
+struct Membership : format::Membership {
+  std::string name;
+  std::string device_identity;
+};
+
+struct Launch : format::Launch {
+  std::vector<CallId> after;
+};
+
+struct Synchronize : format::Synchronize {
+  std::vector<CallId> ids;
+};
+
+using Abandon = format::Abandon;
+using OutOfMemory = format::OutOfMemory;
+using DeviceWork = format::DeviceWork;
+using Execution = format::Execution;
+using Allocation = format::Allocation;
+
+struct MemoryUse : format::MemoryUse {
+  std::vector<format::Holder> held;
+};
+
+// Records of the activity lane are missing here.
+struct ActivityGap {
+  std::uint64_t records = 0;
+};
+
 // Communication records are missing here, overwritten or damaged.
 struct Gap {
   std::uint64_t records = 0;
@@ -86,7 +119,9 @@ struct Gap {
 struct Event {
   Nanoseconds time = 0;
   std::variant<event::Identity, event::Site, event::Type, event::Group, event::Note, event::Call, event::Done,
-               event::Wait, event::Resume, event::LeaveGroup, event::Life, event::Gap>
+               event::Wait, event::Resume, event::LeaveGroup, event::Life, event::Gap, event::Name, event::Membership,
+               event::Launch, event::Synchronize, event::Abandon, event::OutOfMemory, event::DeviceWork,
+               event::Execution, event::Allocation, event::MemoryUse, event::ActivityGap>
       body;
 };
 

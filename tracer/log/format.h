@@ -30,8 +30,9 @@ enum class Lane : std::uint32_t {
   kDefinitions,    // never overwritten
   kCommunication,  // a ring
   kLife,           // a ring with its own lock, so that signal handlers can write to it
+  kActivity,       // a ring for what is frequent, so that it never evicts communication
 };
-inline constexpr std::size_t kLanesInUse = 3;
+inline constexpr std::size_t kLanesInUse = 4;
 inline constexpr std::size_t kLaneSlots = 8;
 
 struct LaneCounts {
@@ -80,6 +81,16 @@ enum class Kind : std::uint16_t {
   kResume,
   kLeaveGroup,
   kLife,
+  kName,
+  kMembership,
+  kLaunch,
+  kSynchronize,
+  kAbandon,
+  kOutOfMemory,
+  kDeviceWork,
+  kExecution,
+  kAllocation,
+  kMemoryUse,
 };
 
 struct RecordHeader {
@@ -177,8 +188,8 @@ struct Call {  // Operand...
   GroupId group;
   SiteId site;
   std::int32_t peer;  // or root; an index into the group's members
-  std::int32_t tag;
-  CallId parent;  // the call that this one serves or continues, or 0
+  std::int32_t tag;   // for an NCCL collective, how many came before it since ncclGroupStart
+  CallId parent;      // the call that this one serves or continues, or 0
   std::uint16_t flags;
   Op op;
   Reduction reduction;
@@ -204,8 +215,11 @@ struct Wait {  // CallId[calls]; 0 stands for a call that was not recorded
 
 struct Resume {
   static constexpr Kind kKind = Kind::kResume;
+  static constexpr std::uint32_t kFailed = 1;
+  // The device reported an error, which says nothing about communication.
+  static constexpr std::uint32_t kCutShort = 2;
   ThreadId thread;
-  std::uint32_t failed;
+  std::uint32_t failed;  // 0, or one of the above
 };
 
 struct LeaveGroup {
@@ -222,6 +236,125 @@ struct Life {  // Text, Frame[frames]
   LifeStage stage;
   SignalOrigin origin;
   std::array<std::uint8_t, 2> reserved;
+};
+
+struct Name {  // Text
+  static constexpr Kind kKind = Kind::kName;
+  NameId id;
+  std::uint32_t reserved;
+};
+
+// A place in an NCCL communicator. No member knows the others' world ranks, so readers collect them.
+struct Membership {  // Text name, Text device identity
+  static constexpr Kind kKind = Kind::kMembership;
+  std::uint64_t key;
+  std::uint64_t alias;  // another key that some members know it by, or 0
+  GroupId id;
+  std::uint32_t size;
+  std::uint32_t index;
+  std::int16_t device;
+  std::uint16_t flags;
+};
+
+// Calls of one communicator, with consecutive ids, that have gone to the device together. The first names it.
+struct Launch {  // CallId[predecessors]: the launches that streams and events order before it
+  static constexpr Kind kKind = Kind::kLaunch;
+  CallId first;
+  std::uint32_t calls;
+  std::uint32_t predecessors;
+  std::int16_t device;
+  Watch watch;
+  std::uint8_t reserved;
+};
+
+// The thread waits for the device, until its Resume.
+struct Synchronize {  // CallId[launches]
+  static constexpr Kind kKind = Kind::kSynchronize;
+  ThreadId thread;
+  SiteId site;
+  std::uint32_t launches;
+  WaitMode mode;
+  std::array<std::uint8_t, 3> reserved;
+};
+
+// The group's unfinished calls are given up.
+struct Abandon {
+  static constexpr Kind kKind = Kind::kAbandon;
+  GroupId group;
+  SiteId site;
+};
+
+struct OutOfMemory {
+  static constexpr Kind kKind = Kind::kOutOfMemory;
+  std::uint64_t requested;  // 0 takes back the last such record: a second try has succeeded
+  std::uint64_t in_use;
+  SiteId site;
+  std::int16_t device;
+  Pool pool;
+  std::uint8_t reserved;
+};
+
+// The host has asked a device for something.
+struct DeviceWork {
+  static constexpr Kind kKind = Kind::kDeviceWork;
+  std::uint64_t stream;
+  std::uint64_t bytes;
+  std::array<std::uint32_t, 3> grid;
+  NameId name;
+  ThreadId thread;
+  std::uint32_t correlation;
+  CallId cause;  // the call that it was launched for, or 0
+  std::array<std::uint16_t, 3> block;
+  std::int16_t device;
+  WorkKind kind;
+  std::array<std::uint8_t, 3> reserved;
+};
+
+// The device has done it. These come late and in batches, so no verdict rests on them.
+struct Execution {
+  static constexpr Kind kKind = Kind::kExecution;
+  Nanoseconds start;
+  Nanoseconds duration;
+  std::uint64_t bytes;
+  std::array<std::uint32_t, 3> grid;
+  NameId name;
+  std::uint32_t correlation;
+  std::array<std::uint16_t, 3> block;
+  std::int16_t device;
+  WorkKind kind;
+  std::uint8_t is_in_graph;
+  std::array<std::uint8_t, 2> reserved;
+};
+
+struct Allocation {
+  static constexpr Kind kKind = Kind::kAllocation;
+  std::uint64_t address;
+  std::int64_t bytes;  // negative for a release
+  std::uint64_t in_use;
+  ThreadId thread;
+  SiteId site;
+  CallId cause;
+  std::int16_t device;
+  Pool pool;
+  std::uint8_t reserved;
+};
+
+struct Holder {
+  std::uint64_t bytes;
+  std::uint32_t blocks;
+  SiteId site;
+};
+
+// A pool's peak, which outlasts the allocations' own records.
+struct MemoryUse {  // Holder[holders]: the sites that held most at the peak
+  static constexpr Kind kKind = Kind::kMemoryUse;
+  std::uint64_t in_use;
+  std::uint64_t peak;
+  Nanoseconds peak_time;
+  std::uint32_t holders;
+  std::int16_t device;
+  Pool pool;
+  std::uint8_t reserved;
 };
 
 // A Fletcher-style sum: cheap enough for every record, and it keeps damage from turning into findings.

@@ -41,6 +41,30 @@ std::string describe_operand(const Call& call, const Operand& operand) {
   return describe_data(call, *operand.type, operand.count);
 }
 
+std::string_view nccl_name(Op op) {
+  switch (op) {
+    case Op::kSend: return "ncclSend";
+    case Op::kReceive: return "ncclRecv";
+    case Op::kBroadcast: return "ncclBroadcast";
+    case Op::kReduce: return "ncclReduce";
+    case Op::kAllReduce: return "ncclAllReduce";
+    case Op::kGather: return "ncclGather";
+    case Op::kScatter: return "ncclScatter";
+    case Op::kAllGather: return "ncclAllGather";
+    case Op::kAllToAll: return "ncclAlltoAll";
+    case Op::kReduceScatter: return "ncclReduceScatter";
+    case Op::kInitGroup: return "ncclCommInitRank";
+    case Op::kSplitGroup: return "ncclCommSplit";
+    case Op::kShrinkGroup: return "ncclCommShrink";
+    case Op::kGrowGroup: return "ncclCommGrow";
+    case Op::kWinCreate: return "ncclCommWindowRegister";
+    case Op::kCreateDeviceGroup: return "ncclDevCommCreate";
+    case Op::kSuspendGroup: return "ncclCommSuspend";
+    case Op::kResumeGroup: return "ncclCommResume";
+    default: return traits(op).name;
+  }
+}
+
 std::string describe_side(const Call& call, bool outgoing) {
   constexpr std::size_t kShownOperands = 3;
   std::vector<std::string> parts;
@@ -91,8 +115,14 @@ std::string agree_with(const Ranks& ranks, std::string_view phrase) {
 }
 
 std::string name_group(const Group& group) {
-  if (group.api == Api::kMpi) return group.name;
+  if (group.api != Api::kC10d) return group.name;
   return "group " + (group.description.empty() ? group.name : group.description);
+}
+
+std::string name_member(const Group& group, int index) {
+  if (group.member(index) == kUnknownRank) return fmt::format("NCCL rank {}", index);
+  return fmt::format("rank {}{}", group.member(index),
+                     group.repeats_ranks() ? fmt::format(" (NCCL rank {})", index) : "");
 }
 
 std::string_view bare_group_name(std::string_view name) {
@@ -102,7 +132,8 @@ std::string_view bare_group_name(std::string_view name) {
 
 std::string name_operation(const Call& call) {
   const OpTraits& op = traits(call.op);
-  if (call.group->api != Api::kMpi) return std::string(op.name);
+  if (call.group->api == Api::kNccl) return std::string(nccl_name(call.op));
+  if (call.group->api == Api::kC10d) return std::string(op.name);
   if (!is_collective(call.op) && !call.has(call_flags::kBlocking | call_flags::kImmediate)) return "MPI_Sendrecv";
   std::string name(op.mpi_name);
   if (call.has(call_flags::kPersistent))
@@ -133,23 +164,41 @@ std::string describe_call(const Call& call) {
   if (created != nullptr) text += " of " + name_ranks(created->members);
   if (call.created != nullptr && !created->description.empty()) text += fmt::format(" ({})", created->description);
   if (call.reduction != Reduction::kNone) text += fmt::format(" op={}", name_in(kReductionNames, call.reduction));
+  if (call.has(call_flags::kCaptured | call_flags::kReplayed))
+    text += call.has(call_flags::kCaptured) ? " (captured)" : " (replayed)";
   if (is_collective(call.op)) {
-    return call.peer >= 0 ? fmt::format("{} root={}", text, call.group->member(call.peer)) : text;
+    if (call.peer < 0) return text;
+    const bool is_plain = call.group->member(call.peer) != kUnknownRank && !call.group->repeats_ranks();
+    return is_plain ? fmt::format("{} root={}", text, call.group->member(call.peer))
+                    : fmt::format("{} root={}", text, name_member(*call.group, call.peer));
   }
   text += is_send(call.op) ? " to " : " from ";
-  text += call.peer >= 0 ? fmt::format("rank {}", call.group->member(call.peer)) : "any rank";
+  text += call.peer >= 0 ? name_member(*call.group, call.peer) : "any rank";
   if (call.tag != 0) text += call.tag == kAnyTag ? " tag=any" : fmt::format(" tag={}", call.tag);
   return text;
 }
 
-// In c10d, a group's creation is its call 0.
+// In c10d and NCCL, a group's creation is its call 0.
 std::uint64_t call_number(const Call& call) {
-  return call.sequence + (call.group->api == Api::kC10d && call.op != Op::kDeclareGroup ? 0 : 1);
+  return call.sequence + (call.group->api != Api::kMpi && call.op != Op::kDeclareGroup ? 0 : 1);
 }
 
 std::string name_signal(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+}
+
+std::string describe_short_duration(Nanoseconds duration) {
+  const auto value = static_cast<double>(duration);
+  if (duration < kMillisecond) return fmt::format("{:.1f} us", value / 1000);
+  return duration < kSecond ? fmt::format("{:.1f} ms", value / kMillisecond) : fmt::format("{:.2f} s", value / kSecond);
+}
+
+std::string describe_bytes(std::uint64_t bytes) {
+  constexpr std::array<std::string_view, 7> kUnits{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  const auto unit = static_cast<std::size_t>(63 - __builtin_clzll(bytes)) / 10;
+  return fmt::format("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(1ULL << (10 * unit)), kUnits[unit]);
 }
 
 std::string describe_duration(Nanoseconds duration) {

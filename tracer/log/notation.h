@@ -16,6 +16,8 @@ std::string agree_with(const Ranks& ranks, std::string_view phrase);
 
 // "group tp", "MPI_COMM_WORLD"
 std::string name_group(const Group& group);
+// "rank 1"; "rank 0 (NCCL rank 1)" where a process has several places; "NCCL rank 1" if its log is unknown.
+std::string name_member(const Group& group, int index);
 // The same without the word "group", as commands take it.
 std::string_view bare_group_name(std::string_view name);
 // As the program spells it: "all_reduce", "MPI_Iallreduce".
@@ -30,5 +32,9 @@ std::uint64_t call_number(const Call& call);
 
 std::string name_signal(int signal);
 std::string describe_duration(Nanoseconds duration);
+// "12.5 us", "3.1 ms", "1.20 s"
+std::string describe_short_duration(Nanoseconds duration);
+// "512 B", "1.5 GiB"
+std::string describe_bytes(std::uint64_t bytes);
 
 }  // namespace oddrank

@@ -83,17 +83,28 @@ bool LogReader::read_some(const Sink& sink) {
   const std::uint64_t life_goal = written(Lane::kLife);
   refresh_counts(file.get());
   const std::uint64_t communication_goal = written(Lane::kCommunication);
+  const std::uint64_t activity_goal = written(Lane::kActivity);
   refresh_counts(file.get());
   read_lane(file.get(), Lane::kDefinitions, written(Lane::kDefinitions), sink);
 
-  const Position& at = position(Lane::kCommunication);
-  const std::uint64_t before = at.next_record;
-  while (at.next_record == before && before < communication_goal) {
-    read_step(file.get(), Lane::kCommunication, communication_goal, sink);
-  }
-  if (at.next_record < communication_goal) return true;
+  const bool has_more = read_chunk(file.get(), Lane::kCommunication, communication_goal, sink);
+  if (read_chunk(file.get(), Lane::kActivity, activity_goal, sink) || has_more) return true;
   read_lane(file.get(), Lane::kLife, life_goal, sink);
   return false;
+}
+
+bool LogReader::read_some(Lane lane, const Sink& sink) {
+  const FileDescriptor file = open_log(path_);
+  if (!file) report_damage(std::strerror(errno));
+  if (!file || !refresh_counts(file.get())) return false;
+  return read_chunk(file.get(), lane, written(lane), sink);
+}
+
+bool LogReader::read_chunk(int file, Lane lane, std::uint64_t goal, const Sink& sink) {
+  const Position& at = position(lane);
+  const std::uint64_t before = at.next_record;
+  while (at.next_record == before && before < goal) read_step(file, lane, goal, sink);
+  return at.next_record < goal;
 }
 
 std::uint64_t LogReader::written(Lane lane) const { return header_.lanes[static_cast<std::size_t>(lane)].written; }
@@ -182,6 +193,7 @@ void LogReader::enter_next_chunk(int file, Lane lane, std::uint32_t hint, std::u
 void LogReader::skip_to(Lane lane, std::uint64_t record, const Sink& sink) {
   Position& at = position(lane);
   if (lane == Lane::kCommunication) sink(Event{0, event::Gap{record - at.next_record}});
+  if (lane == Lane::kActivity) sink(Event{0, event::ActivityGap{record - at.next_record}});
   at.next_record = record;
 }
 

@@ -31,9 +31,11 @@ class LogReader {
   // Throws UnreadableLog or NewerLogFormat.
   explicit LogReader(std::filesystem::path path);
 
-  // Delivers new definitions, at most one chunk of communication and, once that has caught up, the
-  // life cycle. Returns whether more was waiting.
+  // Delivers new definitions, at most one chunk each of communication and activity and, once those have
+  // caught up, the life cycle. Returns whether more was waiting.
   bool read_some(const Sink& sink);
+  // For a reader that orders the lanes itself: at most one chunk of one. Returns whether more was waiting.
+  bool read_some(format::Lane lane, const Sink& sink);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const format::FileHeader& header() const { return header_; }
@@ -56,6 +58,7 @@ class LogReader {
   [[nodiscard]] std::uint64_t offset_of(std::uint32_t chunk) const;
   [[nodiscard]] std::optional<format::ChunkHeader> read_chunk_header(int file, std::uint32_t chunk) const;
   void read_lane(int file, format::Lane lane, std::uint64_t goal, const Sink& sink);
+  bool read_chunk(int file, format::Lane lane, std::uint64_t goal, const Sink& sink);
   void read_step(int file, format::Lane lane, std::uint64_t goal, const Sink& sink);
   void decode(std::span<const std::byte> bytes, Position& at, std::uint64_t goal, const Sink& sink);
   void enter_next_chunk(int file, format::Lane lane, std::uint32_t hint, std::uint64_t goal, const Sink& sink);

@@ -72,6 +72,22 @@ std::string structures() {
       LAYOUT(Resume, "", FIELD(thread), FIELD(failed)),
       LAYOUT(LeaveGroup, "", FIELD(group), FIELD(site)),
       LAYOUT(Life, "Text, Frame[frames]", FIELD(thread), FIELD(code), FIELD(frames), FIELD(stage), FIELD(origin)),
+      LAYOUT(Name, "Text", FIELD(id)),
+      LAYOUT(Membership, "Text name, Text device identity", FIELD(key), FIELD(alias), FIELD(id), FIELD(size),
+             FIELD(index), FIELD(device), FIELD(flags)),
+      LAYOUT(Launch, "u32[predecessors]", FIELD(first), FIELD(calls), FIELD(predecessors), FIELD(device), FIELD(watch)),
+      LAYOUT(Synchronize, "u32[launches]", FIELD(thread), FIELD(site), FIELD(launches), FIELD(mode)),
+      LAYOUT(Abandon, "", FIELD(group), FIELD(site)),
+      LAYOUT(OutOfMemory, "", FIELD(requested), FIELD(in_use), FIELD(site), FIELD(device), FIELD(pool)),
+      LAYOUT(DeviceWork, "", FIELD(stream), FIELD(bytes), FIELD(grid), FIELD(name), FIELD(thread), FIELD(correlation),
+             FIELD(cause), FIELD(block), FIELD(device), FIELD(kind)),
+      LAYOUT(Execution, "", FIELD(start), FIELD(duration), FIELD(bytes), FIELD(grid), FIELD(name), FIELD(correlation),
+             FIELD(block), FIELD(device), FIELD(kind), FIELD(is_in_graph)),
+      LAYOUT(Allocation, "", FIELD(address), FIELD(bytes), FIELD(in_use), FIELD(thread), FIELD(site), FIELD(cause),
+             FIELD(device), FIELD(pool)),
+      LAYOUT(Holder, "", FIELD(bytes), FIELD(blocks), FIELD(site)),
+      LAYOUT(MemoryUse, "Holder[holders]", FIELD(in_use), FIELD(peak), FIELD(peak_time), FIELD(holders), FIELD(device),
+             FIELD(pool)),
   };
   return joined(all, [](const std::string& text) { return "\n" + text; });
 }
@@ -86,7 +102,8 @@ std::string schema_text() {
          R"("Text":"u32 length, then bytes padded to 4; with the top bit set, a String id","structures":{)" +
          structures() + "},\n\"op\":[" + joined(kOpTraits, [](const OpTraits& op) { return quoted(op.name); }) + "]" +
          names("reduction", kReductionNames) + names("role", kRoleNames) + names("outcome", kOutcomeNames) +
-         names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + "}\n";
+         names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + names("watch", kWatchNames) +
+         names("work", kWorkKindNames) + names("pool", kPoolNames) + "}\n";
 }
 
 }  // namespace oddrank::format

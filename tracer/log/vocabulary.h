@@ -12,6 +12,7 @@ using CallId = std::uint32_t;
 using GroupId = std::uint32_t;
 using SiteId = std::uint32_t;
 using TypeId = std::uint32_t;
+using NameId = std::uint32_t;
 using ThreadId = std::uint32_t;
 using Nanoseconds = std::uint64_t;
 
@@ -30,85 +31,91 @@ enum class Api : std::uint8_t { kMpi, kC10d, kNccl };
 enum class Flow : std::uint8_t { kAmongAll, kToRoot, kFromRoot, kSend, kReceive };
 
 // X(enumerator, name, MPI name, flow)
-#define ODDRANK_OPERATIONS(X)                                                               \
-  X(kSend, "send", "Send", kSend)                                                           \
-  X(kSynchronousSend, "synchronous_send", "Ssend", kSend)                                   \
-  X(kBufferedSend, "buffered_send", "Bsend", kSend)                                         \
-  X(kReadySend, "ready_send", "Rsend", kSend)                                               \
-  X(kReceive, "recv", "Recv", kReceive)                                                     \
-  X(kProbe, "probe", "Probe", kReceive)                                                     \
-  X(kMatchedProbe, "matched_probe", "Mprobe", kReceive)                                     \
-  X(kMatchedReceive, "matched_recv", "Mrecv", kReceive)                                     \
-  X(kBarrier, "barrier", "Barrier", kAmongAll)                                              \
-  X(kMonitoredBarrier, "monitored_barrier", "", kAmongAll)                                  \
-  X(kBroadcast, "broadcast", "Bcast", kFromRoot)                                            \
-  X(kReduce, "reduce", "Reduce", kToRoot)                                                   \
-  X(kAllReduce, "all_reduce", "Allreduce", kAmongAll)                                       \
-  X(kScan, "scan", "Scan", kAmongAll)                                                       \
-  X(kExclusiveScan, "exclusive_scan", "Exscan", kAmongAll)                                  \
-  X(kGather, "gather", "Gather", kToRoot)                                                   \
-  X(kGatherV, "gather_v", "Gatherv", kToRoot)                                               \
-  X(kScatter, "scatter", "Scatter", kFromRoot)                                              \
-  X(kScatterV, "scatter_v", "Scatterv", kFromRoot)                                          \
-  X(kAllGather, "all_gather", "Allgather", kAmongAll)                                       \
-  X(kAllGatherV, "all_gather_v", "Allgatherv", kAmongAll)                                   \
-  X(kAllToAll, "all_to_all", "Alltoall", kAmongAll)                                         \
-  X(kAllToAllV, "all_to_all_v", "Alltoallv", kAmongAll)                                     \
-  X(kAllToAllW, "all_to_all_w", "Alltoallw", kAmongAll)                                     \
-  X(kReduceScatter, "reduce_scatter", "Reduce_scatter_block", kAmongAll)                    \
-  X(kReduceScatterV, "reduce_scatter_v", "Reduce_scatter", kAmongAll)                       \
-  X(kNeighborAllGather, "neighbor_all_gather", "Neighbor_allgather", kAmongAll)             \
-  X(kNeighborAllGatherV, "neighbor_all_gather_v", "Neighbor_allgatherv", kAmongAll)         \
-  X(kNeighborAllToAll, "neighbor_all_to_all", "Neighbor_alltoall", kAmongAll)               \
-  X(kNeighborAllToAllV, "neighbor_all_to_all_v", "Neighbor_alltoallv", kAmongAll)           \
-  X(kNeighborAllToAllW, "neighbor_all_to_all_w", "Neighbor_alltoallw", kAmongAll)           \
-  X(kInit, "init_process_group", "Init", kAmongAll)                                         \
-  X(kFinalize, "finalize", "Finalize", kAmongAll)                                           \
-  X(kDeclareGroup, "new_group", "", kAmongAll)                                              \
-  X(kConnectGroup, "new_group", "Comm_create_group", kAmongAll)                             \
-  X(kSplitGroup, "split_group", "Comm_split", kAmongAll)                                    \
-  X(kSplitGroupByType, "split_group_by_type", "Comm_split_type", kAmongAll)                 \
-  X(kDuplicateGroup, "duplicate_group", "Comm_dup", kAmongAll)                              \
-  X(kCreateGroup, "create_group", "Comm_create", kAmongAll)                                 \
-  X(kCreateCartesian, "create_cartesian", "Cart_create", kAmongAll)                         \
-  X(kSplitCartesian, "split_cartesian", "Cart_sub", kAmongAll)                              \
-  X(kCreateGraph, "create_graph", "Graph_create", kAmongAll)                                \
-  X(kCreateDistributedGraph, "create_distributed_graph", "Dist_graph_create", kAmongAll)    \
-  X(kCreateAdjacentGraph, "create_adjacent_graph", "Dist_graph_create_adjacent", kAmongAll) \
-  X(kCreateIntercommunicator, "create_intercommunicator", "Intercomm_create", kAmongAll)    \
-  X(kMergeIntercommunicator, "merge_intercommunicator", "Intercomm_merge", kAmongAll)       \
-  X(kCommSpawn, "comm_spawn", "Comm_spawn", kAmongAll)                                      \
-  X(kCommSpawnMultiple, "comm_spawn_multiple", "Comm_spawn_multiple", kAmongAll)            \
-  X(kCommAccept, "comm_accept", "Comm_accept", kAmongAll)                                   \
-  X(kCommConnect, "comm_connect", "Comm_connect", kAmongAll)                                \
-  X(kWinCreate, "win_create", "Win_create", kAmongAll)                                      \
-  X(kWinAllocate, "win_allocate", "Win_allocate", kAmongAll)                                \
-  X(kWinAllocateShared, "win_allocate_shared", "Win_allocate_shared", kAmongAll)            \
-  X(kWinCreateDynamic, "win_create_dynamic", "Win_create_dynamic", kAmongAll)               \
-  X(kWinFence, "win_fence", "Win_fence", kAmongAll)                                         \
-  X(kWinSetInfo, "win_set_info", "Win_set_info", kAmongAll)                                 \
-  X(kWinFree, "win_free", "Win_free", kAmongAll)                                            \
-  X(kFileOpen, "file_open", "File_open", kAmongAll)                                         \
-  X(kFileClose, "file_close", "File_close", kAmongAll)                                      \
-  X(kFileSetSize, "file_set_size", "File_set_size", kAmongAll)                              \
-  X(kFilePreallocate, "file_preallocate", "File_preallocate", kAmongAll)                    \
-  X(kFileSetInfo, "file_set_info", "File_set_info", kAmongAll)                              \
-  X(kFileSetView, "file_set_view", "File_set_view", kAmongAll)                              \
-  X(kFileSetAtomicity, "file_set_atomicity", "File_set_atomicity", kAmongAll)               \
-  X(kFileSync, "file_sync", "File_sync", kAmongAll)                                         \
-  X(kFileSeekShared, "file_seek_shared", "File_seek_shared", kAmongAll)                     \
-  X(kFileReadAll, "file_read_all", "File_read_all", kAmongAll)                              \
-  X(kFileReadAtAll, "file_read_at_all", "File_read_at_all", kAmongAll)                      \
-  X(kFileReadOrdered, "file_read_ordered", "File_read_ordered", kAmongAll)                  \
-  X(kFileReadAllBegin, "file_read_all_begin", "File_read_all_begin", kAmongAll)             \
-  X(kFileReadAtAllBegin, "file_read_at_all_begin", "File_read_at_all_begin", kAmongAll)     \
-  X(kFileReadOrderedBegin, "file_read_ordered_begin", "File_read_ordered_begin", kAmongAll) \
-  X(kFileWriteAll, "file_write_all", "File_write_all", kAmongAll)                           \
-  X(kFileWriteAtAll, "file_write_at_all", "File_write_at_all", kAmongAll)                   \
-  X(kFileWriteOrdered, "file_write_ordered", "File_write_ordered", kAmongAll)               \
-  X(kFileWriteAllBegin, "file_write_all_begin", "File_write_all_begin", kAmongAll)          \
-  X(kFileWriteAtAllBegin, "file_write_at_all_begin", "File_write_at_all_begin", kAmongAll)  \
-  X(kFileWriteOrderedBegin, "file_write_ordered_begin", "File_write_ordered_begin", kAmongAll)
+#define ODDRANK_OPERATIONS(X)                                                                  \
+  X(kSend, "send", "Send", kSend)                                                              \
+  X(kSynchronousSend, "synchronous_send", "Ssend", kSend)                                      \
+  X(kBufferedSend, "buffered_send", "Bsend", kSend)                                            \
+  X(kReadySend, "ready_send", "Rsend", kSend)                                                  \
+  X(kReceive, "recv", "Recv", kReceive)                                                        \
+  X(kProbe, "probe", "Probe", kReceive)                                                        \
+  X(kMatchedProbe, "matched_probe", "Mprobe", kReceive)                                        \
+  X(kMatchedReceive, "matched_recv", "Mrecv", kReceive)                                        \
+  X(kBarrier, "barrier", "Barrier", kAmongAll)                                                 \
+  X(kMonitoredBarrier, "monitored_barrier", "", kAmongAll)                                     \
+  X(kBroadcast, "broadcast", "Bcast", kFromRoot)                                               \
+  X(kReduce, "reduce", "Reduce", kToRoot)                                                      \
+  X(kAllReduce, "all_reduce", "Allreduce", kAmongAll)                                          \
+  X(kScan, "scan", "Scan", kAmongAll)                                                          \
+  X(kExclusiveScan, "exclusive_scan", "Exscan", kAmongAll)                                     \
+  X(kGather, "gather", "Gather", kToRoot)                                                      \
+  X(kGatherV, "gather_v", "Gatherv", kToRoot)                                                  \
+  X(kScatter, "scatter", "Scatter", kFromRoot)                                                 \
+  X(kScatterV, "scatter_v", "Scatterv", kFromRoot)                                             \
+  X(kAllGather, "all_gather", "Allgather", kAmongAll)                                          \
+  X(kAllGatherV, "all_gather_v", "Allgatherv", kAmongAll)                                      \
+  X(kAllToAll, "all_to_all", "Alltoall", kAmongAll)                                            \
+  X(kAllToAllV, "all_to_all_v", "Alltoallv", kAmongAll)                                        \
+  X(kAllToAllW, "all_to_all_w", "Alltoallw", kAmongAll)                                        \
+  X(kReduceScatter, "reduce_scatter", "Reduce_scatter_block", kAmongAll)                       \
+  X(kReduceScatterV, "reduce_scatter_v", "Reduce_scatter", kAmongAll)                          \
+  X(kNeighborAllGather, "neighbor_all_gather", "Neighbor_allgather", kAmongAll)                \
+  X(kNeighborAllGatherV, "neighbor_all_gather_v", "Neighbor_allgatherv", kAmongAll)            \
+  X(kNeighborAllToAll, "neighbor_all_to_all", "Neighbor_alltoall", kAmongAll)                  \
+  X(kNeighborAllToAllV, "neighbor_all_to_all_v", "Neighbor_alltoallv", kAmongAll)              \
+  X(kNeighborAllToAllW, "neighbor_all_to_all_w", "Neighbor_alltoallw", kAmongAll)              \
+  X(kInit, "init_process_group", "Init", kAmongAll)                                            \
+  X(kFinalize, "finalize", "Finalize", kAmongAll)                                              \
+  X(kDeclareGroup, "new_group", "", kAmongAll)                                                 \
+  X(kConnectGroup, "new_group", "Comm_create_group", kAmongAll)                                \
+  X(kSplitGroup, "split_group", "Comm_split", kAmongAll)                                       \
+  X(kSplitGroupByType, "split_group_by_type", "Comm_split_type", kAmongAll)                    \
+  X(kDuplicateGroup, "duplicate_group", "Comm_dup", kAmongAll)                                 \
+  X(kCreateGroup, "create_group", "Comm_create", kAmongAll)                                    \
+  X(kCreateCartesian, "create_cartesian", "Cart_create", kAmongAll)                            \
+  X(kSplitCartesian, "split_cartesian", "Cart_sub", kAmongAll)                                 \
+  X(kCreateGraph, "create_graph", "Graph_create", kAmongAll)                                   \
+  X(kCreateDistributedGraph, "create_distributed_graph", "Dist_graph_create", kAmongAll)       \
+  X(kCreateAdjacentGraph, "create_adjacent_graph", "Dist_graph_create_adjacent", kAmongAll)    \
+  X(kCreateIntercommunicator, "create_intercommunicator", "Intercomm_create", kAmongAll)       \
+  X(kMergeIntercommunicator, "merge_intercommunicator", "Intercomm_merge", kAmongAll)          \
+  X(kCommSpawn, "comm_spawn", "Comm_spawn", kAmongAll)                                         \
+  X(kCommSpawnMultiple, "comm_spawn_multiple", "Comm_spawn_multiple", kAmongAll)               \
+  X(kCommAccept, "comm_accept", "Comm_accept", kAmongAll)                                      \
+  X(kCommConnect, "comm_connect", "Comm_connect", kAmongAll)                                   \
+  X(kWinCreate, "win_create", "Win_create", kAmongAll)                                         \
+  X(kWinAllocate, "win_allocate", "Win_allocate", kAmongAll)                                   \
+  X(kWinAllocateShared, "win_allocate_shared", "Win_allocate_shared", kAmongAll)               \
+  X(kWinCreateDynamic, "win_create_dynamic", "Win_create_dynamic", kAmongAll)                  \
+  X(kWinFence, "win_fence", "Win_fence", kAmongAll)                                            \
+  X(kWinSetInfo, "win_set_info", "Win_set_info", kAmongAll)                                    \
+  X(kWinFree, "win_free", "Win_free", kAmongAll)                                               \
+  X(kFileOpen, "file_open", "File_open", kAmongAll)                                            \
+  X(kFileClose, "file_close", "File_close", kAmongAll)                                         \
+  X(kFileSetSize, "file_set_size", "File_set_size", kAmongAll)                                 \
+  X(kFilePreallocate, "file_preallocate", "File_preallocate", kAmongAll)                       \
+  X(kFileSetInfo, "file_set_info", "File_set_info", kAmongAll)                                 \
+  X(kFileSetView, "file_set_view", "File_set_view", kAmongAll)                                 \
+  X(kFileSetAtomicity, "file_set_atomicity", "File_set_atomicity", kAmongAll)                  \
+  X(kFileSync, "file_sync", "File_sync", kAmongAll)                                            \
+  X(kFileSeekShared, "file_seek_shared", "File_seek_shared", kAmongAll)                        \
+  X(kFileReadAll, "file_read_all", "File_read_all", kAmongAll)                                 \
+  X(kFileReadAtAll, "file_read_at_all", "File_read_at_all", kAmongAll)                         \
+  X(kFileReadOrdered, "file_read_ordered", "File_read_ordered", kAmongAll)                     \
+  X(kFileReadAllBegin, "file_read_all_begin", "File_read_all_begin", kAmongAll)                \
+  X(kFileReadAtAllBegin, "file_read_at_all_begin", "File_read_at_all_begin", kAmongAll)        \
+  X(kFileReadOrderedBegin, "file_read_ordered_begin", "File_read_ordered_begin", kAmongAll)    \
+  X(kFileWriteAll, "file_write_all", "File_write_all", kAmongAll)                              \
+  X(kFileWriteAtAll, "file_write_at_all", "File_write_at_all", kAmongAll)                      \
+  X(kFileWriteOrdered, "file_write_ordered", "File_write_ordered", kAmongAll)                  \
+  X(kFileWriteAllBegin, "file_write_all_begin", "File_write_all_begin", kAmongAll)             \
+  X(kFileWriteAtAllBegin, "file_write_at_all_begin", "File_write_at_all_begin", kAmongAll)     \
+  X(kFileWriteOrderedBegin, "file_write_ordered_begin", "File_write_ordered_begin", kAmongAll) \
+  X(kInitGroup, "init_group", "", kAmongAll)                                                   \
+  X(kShrinkGroup, "shrink_group", "", kAmongAll)                                               \
+  X(kGrowGroup, "grow_group", "", kAmongAll)                                                   \
+  X(kCreateDeviceGroup, "create_device_group", "", kAmongAll)                                  \
+  X(kSuspendGroup, "suspend_group", "", kAmongAll)                                             \
+  X(kResumeGroup, "resume_group", "", kAmongAll)
 
 enum class Op : std::uint8_t {
 #define ODDRANK_ENUMERATOR(enumerator, ...) enumerator,
@@ -134,8 +141,10 @@ constexpr bool is_receive(Op op) { return traits(op).flow == Flow::kReceive; }
 constexpr bool is_collective(Op op) { return !is_send(op) && !is_receive(op); }
 constexpr bool is_probe(Op op) { return op == Op::kProbe || op == Op::kMatchedProbe; }
 constexpr bool is_among_neighbors(Op op) { return op >= Op::kNeighborAllGather && op <= Op::kNeighborAllToAllW; }
+// The first call on an NCCL communicator, by which its members come together.
+constexpr bool is_joining(Op op) { return op >= Op::kInitGroup && op <= Op::kGrowGroup; }
 // Creates or ends a group, rather than using one.
-constexpr bool is_housekeeping(Op op) { return op >= Op::kInit && op <= Op::kCommConnect; }
+constexpr bool is_housekeeping(Op op) { return (op >= Op::kInit && op <= Op::kCommConnect) || is_joining(op); }
 constexpr bool is_rooted(Op op) { return traits(op).flow == Flow::kToRoot || traits(op).flow == Flow::kFromRoot; }
 
 enum class Reduction : std::uint8_t {
@@ -193,6 +202,10 @@ inline constexpr std::uint16_t kOperandsDropped = 1U << 5;
 inline constexpr std::uint16_t kUnnumbered = 1U << 6;
 // Sets up a persistent request or, with kImmediate, starts one.
 inline constexpr std::uint16_t kPersistent = 1U << 7;
+// Went into a CUDA graph, and does not run.
+inline constexpr std::uint16_t kCaptured = 1U << 8;
+// Runs as part of a CUDA graph.
+inline constexpr std::uint16_t kReplayed = 1U << 9;
 }  // namespace call_flags
 
 enum class Outcome : std::uint8_t {
@@ -202,9 +215,10 @@ enum class Outcome : std::uint8_t {
   kFailed,
   kCancelled,
   kDetached,  // goes on, but its completion will never be seen
+  kStarted,   // its kernel has begun to run
 };
-inline constexpr std::array<std::string_view, 6> kOutcomeNames{"completed", "enqueued",  "rejected",
-                                                               "failed",    "cancelled", "detached"};
+inline constexpr std::array<std::string_view, 7> kOutcomeNames{"completed", "enqueued", "rejected", "failed",
+                                                               "cancelled", "detached", "started"};
 
 enum class WaitMode : std::uint8_t {
   kAll,
@@ -215,6 +229,31 @@ enum class WaitMode : std::uint8_t {
 };
 inline constexpr std::array<std::string_view, 5> kWaitModeNames{"all", "any", "timed", "poll", "unspecified"};
 inline constexpr Nanoseconds kPollRecordInterval = 250 * kMillisecond;
+
+// How the progress of a launch is learnt.
+enum class Watch : std::uint8_t {
+  kNone,
+  kPlugin,    // NCCL reports each call's kernel
+  kEvents,    // CUDA events say when the stream has reached the launch, and when it has passed it
+  kCaptured,  // it went into a CUDA graph
+};
+inline constexpr std::array<std::string_view, 4> kWatchNames{"none", "plugin", "events", "captured"};
+
+inline constexpr std::int32_t kUnknownDevice = -1;
+
+enum class WorkKind : std::uint8_t { kKernel, kGraph, kCopy, kFill };
+inline constexpr std::array<std::string_view, 4> kWorkKindNames{"kernel", "graph", "copy", "fill"};
+
+// Who counted the memory. PyTorch's tensors lie within what it has taken from the driver.
+enum class Pool : std::uint8_t { kDriver, kTensors };
+inline constexpr std::array<std::string_view, 2> kPoolNames{"driver", "tensors"};
+
+namespace membership_flags {
+// No launcher has numbered the processes, so each is known by its first rank in this communicator.
+inline constexpr std::uint16_t kDefinesWorld = 1U << 0;
+// NCCL has been told to let ranks share a device.
+inline constexpr std::uint16_t kMayShareDevice = 1U << 1;
+}  // namespace membership_flags
 
 enum class FrameKind : std::uint8_t {
   kPython,  // file, function, line

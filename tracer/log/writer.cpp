@@ -21,7 +21,7 @@ using format::Lane;
 
 // Each ring can wrap within its first two chunks, so a disk that fills later only shortens the history.
 constexpr std::uint32_t kMinRingChunks = 2;
-constexpr std::uint32_t kInitialChunks = 1 + 2 * kMinRingChunks;
+constexpr std::uint32_t kInitialChunks = 1 + 3 * kMinRingChunks;
 constexpr std::uint32_t kLifeChunks = 4;
 constexpr std::uint32_t kMaxGrowthChunks = 16;
 
@@ -103,9 +103,11 @@ LogWriter::LogWriter(std::string path, std::byte* mapping, std::uint32_t max_chu
       reserved_chunks_(kInitialChunks) {
   state(Lane::kDefinitions).max_chunks = max_chunks / 4;
   state(Lane::kLife).max_chunks = kLifeChunks;
-  state(Lane::kCommunication).max_chunks = max_chunks - max_chunks / 4 - kLifeChunks;
+  const std::uint32_t shared_by_rings = max_chunks - max_chunks / 4 - kLifeChunks;
+  state(Lane::kActivity).max_chunks = shared_by_rings / 2;
+  state(Lane::kCommunication).max_chunks = shared_by_rings - shared_by_rings / 2;
   claim_chunk(state(Lane::kDefinitions).first_chunk);
-  for (const Lane ring : {Lane::kCommunication, Lane::kLife}) {
+  for (const Lane ring : {Lane::kCommunication, Lane::kLife, Lane::kActivity}) {
     LaneState& lane = state(ring);
     claim_chunk(lane.first_chunk);
     claim_chunk(chunk_at(lane.first_chunk).next_chunk);

@@ -60,6 +60,27 @@ bool Definitions::group(GroupId id, const GroupSpec& group) {
   return true;
 }
 
+void Definitions::membership(const format::Membership& record, std::string_view name,
+                             std::string_view device_identity) {
+  const std::lock_guard guard(log_.lock(kLane));
+  TailBuilder tail(storage_);
+  tail.add_text(name);
+  tail.add_text(device_identity);
+  log_.append(kLane, record, tail.finish());
+}
+
+NameId Definitions::name(std::string_view text) {
+  const std::uint64_t key = mix(0, text);
+  const std::lock_guard guard(log_.lock(kLane));
+  const auto [entry, is_new] = names_.emplace(key, static_cast<NameId>(names_.size() + 1));
+  if (is_new) {
+    TailBuilder tail(storage_);
+    tail.add_text(text);
+    log_.append(kLane, format::Name{.id = entry->second}, tail.finish());
+  }
+  return entry->second;
+}
+
 TypeId Definitions::type(const TypeSpec& type) {
   std::uint64_t key = mix(mix(mix(type.flags, type.name), type.bytes), type.repeat);
   for (const format::TypeRun& run : type.runs) key = mix(mix(key, run.basic), run.count);

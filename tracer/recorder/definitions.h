@@ -19,6 +19,8 @@ class Definitions {
   void note(NoteKind kind, std::string_view text);
   // False if the members are too irregular to fit a record.
   bool group(GroupId id, const GroupSpec& group);
+  void membership(const format::Membership& record, std::string_view name, std::string_view device_identity);
+  NameId name(std::string_view text);
   TypeId type(const TypeSpec& type);
   SiteId find_site(std::uint64_t key);
   SiteId site(std::uint64_t key, std::span<const FrameView> frames);
@@ -34,6 +36,7 @@ class Definitions {
   std::unordered_map<std::uint64_t, std::uint32_t> strings_;
   std::unordered_map<std::uint64_t, SiteId> sites_;
   std::unordered_map<std::uint64_t, TypeId> types_;
+  std::unordered_map<std::uint64_t, NameId> names_;
   std::unordered_map<std::uint64_t, bool> notes_;
 };
 

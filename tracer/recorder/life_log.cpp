@@ -9,6 +9,7 @@
 #include <mutex>
 #include <span>
 
+#include "tracer/recorder/background_thread.h"
 #include "tracer/recorder/native_stack.h"
 
 namespace oddrank {
@@ -52,18 +53,8 @@ void LifeLog::write_interpreter_stacks(StackSource& source) {
 
 void LifeLog::answer_stack_requests(StackSource& source) {
   if (source_.exchange(&source) != nullptr) return;
-  // The thread inherits this mask, so it never takes a signal meant for the program.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread{};
-  const auto run = [](void* self) -> void* { static_cast<LifeLog*>(self)->serve(); };
-  if (pthread_create(&thread, nullptr, run, this) == 0) {
-    pthread_setname_np(thread, "oddrank-stacks");
-    pthread_detach(thread);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  start_background_thread(
+      "oddrank-stacks", [](void* self) -> void* { static_cast<LifeLog*>(self)->serve(); }, this);
 }
 
 void LifeLog::serve() {

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "tracer/device/activity_status.h"
+#include "tracer/recorder/memory_ledger.h"
 #include "tracer/recorder/native_stack.h"
 #include "tracer/recorder/process_recorder.h"
 
@@ -86,7 +88,14 @@ void provide_signal_stack() {
 void watch_exit_and_fork() {
   static bool is_watching = false;
   if (std::exchange(is_watching, true)) return;
-  on_exit([](int status, void*) { the_recorder.record_ending(LifeStage::kExit, status & kStatusMask); }, nullptr);
+  on_exit(
+      [](int status, void*) {
+        summarise_memory();
+        if (the_recorder.is_recording() && device::is_driver_taken_by_another_tool())
+          device::note_unrecorded_activity();
+        the_recorder.record_ending(LifeStage::kExit, status & kStatusMask);
+      },
+      nullptr);
   pthread_atfork(nullptr, nullptr, [] { the_recorder.forget_after_fork(); });
 }
 

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <mutex>
 #include <span>
+#include <utility>
 
 #include "tracer/log/process_info.h"
 #include "tracer/recorder/log_folder.h"
+#include "tracer/recorder/memory_ledger.h"
 #include "tracer/recorder/process_hooks.h"
 #include "tracer/recorder/thread_state.h"
 
@@ -40,6 +42,12 @@ struct ProcessRecorder::Rank {
     return group - 1 < groups.size() ? groups[group - 1].get() : nullptr;
   }
 
+  GroupId add_group() {
+    const std::lock_guard guard(log->lock(kCalls));
+    groups.push_back(std::make_unique<GroupNumbering>());
+    return static_cast<GroupId>(groups.size());
+  }
+
   std::unique_ptr<LogWriter> log;
   CallId last_call = 0;                                 // under the communication lane's lock,
   std::vector<std::unique_ptr<GroupNumbering>> groups;  // and so is this
@@ -66,6 +74,9 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
     if (stack_source_.load() != nullptr) initial.flags |= identity_flags::kSamplesItself;
     rank = open_log(initial);
     rank_.store(rank, std::memory_order_release);
+    log_.store(rank != nullptr ? rank->log.get() : nullptr, std::memory_order_release);
+    for (std::size_t index = 0; early_notes_ != nullptr && index < early_notes_->size(); ++index)
+      note(NoteKind::kRemark, (*early_notes_)[index]);
   }
   if (rank != nullptr) announce(*rank, identity.flags);
   return rank != nullptr;
@@ -89,6 +100,13 @@ void ProcessRecorder::announce(Rank& rank, std::uint32_t flags) {
   rank.definitions.identity(rank.identity);
 }
 
+bool ProcessRecorder::add_flags(std::uint32_t identity_flags) {
+  const std::lock_guard guard(join_lock_);
+  Rank* rank = current();
+  if (rank != nullptr) announce(*rank, identity_flags);
+  return rank != nullptr;
+}
+
 void ProcessRecorder::watch_signals() {
   const std::lock_guard guard(join_lock_);
   if (is_recording()) watch_fatal_signals();
@@ -102,6 +120,9 @@ void ProcessRecorder::set_stack_source(StackSource& source) {
 
 void ProcessRecorder::forget_after_fork() {
   rank_.store(nullptr);
+  log_.store(nullptr);
+  forget_memory_after_fork();
+  early_notes_ = nullptr;
   join_lock_.unlock();
 }
 
@@ -114,15 +135,19 @@ void ProcessRecorder::explain_gap(std::string_view text) { leave_explanation(tex
 GroupId ProcessRecorder::define_group(const GroupSpec& group) {
   Rank* rank = current();
   if (rank == nullptr || group.members.empty()) return 0;
-  GroupId id = 0;
-  {
-    const std::lock_guard guard(rank->log->lock(kCalls));
-    rank->groups.push_back(std::make_unique<GroupNumbering>());
-    id = static_cast<GroupId>(rank->groups.size());
-  }
+  const GroupId id = rank->add_group();
   if (rank->definitions.group(id, group)) return id;
   note(NoteKind::kHiddenCalls, "a group whose members form thousands of separate ranges was not recorded");
   return 0;
+}
+
+GroupId ProcessRecorder::define_membership(format::Membership record, std::string_view name,
+                                           std::string_view device_identity) {
+  Rank* rank = current();
+  if (rank == nullptr) return 0;
+  record.id = rank->add_group();
+  rank->definitions.membership(record, name, device_identity);
+  return record.id;
 }
 
 void ProcessRecorder::leave_group(GroupId group, SiteId site) {
@@ -137,6 +162,11 @@ void ProcessRecorder::leave_group(GroupId group, SiteId site) {
 TypeId ProcessRecorder::define_type(const TypeSpec& type) {
   Rank* rank = current();
   return rank != nullptr ? rank->definitions.type(type) : 0;
+}
+
+NameId ProcessRecorder::define_name(std::string_view text) {
+  Rank* rank = current();
+  return rank != nullptr ? rank->definitions.name(text) : 0;
 }
 
 SiteId ProcessRecorder::find_site(std::uint64_t key) {
@@ -163,6 +193,17 @@ SiteId ProcessRecorder::hook_site(const void* return_address, const void* stack_
   return this_thread().sites.find(*this, return_address, stack_position);
 }
 
+[[gnu::noinline]] SiteId ProcessRecorder::caller_site() {
+  return is_recording() ? hook_site(__builtin_return_address(0), __builtin_frame_address(0)) : 0;
+}
+
+void ProcessRecorder::note_when_joined(std::string text) {
+  const std::lock_guard guard(join_lock_);
+  note(NoteKind::kRemark, text);
+  if (early_notes_ == nullptr) early_notes_ = new std::vector<std::string>;
+  early_notes_->push_back(std::move(text));
+}
+
 std::span<std::byte> ProcessRecorder::scratch() { return this_thread().scratch; }
 
 CallId ProcessRecorder::call(const CallSpec& call) {
@@ -176,9 +217,27 @@ CallId ProcessRecorder::call(const CallSpec& call) {
     thread.provisional = call;
     thread.before_provisional = numbering->counter_of(call);
   }
-  if (++rank->last_call == 0) ++rank->last_call;
-  format::Call record{.id = rank->last_call,
-                      .thread = thread.id,
+  return write_call(*rank, *numbering, thread.id, call);
+}
+
+CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {
+  Rank* rank = current();
+  if (rank == nullptr) return 0;
+  const ThreadId thread = this_thread().id;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  if (std::ranges::any_of(calls, [&](const CallSpec& call) { return rank->numbering(call.group) == nullptr; }))
+    return 0;
+  if (~rank->last_call < calls.size()) rank->last_call = 0;
+  const CallId first = rank->last_call + 1;
+  for (const CallSpec& call : calls) write_call(*rank, *rank->numbering(call.group), thread, call);
+  return first;
+}
+
+inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering, ThreadId thread,
+                                          const CallSpec& call) {
+  if (++rank.last_call == 0) ++rank.last_call;
+  format::Call record{.id = rank.last_call,
+                      .thread = thread,
                       .group = call.group,
                       .site = call.site,
                       .peer = call.peer,
@@ -187,25 +246,17 @@ CallId ProcessRecorder::call(const CallSpec& call) {
                       .flags = call.flags,
                       .op = call.op,
                       .reduction = call.reduction};
-  numbering->number(call, record);
-  rank->log->append(kCalls, record, call.operands);
+  numbering.number(call, record);
+  rank.log->append(kCalls, record, call.operands);
   return record.id;
 }
 
-template <class Body>
-void ProcessRecorder::append(const Body& body, std::span<const std::byte> tail) {
-  Rank* rank = current();
-  if (rank == nullptr) return;
-  const std::lock_guard guard(rank->log->lock(kCalls));
-  rank->log->append(kCalls, body, tail);
-}
-
 void ProcessRecorder::done(CallId call, Outcome outcome) {
-  if (call != 0) append(format::Done{.id = call, .peer = kNoPeer, .outcome = outcome});
+  if (call != 0) append(kCalls, format::Done{.id = call, .peer = kNoPeer, .outcome = outcome});
 }
 
 void ProcessRecorder::received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) {
-  if (call != 0) append(format::Done{.id = call, .peer = peer, .tag = tag, .outcome = outcome});
+  if (call != 0) append(kCalls, format::Done{.id = call, .peer = peer, .tag = tag, .outcome = outcome});
 }
 
 void ProcessRecorder::failed(CallId call, Outcome outcome, std::string_view error) {
@@ -231,6 +282,19 @@ void ProcessRecorder::stop_numbering_receives(GroupId group) {
   if (GroupNumbering* numbering = rank->numbering(group)) numbering->stop_numbering_receives();
 }
 
+void ProcessRecorder::begin_serving(CallId call, SiteId site) {
+  ThreadState& thread = this_thread();
+  thread.served_call = thread.cause = call;
+  thread.served_site = site;
+  thread.has_served = false;
+}
+
+bool ProcessRecorder::end_serving() {
+  ThreadState& thread = this_thread();
+  thread.served_call = thread.cause = 0;
+  return std::exchange(thread.has_served, false);
+}
+
 void ProcessRecorder::wait(std::span<const CallId> calls, WaitMode mode, SiteId site) {
   if (!is_recording()) return;
   constexpr std::size_t kMaxCalls = TailBuilder::kMaxBytes / sizeof(CallId);
@@ -243,12 +307,13 @@ void ProcessRecorder::wait(std::span<const CallId> calls, WaitMode mode, SiteId 
   TailBuilder tail(thread.scratch);
   tail.add_all(calls);
   append(
+      kCalls,
       format::Wait{.thread = thread.id, .site = site, .calls = static_cast<std::uint32_t>(calls.size()), .mode = mode},
       tail.finish());
 }
 
 void ProcessRecorder::resume(bool has_failed) {
-  if (is_recording()) append(format::Resume{this_thread().id, has_failed ? 1U : 0U});
+  if (is_recording()) append(kCalls, format::Resume{this_thread().id, has_failed ? 1U : 0U});
 }
 
 bool ProcessRecorder::is_poll_record_due() {
@@ -263,6 +328,16 @@ void ProcessRecorder::life(LifeStage stage, int code, std::string_view text, std
   if (Rank* rank = current()) {
     rank->life.write({.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage}, text, frames);
   }
+}
+
+void ProcessRecorder::allocated(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) {
+  memory_ledger().add(pool, device, address, bytes);
+}
+
+void ProcessRecorder::released(Pool pool, std::uint64_t address) { memory_ledger().remove(pool, address); }
+
+void ProcessRecorder::out_of_memory(Pool pool, int device, std::uint64_t requested) {
+  memory_ledger().refuse(pool, device, requested);
 }
 
 ProcessRecorder::Rank* ProcessRecorder::current_in_own_process() const {

@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "tracer/recorder/definitions.h"
 #include "tracer/recorder/life_log.h"
+#include "tracer/recorder/numbering.h"
 #include "tracer/recorder/recorder.h"
 
 namespace oddrank {
@@ -24,6 +26,7 @@ class ProcessRecorder final : public Recorder {
   GroupId define_group(const GroupSpec& group) override;
   void leave_group(GroupId group, SiteId site) override;
   TypeId define_type(const TypeSpec& type) override;
+  NameId define_name(std::string_view text) override;
   SiteId find_site(std::uint64_t key) override;
   SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) override;
   SiteId interpreter_site() override;
@@ -33,13 +36,41 @@ class ProcessRecorder final : public Recorder {
   void received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) override;
   void failed(CallId call, Outcome outcome, std::string_view error) override;
   void stop_numbering_receives(GroupId group) override;
+  void begin_serving(CallId call, SiteId site) override;
+  bool end_serving() override;
+
   void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) override;
   void resume(bool has_failed) override;
   bool is_poll_record_due() override;
   void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) override;
 
+  void allocated(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) override;
+  void released(Pool pool, std::uint64_t address) override;
+  void out_of_memory(Pool pool, int device, std::uint64_t requested) override;
+
+  // Fills in the id, and returns it.
+  GroupId define_membership(format::Membership record, std::string_view name, std::string_view device_identity);
+  // Gives the calls, which belong to known groups, consecutive ids. Returns the first.
+  CallId call_together(std::span<const CallSpec> calls);
+  // For a process that is a rank already.
+  bool add_flags(std::uint32_t identity_flags);
+  // Changes whenever ids that were handed out lose their meaning. Null while the process is not a rank.
+  [[nodiscard]] LogWriter* log() const { return log_.load(std::memory_order_acquire); }
+
+  template <class Body>
+  void append(format::Lane lane, const Body& body, std::span<const std::byte> tail = {}) {
+    LogWriter* writer = log();
+    if (writer == nullptr) return;
+    const std::lock_guard guard(writer->lock(lane));
+    writer->append(lane, body, tail);
+  }
+
   // The site of a native hook's caller. See SiteCache::find.
   SiteId hook_site(const void* return_address, const void* stack_position);
+  // The same, for code that is some way into a hook.
+  SiteId caller_site();
+  // A remark for the log that the process has now, or gets later.
+  void note_when_joined(std::string text);
 
   // These are async-signal-safe, and do nothing in a vfork child.
   void record_ending(LifeStage stage, int code);
@@ -56,12 +87,13 @@ class ProcessRecorder final : public Recorder {
   [[nodiscard]] Rank* current_in_own_process() const;
   Rank* open_log(const RankIdentity& identity);
   void announce(Rank& rank, std::uint32_t flags);
-  template <class Body>
-  void append(const Body& body, std::span<const std::byte> tail = {});
+  static CallId write_call(Rank& rank, GroupNumbering& numbering, ThreadId thread, const CallSpec& call);
 
   std::atomic<Rank*> rank_{nullptr};
+  std::atomic<LogWriter*> log_{nullptr};
   std::atomic<StackSource*> stack_source_{nullptr};
   SpinLock join_lock_;
+  std::vector<std::string>* early_notes_ = nullptr;
 };
 
 extern ProcessRecorder the_recorder;

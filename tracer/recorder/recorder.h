@@ -114,6 +114,7 @@ class Recorder {
   virtual GroupId define_group(const GroupSpec& group) = 0;
   virtual void leave_group(GroupId group, SiteId site) = 0;
   virtual TypeId define_type(const TypeSpec& type) = 0;
+  virtual NameId define_name(std::string_view text) = 0;
   virtual SiteId find_site(std::uint64_t key) = 0;
   virtual SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) = 0;
   // Where the interpreter is. A thread that runs none of its code is taken to work for the main one.
@@ -128,12 +129,21 @@ class Recorder {
   virtual void failed(CallId call, Outcome outcome, std::string_view error) = 0;
   // Declares that a receive on the group may never take a message.
   virtual void stop_numbering_receives(GroupId group) = 0;
+  // Between these two, the NCCL calls and kernels of this thread serve that call. Returns whether NCCL was called.
+  virtual void begin_serving(CallId call, SiteId site) = 0;
+  virtual bool end_serving() = 0;
+
   virtual void wait(std::span<const CallId> calls, WaitMode mode, SiteId site) = 0;
   virtual void resume(bool has_failed) = 0;
   // True at most a few times a second, so that a polling loop shows without flooding the log.
   virtual bool is_poll_record_due() = 0;
 
   virtual void life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) = 0;
+
+  // These keep count also while the process is not yet a rank.
+  virtual void allocated(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) = 0;
+  virtual void released(Pool pool, std::uint64_t address) = 0;
+  virtual void out_of_memory(Pool pool, int device, std::uint64_t requested) = 0;
 
   TypeId define_basic_type(std::string_view name, std::uint64_t bytes) {
     const format::TypeRun run{mix(0, name), 1};

@@ -8,7 +8,13 @@ namespace oddrank::settings {
 
 inline constexpr const char* kLogFolder = "ODDRANK_LOG_DIR";
 inline constexpr const char* kLogLimitBytes = "ODDRANK_LOG_LIMIT";
-inline constexpr std::uint64_t kDefaultLogLimitBytes = 64U << 20;
+inline constexpr std::uint64_t kDefaultLogLimitBytes = 128U << 20;
+inline constexpr const char* kLevel = "ODDRANK_LEVEL";
+
+// The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
+inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
+inline constexpr const char* kNcclPlugin = "NCCL_PROFILER_PLUGIN";
+inline constexpr std::string_view kPreloadName = "liboddrank_preload.so";
 // Files of this suffix in the log folder each hold one reason why something was not recorded.
 inline constexpr std::string_view kExplanationSuffix = ".why";
 

@@ -14,6 +14,15 @@ struct ThreadState {
   std::vector<std::byte> scratch = std::vector<std::byte>(TailBuilder::kMaxBytes);
   SiteCache sites;
   Nanoseconds last_poll_record = 0;
+  // The c10d call that the thread is in, if any.
+  CallId served_call = 0;
+  SiteId served_site = 0;
+  bool has_served = false;
+  bool has_called_nccl = false;
+  // The call that kernels and allocations are put down to.
+  CallId cause = 0;
+  // The CUPTI client's cache, which lasts as long as the thread and its log.
+  std::shared_ptr<void> kernel_names;
   // Enough to take back the latest provisional call.
   CallSpec provisional;
   GroupNumbering::Counter before_provisional;

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "aggregator/tracked_call.h"
+#include "tracer/log/events.h"
+
+namespace oddrank {
+
+// Calls of one communicator that run as one kernel.
+struct Launch {
+  std::uint64_t number = 0;  // counts the rank's launches
+  Calls calls;
+  std::vector<std::uint64_t> after;  // as streams and events order them
+  CallId first_id = 0;
+  std::uint32_t ids = 0;
+  std::uint64_t previous = 0;  // on the same communicator
+  int device = kUnknownDevice;
+  Watch watch = Watch::kNone;
+
+  [[nodiscard]] bool has_started() const {
+    return std::ranges::any_of(calls, [](const CallPtr& call) { return call->progress != Progress::kIssued; });
+  }
+};
+
+// The launches of one rank that are not known to have finished.
+class DeviceQueue {
+ public:
+  // For a call that has been recorded, and is about to be launched.
+  void expect(CallId id, const CallPtr& call) { calls_[id] = {call, 0}; }
+  // Returns its calls.
+  Calls launch(const event::Launch& launch);
+  void update(CallId id, Outcome outcome);
+  // The host has waited for it, with success.
+  void finish(std::uint64_t number);
+  // Returns the calls that were given up.
+  Calls abandon(const Group& group);
+  void forget();
+
+  [[nodiscard]] const std::map<std::uint64_t, Launch>& open() const { return open_; }
+  // 0 if it has finished.
+  [[nodiscard]] std::uint64_t number_of(CallId first) const;
+
+ private:
+  struct Entry {
+    CallPtr call;
+    std::uint64_t launch;
+  };
+  struct Device {
+    LaunchMarks marks;
+    const Group* last_group = nullptr;
+    std::shared_ptr<const LaunchMarks> shared;
+  };
+
+  void mark_order(int device, TrackedCall& call);
+  void remove(std::uint64_t number);
+
+  std::uint64_t launches_ = 0;
+  std::map<std::uint64_t, Launch> open_;
+
+  std::unordered_map<CallId, Entry> calls_;
+  std::map<std::pair<const Group*, int>, std::uint64_t> latest_;
+  std::map<int, Device> devices_;
+};
+
+}  // namespace oddrank

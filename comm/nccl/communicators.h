@@ -1,0 +1,49 @@
+// What the process knows of its communicators. They are identified with no communication: by the unique id,
+// or by the parent and the position among its children.
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <string>
+
+#include "comm/nccl/invocation.h"
+
+namespace oddrank::nccl {
+
+// Never freed, since another thread may be aborting one that this thread is using.
+struct Communicator {
+  std::uint64_t key = 0;
+  std::uint64_t alias = 0;
+  std::string name;
+  int size = 0;  // 0 until a split has been carried out
+  int index = 0;
+  int device = kUnknownDevice;
+  bool may_define_world = false;
+
+  GroupId group = 0;
+  std::array<TypeId, kTypes.size()> types{};
+  // The call that a non-blocking communicator is still working on.
+  std::atomic<CallId> unfinished{0};
+  Communicator* unfinished_child = nullptr;
+  std::map<std::uint64_t, std::uint32_t> children;  // how many of each kind it has had
+  std::uint64_t growth_id = 0;
+};
+
+// Makes the process a rank if need be, and writes the communicator to its log.
+void introduce(Communicator& communicator);
+
+// NCCL writes the handle to `slot`, now or when the creation is done. A failed creation leaves it null.
+void expect_handle(Handle* slot, Communicator& communicator);
+void stop_expecting(const Communicator& communicator);
+// Takes up its handle, if that has been written.
+void collect_handle(const Invocation& call, const Communicator& communicator);
+
+// Null for a handle whose creation was not recorded.
+Communicator* find_communicator(const Invocation& call, Handle handle);
+void forget_handle(Handle handle);
+
+// Whether any communicator has been created through the hooks.
+bool are_hooks_in_use();
+void announce_hooks();
+
+}  // namespace oddrank::nccl

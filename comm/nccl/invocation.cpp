@@ -1,0 +1,15 @@
+#include "comm/nccl/invocation.h"
+
+#include "tracer/recorder/symbols.h"
+
+namespace oddrank::nccl {
+
+void* Invocation::find_sibling(const char* name) const { return find_beside(function, name); }
+
+void Invocation::record_error(CallId call, Result result, bool may_be_refusal) const {
+  auto* describe = sibling<const char*(Result)>("ncclGetErrorString");
+  the_recorder.failed(call, may_be_refusal && is_refusal(result) ? Outcome::kRejected : Outcome::kFailed,
+                      describe != nullptr ? describe(result) : "NCCL error " + std::to_string(result));
+}
+
+}  // namespace oddrank::nccl

@@ -1,0 +1,89 @@
+// Calls on a communicator that move no data: polling it, ending it, and preparing its resources.
+#include "comm/nccl/handlers.h"
+#include "comm/nccl/open_group.h"
+
+namespace oddrank::nccl {
+namespace {
+
+Result run_among_members(const Invocation& call, Op op) {
+  Communicator* communicator = find_communicator(call, call.pointer(0));
+  return communicator != nullptr ? run_on_host(call, op, *communicator) : call.forward();
+}
+
+// A blocking communicator first lets its kernels finish.
+Result drain(const Invocation& call, bool frees_handle) {
+  const Communicator* communicator = find_communicator(call, call.pointer(0));
+  if (communicator == nullptr) return call.forward();
+  // First, because NCCL may hand the address to another thread as soon as it is free.
+  if (frees_handle) forget_handle(call.pointer(0));
+  const SiteId site = call.site();
+  the_recorder.leave_group(communicator->group, site);
+  const device::Frontier unfinished = device::stream_order().of_group(communicator->group);
+  if (!unfinished.empty()) device::begin_wait(unfinished, WaitMode::kAll, site);
+  const Result result = call.forward();
+  if (!unfinished.empty()) device::end_wait(unfinished, false);
+  return result;
+}
+
+Communicator* abandon(const Invocation& call) {
+  Communicator* communicator = find_communicator(call, call.pointer(0));
+  if (communicator != nullptr) {
+    the_recorder.append(format::Lane::kCommunication, format::Abandon{communicator->group, call.site()});
+  }
+  return communicator;
+}
+
+}  // namespace
+
+Result poll_state(const Invocation& call) {
+  const Result result = call.forward();
+  Communicator* communicator = result == kSuccess ? find_communicator(call, call.pointer(0)) : nullptr;
+  CallId id = communicator != nullptr ? communicator->unfinished.load() : 0;
+  if (id == 0) return result;
+  const Result state = *call.pointer<Result>(1);
+  if (state != kInProgress) {
+    if (communicator->unfinished.exchange(0) == id)
+      end_on_host(call, {id, communicator, communicator->unfinished_child}, state);
+  } else if (thread_state != nullptr && thread_state->has_called_nccl && the_recorder.is_poll_record_due()) {
+    the_recorder.wait({&id, 1}, WaitMode::kPoll, call.site());
+  }
+  return result;
+}
+
+Result finalize(const Invocation& call) { return drain(call, false); }
+
+Result destroy(const Invocation& call) { return drain(call, true); }
+
+Result abort_communicator(const Invocation& call) {
+  if (const Communicator* communicator = abandon(call)) {
+    forget_handle(call.pointer(0));
+    the_recorder.leave_group(communicator->group, call.site());
+  }
+  return call.forward();
+}
+
+Result revoke(const Invocation& call) {
+  abandon(call);
+  return call.forward();
+}
+
+Result register_window(const Invocation& call) { return run_among_members(call, Op::kWinCreate); }
+
+Result create_device_communicator(const Invocation& call) {
+  the_recorder.note(NoteKind::kRemark,
+                    "communication that kernels do themselves, through NCCL's device API, is not seen");
+  return run_among_members(call, Op::kCreateDeviceGroup);
+}
+
+Result suspend(const Invocation& call) { return run_among_members(call, Op::kSuspendGroup); }
+
+Result resume(const Invocation& call) { return run_among_members(call, Op::kResumeGroup); }
+
+Result note_one_sided(const Invocation& call) {
+  the_recorder.note(
+      NoteKind::kRemark,
+      "ncclPutSignal, ncclSignal and ncclWaitSignal are not modelled: a rank that waits in one counts as busy");
+  return call.forward();
+}
+
+}  // namespace oddrank::nccl

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <array>
+
+#include "tracer/recorder/process_recorder.h"
+
+namespace oddrank::cupti {
+
+// Names are long, so each is hashed once. They are demangled only when someone reads the log. Not thread-safe.
+class KernelNames {
+ public:
+  // Both addresses would have to be reused together for a name to be mistaken.
+  NameId find(const void* function, const char* name) {
+    if (name == nullptr) return 0;
+    const std::uint64_t key =
+        mix(reinterpret_cast<std::uintptr_t>(function) << 20, reinterpret_cast<std::uintptr_t>(name));
+    Entry& entry = entries_[(key >> 32) % entries_.size()];
+    if (entry.key != key || entry.log != the_recorder.log())
+      entry = {key, the_recorder.log(), the_recorder.define_name(name)};
+    return entry.id;
+  }
+
+ private:
+  struct Entry {
+    std::uint64_t key;
+    const LogWriter* log;
+    NameId id;
+  };
+
+  std::array<Entry, 2048> entries_{};
+};
+
+}  // namespace oddrank::cupti

@@ -1,0 +1,11 @@
+"""Where the stand-ins for NVIDIA's libraries are, and how a job comes to use them."""
+
+import pytest
+from harness import ROOT, TESTS
+
+BUILT = ROOT / "build" / "tests" / "standins"
+LIBRARIES = BUILT / "lib"
+SHARED, STATIC = BUILT / "gpu_shared", BUILT / "gpu_static"
+SOURCES = TESTS / "gpu"
+
+needs_standins = pytest.mark.skipif(not SHARED.exists(), reason="the headers of NCCL and CUPTI were not found")

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace oddrank {
+
+// Starts a thread that never takes a signal meant for the program.
+inline void start_background_thread(const char* name, void* (*run)(void*), void* argument) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread{};
+  if (pthread_create(&thread, nullptr, run, argument) == 0) {
+    pthread_setname_np(thread, name);
+    pthread_detach(thread);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace oddrank

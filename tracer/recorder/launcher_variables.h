@@ -1,0 +1,36 @@
+// What launchers tell a process about its place in the job.
+#pragma once
+
+#include <cstdlib>
+#include <initializer_list>
+#include <string>
+
+namespace oddrank {
+
+inline const char* first_set(std::initializer_list<const char*> variables) {
+  for (const char* variable : variables) {
+    if (const char* value = std::getenv(variable)) return value;
+  }
+  return nullptr;
+}
+
+inline const char* mpi_rank_variable() { return first_set({"OMPI_COMM_WORLD_RANK", "PMI_RANK"}); }
+inline const char* mpi_size_variable() { return first_set({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}); }
+
+inline std::string mpi_job_name() {
+  const char* launch = first_set({"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME"});
+  return std::string("mpi ") + (launch != nullptr ? launch : "");
+}
+
+// As python/oddrank/_rank.py names it.
+inline std::string torchrun_job_name() {
+  const auto value = [](const char* variable, const char* fallback) -> std::string {
+    const char* text = std::getenv(variable);
+    return text != nullptr ? text : fallback;
+  };
+  if (std::getenv("TORCHELASTIC_RUN_ID") == nullptr) return "c10d port " + value("MASTER_PORT", "None");
+  return "torchrun " + value("TORCHELASTIC_RUN_ID", "") + ", port " + value("MASTER_PORT", "None") + ", restart " +
+         value("TORCHELASTIC_RESTART_COUNT", "0");
+}
+
+}  // namespace oddrank

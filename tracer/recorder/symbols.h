@@ -1,0 +1,25 @@
+// Finds the functions that hooks forward to. Nothing here loads a library.
+#pragma once
+
+#include <string_view>
+
+namespace oddrank {
+
+// The C library's dlsym, which oddrank's own hook hides.
+using Dlsym = void* (*)(void* handle, const char* name);
+Dlsym plain_dlsym();
+
+// The definition that the job would use without oddrank, or null. Libraries whose file name begins with
+// `library` are asked before others.
+void* find_next_definition(const char* name, std::string_view library);
+
+// The same, as the code at that address would bind it, in a process that holds several copies of a library.
+void* find_definition_for(const void* caller, const char* name, std::string_view library);
+
+// The definition in the binary that holds that address, or null.
+void* find_beside(const void* address, const char* name);
+
+int count_loaded(std::string_view library);
+bool is_own_address(const void* address);
+
+}  // namespace oddrank

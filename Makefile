@@ -4,7 +4,9 @@ VENV := $(CURDIR)/.venv
 JOBS ?= $(shell nproc)
 export PATH := $(VENV)/bin:$(PATH)
 
-.PHONY: setup demo test lint bench clean
+GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
+
+.PHONY: setup demo test lint bench gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -28,8 +30,15 @@ lint: setup
 	scripts/lint
 
 bench: setup
-	cmake --build build --target oddrank_record_benchmark --parallel $(JOBS)
+	cmake --build build --target oddrank_benchmarks --parallel $(JOBS)
 	"$(VENV)/bin/python3" benchmarks/run.py
+
+gpu-bundle: setup
+	scripts/make-gpu-bundle build/oddrank gpu-bundle
+
+# With a bundle from another machine, this installs nothing and needs no network.
+gpu-check: $(if $(wildcard gpu-bundle),,setup)
+	$(PYTHON) tests/gpu/check.py --out "$(GPU_OUT)" $(if $(wildcard gpu-bundle),--oddrank gpu-bundle/bin/oddrank) $(ONLY)
 
 clean:
 	rm -rf build

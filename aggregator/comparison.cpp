@@ -156,6 +156,9 @@ std::optional<Difference> compare_message(const CallPtr& send, const CallPtr& re
   Difference difference{.aspect = Aspect::kShape, .severity = Severity::kWarning, .sides = {{send}, {receive}}};
   if (fit != Fit::kSame) classify(difference, fit);
   excuse_equal_bytes(difference);
+  difference.prevents_completion =
+      send->has(call_flags::kOnDevice) &&
+      Payload{sent.type, sent.count}.bytes() != Payload{expected.type, expected.count}.bytes();
   return difference;
 }
 

@@ -37,7 +37,6 @@ Calls DeviceQueue::launch(const event::Launch& recorded) {
   if (!is_captured) launch.previous = std::exchange(latest_[{calls.front()->group, calls.front()->index}], number);
   for (const CallPtr& call : calls) {
     if (is_captured) call->flags |= call_flags::kCaptured;
-    if (!is_captured && is_collective(call->op)) mark_order(recorded.device, *call);
   }
   // The device may have been quicker than the host's record.
   const bool has_run = is_over(launch);
@@ -49,8 +48,10 @@ Calls DeviceQueue::launch(const event::Launch& recorded) {
 }
 
 // Successive calls on one communicator share their marks, since only those of the others matter.
-void DeviceQueue::mark_order(int number, TrackedCall& call) {
-  if (number == kUnknownDevice || call.group->size() < 2) return;
+void DeviceQueue::mark_order(TrackedCall& call) {
+  const auto place = device_of_.find({call.group, call.index});
+  const int number = place != device_of_.end() ? place->second : kUnknownDevice;
+  if (number == kUnknownDevice || call.group->size() < 2 || call.has(call_flags::kCaptured)) return;
   Device& device = devices_[number];
   if (std::exchange(device.last_group, call.group) != call.group) {
     std::erase_if(device.marks, [&](const LaunchMark& mark) { return mark.group == call.group; });

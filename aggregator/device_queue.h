@@ -29,6 +29,9 @@ class DeviceQueue {
  public:
   // For a call that has been recorded, and is about to be launched.
   void expect(CallId id, const CallPtr& call) { calls_[id] = {call, 0}; }
+  void place(const Group& group, int index, int device) { device_of_[{&group, index}] = device; }
+  // Notes which collectives the device was given before this one.
+  void mark_order(TrackedCall& call);
   // Returns its calls.
   Calls launch(const event::Launch& launch);
   void update(CallId id, Outcome outcome);
@@ -53,7 +56,6 @@ class DeviceQueue {
     std::shared_ptr<const LaunchMarks> shared;
   };
 
-  void mark_order(int device, TrackedCall& call);
   void remove(std::uint64_t number);
 
   std::uint64_t launches_ = 0;
@@ -62,6 +64,7 @@ class DeviceQueue {
   std::unordered_map<CallId, Entry> calls_;
   std::map<std::pair<const Group*, int>, std::uint64_t> latest_;
   std::map<int, Device> devices_;
+  std::map<std::pair<const Group*, int>, int> device_of_;
 };
 
 }  // namespace oddrank

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,7 +28,8 @@ struct ThreadActivity {
   const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
   Nanoseconds last_poll = 0;
   CallPtr provisional;
-  CallPtr enclosing;  // the c10d call that the thread is in, while it makes NCCL calls
+  std::deque<CallPtr> unserved;  // c10d calls on a device that returned without calling NCCL
+  CallPtr enclosing;             // the c10d call that the thread is in, while it makes NCCL calls
 
   void begin_wait(WaitMode mode, const RawStack* site, Nanoseconds time) {
     is_waiting = true;

@@ -120,6 +120,7 @@ void World::submit(const CallPtr& call) {
     if (call->has(call_flags::kOnDevice)) finish(call, {{.peer = kNoPeer}, ""});
     return;
   }
+  if (call->has(call_flags::kOnDevice)) state(call->rank).queue.mark_order(*call);
   group.collectives.add(call, rank(call->rank).gaps);
   if (!group.collectives.has_backlog()) return;
   // Members that are merely behind will be read soon; those without a log would hold the rest for ever.
@@ -145,7 +146,7 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   RankState& own = state(rank);
   own.last_progress = time;
   own.queue.update(done.id, done.outcome);
-  has_unwatched_calls_ |= done.outcome == Outcome::kDetached && own.recent_device_calls.contains(done.id);
+  if (done.outcome == Outcome::kDetached) note_unserved(own, done.id);
   const auto found = own.open_calls.find(done.id);
   if (found == own.open_calls.end()) return;
   const CallPtr call = found->second;

@@ -49,7 +49,7 @@ class World {
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
-  [[nodiscard]] bool has_unwatched_calls() const { return has_unwatched_calls_; }
+  [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const Rosters& rosters() const { return rosters_; }
   // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
   [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
@@ -92,6 +92,7 @@ class World {
   void merge_communicator(const Group& alias, const Group& group);
   void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
   bool defer(const CallPtr& call);
+  void note_unserved(RankState& own, CallId id);
   void release_deferred(const Group& group);
   void excuse_harmless_aborts();
 
@@ -107,7 +108,7 @@ class World {
   std::map<std::string, NoteKind> notes_;
   Statistics retired_;
   bool has_device_calls_ = false;
-  bool has_unwatched_calls_ = false;
+  std::uint64_t unwatched_calls_ = 0;
   Rosters rosters_;
 };
 

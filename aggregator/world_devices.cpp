@@ -28,6 +28,7 @@ void World::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membership) 
     rosters_.conflicts.push_back({group, contested});
   }
   state(rank).dictionary.define(membership.id, *group, index);
+  state(rank).queue.place(*group, index, membership.device);
   rosters_.seats[group].push_back({rank, std::move(membership), nullptr});
   if (alias != nullptr && alias != group && alias->size() == group->size()) merge_communicator(*alias, *group);
   if (group->is_complete()) release_deferred(*group);
@@ -36,6 +37,7 @@ void World::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membership) 
 void World::merge_communicator(const Group& alias, const Group& group) {
   for (Seat& seat : rosters_.seats[&alias]) {
     state(seat.rank).dictionary.define(seat.membership.id, group, static_cast<int>(seat.membership.index));
+    state(seat.rank).queue.place(group, static_cast<int>(seat.membership.index), seat.membership.device);
     rosters_.seats[&group].push_back(std::move(seat));
   }
   rosters_.seats.erase(&alias);
@@ -94,6 +96,13 @@ void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallP
   if (thread.inside != nullptr && thread.inside->group->api == Api::kC10d) thread.enclosing = thread.wait.calls.front();
   const auto named = own.recent_device_calls.find(parent);
   call->parent = named != own.recent_device_calls.end() ? named->second : thread.enclosing;
+  // Some backends keep coalesced calls to themselves, and hand them to NCCL afterwards.
+  const auto kept = std::ranges::find(thread.unserved, call->op, &Call::op);
+  if (!call->parent && kept != thread.unserved.end()) {
+    call->parent = *kept;
+    thread.unserved.erase(kept);
+    --unwatched_calls_;
+  }
   if (call->parent && call->has(call_flags::kOnDevice)) call->parent->is_served = true;
   if (call->has(call_flags::kOnDevice)) own.queue.expect(id, call);
   if (!is_joining(call->op)) return;
@@ -102,15 +111,26 @@ void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallP
   }
 }
 
+void World::note_unserved(RankState& own, CallId id) {
+  constexpr std::size_t kMaxUnserved = 4096;
+  const auto call = own.recent_device_calls.find(id);
+  if (call == own.recent_device_calls.end()) return;
+  ++unwatched_calls_;
+  std::deque<CallPtr>& unserved = own.threads[call->second->thread].unserved;
+  if (unserved.size() == kMaxUnserved) unserved.pop_front();
+  unserved.push_back(call->second);
+}
+
 void World::on(Rank rank, Nanoseconds time, event::Launch&& launch) {
   RankState& own = state(rank);
   own.last_progress = time;
   for (CallId offset = 0; offset < launch.calls; ++offset) own.open_calls.erase(launch.first + offset);
   for (const CallPtr& call : own.queue.launch(launch)) {
-    has_unwatched_calls_ |=
-        launch.watch == Watch::kNone && call->group->size() > 1 && !call->has(call_flags::kReplayed);
+    if (launch.watch == Watch::kNone && call->group->size() > 1 && !call->has(call_flags::kReplayed))
+      ++unwatched_calls_;
     if (own.failed_wait && call->time > own.failed_wait->time && call->group->size() > 1) own.failed_wait.reset();
     ThreadActivity& thread = own.threads[call->thread];
+    thread.unserved.clear();
     if (thread.inside == call.get()) own.end_wait(thread, false, time);
     if (thread.provisional == call) submit(std::exchange(thread.provisional, nullptr));
     call->is_finished = true;

@@ -39,7 +39,7 @@ void record_calls(benchmark::State& state) {
 }
 
 void bare_ring(benchmark::State& state) {
-  static std::vector<PeerRecord> ring(settings::kDefaultLogLimitBytes / sizeof(PeerRecord));
+  static std::vector<PeerRecord> ring(settings::kDefaultLogLimitBytes / 2 / sizeof(PeerRecord));
   FastClock clock;
   for (std::uint64_t index = 0; state.KeepRunning(); ++index) {
     ring[index & (ring.size() - 1)] = {clock.now(), index};

@@ -27,17 +27,15 @@ ENVIRONMENT = {
 }
 
 
-def measure_records() -> dict[str, float]:
+def measure(benchmark: Path, **variables: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        command = [str(RECORD_BENCHMARK), "--benchmark_format=json"]
-        result = subprocess.run(
-            command, env={**ENVIRONMENT, "ODDRANK_LOG_DIR": folder}, capture_output=True, check=True
-        )
+        env = {**ENVIRONMENT, "ODDRANK_LOG_DIR": folder, **variables}
+        result = subprocess.run([str(benchmark), "--benchmark_format=json"], env=env, capture_output=True, check=True)
     return {row["name"].partition("/")[0]: row["cpu_time"] for row in json.loads(result.stdout)["benchmarks"]}
 
 
 def print_record_table() -> None:
-    rounds = [measure_records() for _ in range(RECORD_ROUNDS)]
+    rounds = [measure(RECORD_BENCHMARK) for _ in range(RECORD_ROUNDS)]
     print("| Record | ns | Ratio to the bare ring |\n|---|---|---|")
     for key, title in (
         ("ring", "oddrank, once the log has wrapped"),
@@ -48,6 +46,26 @@ def print_record_table() -> None:
         cost = statistics.median(costs[key] for costs in rounds)
         ratio = statistics.median(costs[key] / costs["bare_ring"] for costs in rounds)
         print(f"| {title} | {cost:.1f} | {ratio:.2f} |")
+
+
+def print_device_table() -> None:
+    benchmark = RECORD_BENCHMARK.with_name("oddrank_device_benchmark")
+    if not benchmark.exists():
+        print("NCCL and CUPTI were not measured: their headers are missing.")
+        return
+    preload = str(HERE.parent / "build" / "oddrank" / "lib" / "liboddrank_preload.so")
+    hooks = {"LD_PRELOAD": preload, "NCCL_PROFILER_PLUGIN": preload, "ODDRANK_LEVEL": "ops"}
+    rounds = [{**measure(RECORD_BENCHMARK), **measure(benchmark, **hooks)} for _ in range(RECORD_ROUNDS)]
+    print("| Added on the host | ns | Ratio to one record in a bare ring |\n|---|---|---|")
+    for key, title in (
+        ("call", "`ncclAllReduce`, with the plugin"),
+        ("call_growing", "the same, while the file grows"),
+        ("launch", "both callbacks of `cuLaunchKernel`"),
+        ("launch_growing", "the same, while the file grows"),
+    ):
+        added = [costs[key] - (costs["bare_call"] if key.startswith("call") else 0) for costs in rounds]
+        ratio = statistics.median(cost / costs["bare_ring"] for cost, costs in zip(added, rounds, strict=True))
+        print(f"| {title} | {statistics.median(added):.0f} | {ratio:.1f} |")
 
 
 def compiled(name: str, folder: str) -> str:
@@ -97,7 +115,7 @@ def print_verdict_table(folder: str) -> None:
         "oddrank, torchrun": lambda: seconds_to_end([*torch, "1800"], is_traced=True),
         peer: lambda: seconds_to_end([*torch, str(SHORT_TIMEOUT_S)], is_traced=False),
     }
-    rounds = [{title: measure() for title, measure in jobs.items()} for _ in range(ROUNDS)]
+    rounds = [{title: time_job() for title, time_job in jobs.items()} for _ in range(ROUNDS)]
     print("| Deadlock of three ranks | Median, s | Longest, s | Ratio to the timeout |\n|---|---|---|---|")
     for title in jobs:
         times = [seconds[title] for seconds in rounds]
@@ -107,6 +125,8 @@ def print_verdict_table(folder: str) -> None:
 
 if __name__ == "__main__":
     print_record_table()
+    print()
+    print_device_table()
     print()
     with tempfile.TemporaryDirectory() as scratch:
         print_call_table(scratch)

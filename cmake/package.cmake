@@ -30,6 +30,6 @@ endfunction()
 package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py boot/*.py)
 # What is compiled later, for the user's own Python and PyTorch.
 package_files(${PROJECT_SOURCE_DIR} src/
-              comm/c10d/* tracer/python/* tracer/recorder/recorder.h tracer/recorder/loaded_objects.h
+              comm/c10d/* tracer/python/* tracer/torch/* tracer/recorder/recorder.h tracer/recorder/loaded_objects.h
               tracer/log/format.h tracer/log/tail_builder.h tracer/log/vocabulary.h)
 add_custom_target(oddrank_home ALL DEPENDS ${packaged_files})

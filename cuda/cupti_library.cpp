@@ -27,6 +27,8 @@ void* find_version_function() {
 }  // namespace
 
 std::string load_library() {
+  // CUPTI 13.2 overflows its stack if it is called where there is no driver.
+  if (count_loaded("libcuda.so") == 0) return "NVIDIA's driver is not loaded";
   void* get_version = find_version_function();
   if (get_version == nullptr) {
     return "libcupti.so." + std::to_string(kCudaMajor) + " was not found. Add its folder to LD_LIBRARY_PATH";

@@ -46,5 +46,6 @@ int run(const RunOptions& options);
 int analyze(const AnalyzeOptions& options);
 int show(const ShowOptions& options);
 int prepare(const std::string& python);
+int doctor(const std::string& python);
 
 }  // namespace oddrank

@@ -29,7 +29,7 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->type_name("DIR");
   command
       ->add_option("--level", options.level,
-                   "What to record (default: ops). This release records communication at every level")
+                   "What to record: communication; also kernels and memory (the default); also values")
       ->check(CLI::IsMember({"comm", "ops", "values"}));
   command
       ->add_option("--hang-timeout", options.hang_timeout,
@@ -114,6 +114,11 @@ int dispatch(std::span<char*> words) {
   prepare_command->footer("Example:\n  oddrank prepare --python .venv/bin/python");
   prepare_command->add_option("--python", python, "The interpreter")->type_name("PATH")->capture_default_str();
 
+  CLI::App* doctor_command =
+      app.add_subcommand("doctor", "Say what can be recorded on this machine, and how to get the rest");
+  doctor_command->footer("Example:\n  oddrank doctor --python .venv/bin/python");
+  doctor_command->add_option("--python", python, "The job's interpreter")->type_name("PATH")->capture_default_str();
+
   // The job's words are kept from the parser, which would split those that look like lists.
   const bool is_run = words.size() > 1 && std::string_view(words[1]) == "run";
   const auto separator = is_run ? std::ranges::find(words, std::string_view("--")) : words.end();
@@ -135,6 +140,7 @@ int dispatch(std::span<char*> words) {
   if (*show_command) return show(show_options);
   if (*debug_build_command) return debug_build(debug_build_options);
   if (*prepare_command) return prepare(python);
+  if (*doctor_command) return doctor(python);
   std::cerr << app.help();
   return exit_status::kUsage;
 }

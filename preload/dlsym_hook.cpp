@@ -47,7 +47,7 @@ void* look_up(void* handle, const char* name) {
 
 }  // namespace
 
-extern "C" [[gnu::used]] Dlsym oddrank_choose_dlsym(void* handle, const char* name) {
+extern "C" [[gnu::used, gnu::visibility("hidden")]] Dlsym oddrank_choose_dlsym(void* handle, const char* name) {
   if (handle == RTLD_NEXT || name == nullptr) return plain_dlsym();
   const bool may_be_exported = begins_with(name, "nccl") || begins_with(name, "cupti");
   if (handle != RTLD_DEFAULT) return may_be_exported || begins_with(name, "cuda") ? look_up : plain_dlsym();

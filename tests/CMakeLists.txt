@@ -3,6 +3,7 @@ find_package(GTest REQUIRED CONFIG)
 add_executable(oddrank_unit_tests
   unit/collective_test.cpp
   unit/deadlock_test.cpp
+  unit/device_test.cpp
   unit/failure_test.cpp
   unit/log_test.cpp
   unit/message_test.cpp

@@ -152,6 +152,9 @@ extern "C" {
   [[gnu::visibility("default")]] Result name(WORDS) WORDS_BODY(kLinkedCopy, name, handler, count)
 #define WITH_ID(name) [[gnu::visibility("default")]] Result name(ID_WORDS) ID_BODY(kLinkedCopy, name)
 #include "comm/nccl/entry_points.def"
+#undef HOOK
+#undef WITH_ID
+#undef TRANSFER
 }
 
 }  // namespace oddrank::nccl

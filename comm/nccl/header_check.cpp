@@ -57,6 +57,9 @@ constexpr bool takes_id(ncclResult_t (* /*function*/)(ncclComm_t*, int, ncclUniq
 #define HOOK(name, handler, count) static_assert(takes_words(::name, count), #name);
 #define WITH_ID(name) static_assert(takes_id(::name), #name);
 #include "declared_functions.def"
+#undef HOOK
+#undef WITH_ID
+#undef TRANSFER
 
 }  // namespace
 }  // namespace oddrank::nccl

@@ -1,6 +1,6 @@
 """Compiles the parts of the recorder that depend on the user's Python and PyTorch, once for each.
 
-Run as a script, it builds them ahead of time into the installation.
+Run as a script, it builds them ahead of time into the installation or, with --describe, says whether it could.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import hashlib
 import os
 import sys
 import sysconfig
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +43,14 @@ def python_probe() -> Target:
 
 
 def torch_adapter() -> Target:
+    return _torch_target("c10d", "comm/c10d/adapter.cpp", "-ltorch_cpu")
+
+
+def torch_allocator() -> Target:
+    return _torch_target("allocator", "tracer/torch/allocator.cpp", *_cuda_header_flags(), "-lc10_cuda")
+
+
+def _torch_target(name: str, source: str, *more_flags: str) -> Target:
     import torch
 
     if tuple(int(part) for part in torch.__version__.split(".")[:2]) < (2, 10):
@@ -50,10 +59,30 @@ def torch_adapter() -> Target:
     flags = (
         f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}",
         *("-isystem", str(root / "include")),
-        *(f"-L{root / 'lib'}", "-ltorch_cpu", "-lc10", "-ldl"),
+        *(f"-L{root / 'lib'}", *more_flags, "-lc10", "-ldl"),
     )
     fingerprint = f"{torch.version.git_version} {(root / 'lib' / 'libtorch_cpu.so').stat().st_size}"
-    return Target("c10d", "comm/c10d/adapter.cpp", flags, f"PyTorch {torch.__version__}", fingerprint)
+    return Target(name, source, flags, f"PyTorch {torch.__version__}", fingerprint)
+
+
+def _cuda_header_flags() -> list[str]:
+    """NVIDIA's runtime wheel lacks the crt folder that its own headers include. Triton's has it."""
+    import torch
+
+    packages = Path(torch.__file__).parent.parent
+    toolkits = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
+    folders = [
+        *sorted(packages.glob("nvidia/*/include")),
+        packages / "triton" / "backends" / "nvidia" / "include",
+        *(Path(toolkit, "include") for toolkit in toolkits if toolkit),
+    ]
+    flags = []
+    for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
+        folder = next((folder for folder in folders if (folder / header).exists()), None)
+        if folder is None:
+            raise BuildError("CUDA's headers were not found. Set CUDA_HOME to the toolkit's folder")
+        flags += ["-isystem", str(folder)]
+    return flags
 
 
 def library(target: Target) -> Path:
@@ -102,15 +131,23 @@ def _build_once(target: Target, output: Path) -> Path:
     return output
 
 
-def _compile(target: Target, output: Path) -> None:
+def _find_compiler() -> list[str]:
     import shlex
     import shutil
-    import subprocess
 
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     if shutil.which(compiler[0]) is None:
         raise BuildError(f"there is no C++ compiler named {compiler[0]}. Install g++, or set CXX")
-    print(f"oddrank: building the recorder for {target.made_for}; this is done once", file=sys.stderr, flush=True)
+    return compiler
+
+
+def _compile(target: Target, output: Path) -> None:
+    import shlex
+    import subprocess
+
+    compiler = _find_compiler()
+    notice = f"oddrank: building the {target.name} recorder for {target.made_for}; this is done once"
+    print(notice, file=sys.stderr, flush=True)
     partial = output.with_suffix(".partial")
     command = [*compiler, *_FLAGS, f"-I{_SOURCES}", str(_SOURCES / target.source), *target.flags, "-o", str(partial)]
     command += ["-Xlinker", f"--version-script={_SOURCES / 'tracer/python/exports.map'}"]
@@ -127,15 +164,46 @@ def _compile(target: Target, output: Path) -> None:
     raise BuildError(f"the recorder does not compile for {target.made_for}; see {transcript}")
 
 
-def _prebuild() -> int:
+def _wanted_targets() -> dict[str, Callable[[], Target]]:
     import importlib.util
 
-    folder = _PREBUILT if os.access(HOME, os.W_OK) else _user_cache()
-    makers = [python_probe, torch_adapter] if importlib.util.find_spec("torch") else [python_probe]
-    try:
-        for make_target in makers:
+    makers = {"Python stacks": python_probe}
+    if importlib.util.find_spec("torch"):
+        import torch
+
+        makers["PyTorch calls"] = torch_adapter
+        if torch.version.cuda:
+            makers["PyTorch's GPU memory"] = torch_allocator
+    return makers
+
+
+def _describe() -> int:
+    import json
+
+    parts = []
+    for what, make_target in _wanted_targets().items():
+        try:
             target = make_target()
-            print(f"{target.made_for}: {_build_once(target, folder / _file_name(target))}")
+            is_built = any((folder / _file_name(target)).exists() for folder in (_PREBUILT, _user_cache()))
+            if not is_built:
+                _find_compiler()
+            state = "" if is_built else "; built on first use, or now with `oddrank prepare`"
+            parts.append({"what": what, "is_available": True, "detail": target.made_for + state})
+        except BuildError as error:
+            parts.append({"what": what, "is_available": False, "detail": str(error)})
+    if len(parts) == 1:
+        parts.append({"what": "PyTorch calls", "is_available": False, "detail": f"{sys.executable} has no PyTorch"})
+    wheels = [str(library) for folder in sys.path[1:] for library in Path(folder).glob("nvidia/*/lib/*.so.*")]
+    print(json.dumps({"parts": parts, "libraries": wheels}))
+    return 0
+
+
+def _prebuild() -> int:
+    folder = _PREBUILT if os.access(HOME, os.W_OK) else _user_cache()
+    try:
+        for make_target in _wanted_targets().values():
+            target = make_target()
+            print(f"{target.made_for}: {_build_once(target, folder / _file_name(target))}", flush=True)
     except BuildError as error:
         print(f"oddrank: {error}", file=sys.stderr)
         return 2
@@ -143,4 +211,4 @@ def _prebuild() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_prebuild())
+    sys.exit(_describe() if "--describe" in sys.argv else _prebuild())

@@ -19,8 +19,11 @@ def start() -> None:
         "torch.distributed.distributed_c10d": _watch_c10d,
         "torch.distributed.elastic.agent.server.local_elastic_agent": _mark_workers,
         "multiprocessing.process": _watch_process_targets,
-        "mpi4py": _prepare_for_mpi,
+        "ctypes": _watch_lookups,
+        **dict.fromkeys(("mpi4py", "cupy_backends.cuda.libs.nccl", "nccl", "jaxlib"), _prepare_for_native_calls),
     }
+    if os.environ.get("ODDRANK_LEVEL", "comm") != "comm":
+        hooks["torch.cuda"] = _watch_cuda
     _import_hook.install(hooks)
     # RANK alone would also select a rank's own helpers, which inherit it.
     if os.environ.get(_AGENT_PID) == str(os.getppid()) and "RANK" in os.environ:
@@ -61,7 +64,29 @@ def _watch_process_targets(module: Any) -> None:
     module.BaseProcess.run = run_and_report
 
 
-def _prepare_for_mpi(_module: Any) -> None:
+def _watch_lookups(ctypes: Any) -> None:
+    """A program that calls NCCL through ctypes imports nothing else that would give it away."""
+    look_up = ctypes.CDLL.__getitem__
+
+    def look_up_and_prepare(library: Any, name: Any) -> Any:
+        function = look_up(library, name)
+        if isinstance(name, str) and name.startswith("ncclCommInit"):
+            _prepare_for_native_calls(None)
+        return function
+
+    ctypes.CDLL.__getitem__ = look_up_and_prepare
+
+
+def _watch_cuda(cuda: Any) -> None:
+    def watch_allocator() -> None:
+        from . import _allocator
+
+        _allocator.watch()
+
+    cuda._lazy_call(watch_allocator)
+
+
+def _prepare_for_native_calls(_module: Any) -> None:
     from . import _rank
 
     _rank.attach()

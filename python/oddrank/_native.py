@@ -17,6 +17,7 @@ class TracebackEntry(ctypes.Structure):
 _PRELOAD = {
     "oddrank_recorder": (c_void_p,),
     "oddrank_explain_gap": (None, c_char_p),
+    "oddrank_remark": (None, c_char_p),
 }
 _PROBE = {
     "oddrank_attach": (None, c_void_p, c_ulong),
@@ -57,12 +58,21 @@ def explain_gap(text: str) -> None:
     _preload().oddrank_explain_gap(encode(text))
 
 
+def remark(text: str) -> None:
+    """Name a blind spot that hides no call, in the log that this process has now or gets later."""
+    _preload().oddrank_remark(encode(text))
+
+
 def load_probe() -> ctypes.PyDLL:
     return _load(_build.library(_build.python_probe()), _PROBE)
 
 
 def load_adapter() -> ctypes.PyDLL:
     return _load(_build.library(_build.torch_adapter()), _ADAPTER)
+
+
+def load_allocator() -> ctypes.PyDLL:
+    return _load(_build.library(_build.torch_allocator()), {"oddrank_allocator_install": (c_char_p, c_void_p)})
 
 
 def _preload() -> ctypes.PyDLL:

@@ -80,8 +80,8 @@ void root() {
 
 void equal_bytes() {
   on_world([](ncclComm_t world) {
-    CHECK(ncclAllGather(data, data + 64, is_odd() ? 32 : 8, is_odd() ? ncclInt8 : ncclFloat, world,
-                        stream));  // equal_bytes
+    const ncclDataType_t element = is_odd() ? ncclInt8 : ncclFloat;
+    CHECK(ncclAllGather(data, data + 64, is_odd() ? 32 : 8, element, world, stream));  // equal_bytes
   });
 }
 
@@ -442,6 +442,7 @@ int main(int argc, char** argv) {
   };
   constexpr int kUnknownScenario = 77;
   if (argc < 2 || !scenarios.contains(argv[1])) return kUnknownScenario;
+  if (argc > 2 && std::string(argv[2]) == "exists") return 0;
   is_faulty = argc == 2;
   use_device(rank);
   scenarios.at(argv[1])();

@@ -56,3 +56,11 @@ FAULTS = [
 ]
 
 HEALTHY = ["legal", "memory", "profiler"]
+
+# The same for train.py.
+TORCH_FAULTS = [
+    Scenario("size_differs", "argument-mismatch", says="at all_reduce #2 on group default: ranks 0-2 are inside it"),
+    Scenario("crossed", "deadlock", (), says="stuck behind an earlier NCCL call"),
+    Scenario("swallowed", "rank-failure", says="rank 1 ran out of memory"),
+    Scenario("batch", "missing-collective", says="never received"),
+]

@@ -12,7 +12,7 @@ from pathlib import Path
 TESTS = Path(__file__).parent.parent
 ROOT = TESTS.parent
 PROGRAMS = TESTS / "programs"
-LIMIT_S = 120
+LIMIT_S = int(os.environ.get("TEST_LIMIT_S", "120"))
 FAULT, INCONCLUSIVE, USAGE = 3, 4, 2
 ENVIRONMENT = {
     "GLOO_SOCKET_IFNAME": "lo",

@@ -24,8 +24,8 @@ def dependencies(library):
 
 def test_the_preload_exports_only_its_hooks_and_needs_only_libc():
     preload = HOME / "lib" / "liboddrank_preload.so"
-    others = {name for name in exports(preload) if not name.startswith(("MPI_", "PMPI_"))}
-    assert others == {"_exit", "_Exit", "oddrank_recorder", "oddrank_explain_gap"}
+    others = {name for name in exports(preload) if not name.startswith(("MPI_", "PMPI_", "nccl", "cupti", "oddrank_"))}
+    assert others == {"_exit", "_Exit", "dlsym"} | ({"InitializeInjection"} & others)
     assert {name for name in dependencies(preload) if not name.startswith("ld-linux")} == {"c"}
 
 
@@ -34,7 +34,9 @@ def test_the_adapters_export_only_their_hooks_and_need_only_what_the_job_has():
         path = library.partition(": ")[2]
         assert all(name.startswith("oddrank_") for name in exports(path))
         needed = {name for name in dependencies(path) if not name.startswith("ld-linux")}
-        assert needed <= ({"c", "m"} if "probe" in path else {"c", "m", "stdc++", "gcc_s", "c10", "torch_cpu"})
+        assert needed <= (
+            {"c", "m"} if "probe" in path else {"c", "m", "stdc++", "gcc_s", "c10", "c10_cuda", "torch_cpu"}
+        )
 
 
 def test_a_moved_installation_works_and_needs_no_python(oddrank, installed_copy, compiled):

@@ -16,7 +16,7 @@ def test_input_output_and_arguments_pass_through(oddrank):
     result = oddrank("run", "--", sys.executable, "-c", script, *words, input="hello")
     assert result.stdout == f"hello {words}\n"
     assert result.returncode == INCONCLUSIVE
-    assert "no process called MPI_Init or init_process_group" in result.stderr
+    assert "no process called MPI_Init, init_process_group or" in result.stderr
     assert len(list(oddrank.folder.glob("oddrank-runs/*/report.json"))) == 1
 
 

@@ -1,6 +1,5 @@
 """The shipped NCCL hooks and CUPTI client, on the stand-ins."""
 
-
 from collections import Counter
 
 import pytest

@@ -83,7 +83,7 @@ bool is_capturing(cudaStream_t stream) {
 }
 
 void launch(Tasks tasks) {
-  static Kernel kernel{"_Z22ncclDevKernel_Generic24ncclDevKernelArgsStorage",
+  static Kernel kernel{"_Z21ncclDevKernel_Generic24ncclDevKernelArgsStorage",
                        [](void** arguments) { return *static_cast<Work*>(arguments[0]); }};
   ncclComm_t communicator = tasks.front().communicator;
   cudaStream_t stream = tasks.front().stream;

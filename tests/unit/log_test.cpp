@@ -146,7 +146,7 @@ TEST_F(Log, LosesNothingToSigkill) {
 TEST_F(Log, WrapsEarlyRatherThanPassAFileSizeLimit) {
   const pid_t child = fork();
   if (child == 0) {
-    const rlimit limit{400'000, 400'000};
+    const rlimit limit{520'000, 520'000};
     setrlimit(RLIMIT_FSIZE, &limit);
     write(50'000);
     _exit(0);

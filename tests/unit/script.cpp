@@ -102,6 +102,14 @@ Ranks Script::parse_ranks(const std::string& text) const {
 
 void Script::define_group(const std::string& name, const Ranks& members) {
   const GroupId id = groups_[name] = static_cast<GroupId>(groups_.size() + 1);
+  if (api_ == Api::kNccl) {
+    const auto size = static_cast<std::uint32_t>(members.size());
+    for (std::uint32_t index = 0; index < size; ++index) {
+      emit(players_[static_cast<std::size_t>(members[index])],
+           event::Membership{{.key = id, .id = id, .size = size, .index = index}, name, ""});
+    }
+    return run(fmt::format("{}: init_group on={}", fmt::join(members, ","), name));
+  }
   event::Group group{{.key = id, .id = id, .api = api_}, {}, name.substr(0, name.find('/')), ""};
   const bool is_contiguous = members.back() - members.front() + 1 == std::ssize(members);
   if (is_contiguous) group.members.push_back({members.front(), 1, static_cast<std::uint32_t>(members.size())});
@@ -158,7 +166,7 @@ void Script::play(Rank rank, const Line& line) {
     emit(player, event::LeaveGroup{groups_.at(line.get("on", "default")), static_cast<SiteId>(line.number)});
   } else if (std::ranges::count(kOpTraits, verb, &OpTraits::name) != 0) {
     call(player, static_cast<Op>(index_in(kOpTraits, verb, &OpTraits::name)), line);
-  } else {
+  } else if (!use_device(player, line)) {
     end(player, line);
   }
   player.lines_to_lose = std::max(player.lines_to_lose - 1, 0);
@@ -168,12 +176,13 @@ void Script::call(Player& player, Op op, const Line& line) {
   const std::string peer = line.get("peer", line.get("root", "-1").c_str());
   const std::string tag = line.get("tag", "0");
   const bool reduces = op == Op::kAllReduce || op == Op::kReduce || op == Op::kReduceScatter;
+  const bool is_launched = api_ == Api::kNccl && !is_joining(op);
   CallSpec spec{
       .op = op,
       .group = groups_.at(line.get("on", op == Op::kFinalize || op == Op::kDeclareGroup ? "life" : "default")),
       .site = static_cast<SiteId>(line.number),
-      .flags = static_cast<std::uint16_t>((line.has("async") ? 0 : call_flags::kBlocking) |
-                                          (line.has("device") ? call_flags::kOnDevice : 0)),
+      .flags = static_cast<std::uint16_t>((line.has("async") || is_launched ? 0 : call_flags::kBlocking) |
+                                          (line.has("device") || is_launched ? call_flags::kOnDevice : 0)),
       .reduction = static_cast<Reduction>(index_in(kReductionNames, line.get("op", reduces ? "sum" : "none"))),
       .peer = peer == "any" ? kAnyPeer : std::stoi(peer),
       .tag = tag == "any" ? kAnyTag : std::stoi(tag)};
@@ -197,6 +206,7 @@ void Script::call(Player& player, Op op, const Line& line) {
     event.operands.push_back({Role::kNewGroup, 0, groups_.at(line.options.at("of")), {}});
   player.numbering[spec.group].number(spec, event);
   emit(player, event);
+  if (is_launched) return launch(player, line);
   player.blocked_call = line.has("blocks") ? event.id : 0;
   if (line.has("async")) player.unwaited.push_back(event.id);
   if (line.has("blocks") || line.has("async")) return;
@@ -206,6 +216,33 @@ void Script::call(Player& player, Op op, const Line& line) {
                             .tag = is_wildcard ? std::max(spec.tag, 0) : 0,
                             .outcome = line.has("cancelled") ? Outcome::kCancelled : Outcome::kCompleted},
                            ""});
+}
+
+void Script::launch(Player& player, const Line& line) {
+  const CallId before = std::exchange(player.last_launch[line.get("stream", "0")], player.last_call);
+  emit(player,
+       event::Launch{
+           {.first = player.last_call, .calls = 1, .watch = line.has("unwatched") ? Watch::kNone : Watch::kPlugin},
+           {before}});
+  if (line.has("started"))
+    emit(player, event::Done{{.id = player.last_call, .peer = kNoPeer, .outcome = Outcome::kStarted}, ""});
+}
+
+bool Script::use_device(Player& player, const Line& line) {
+  const auto site = static_cast<SiteId>(line.number);
+  if (line.has("sync")) {
+    emit(player, event::Synchronize{{.thread = kThread, .site = site}, {player.last_launch[line.get("stream", "0")]}});
+    if (!line.has("blocks")) emit(player, event::Resume{kThread, 0});
+  } else if (line.has("ran")) {
+    emit(player, event::Done{{.id = player.last_call, .peer = kNoPeer}, ""});
+  } else if (line.has("oom")) {
+    emit(player, event::OutOfMemory{.requested = line.has("retried") ? 0U : 1U, .site = site});
+  } else if (line.has("peak")) {
+    emit(player, event::MemoryUse{{.peak = std::stoull(line.words[1]) << 20}, {{1, 1, site}}});
+  } else {
+    return false;
+  }
+  return true;
 }
 
 void Script::wait(Player& player, const Line& line) {

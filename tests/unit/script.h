@@ -10,6 +10,11 @@
 //   lose N                    the next N lines of this rank are overwritten in its log
 // Arguments are `f32[2,3]` (or `send:f32[4]`, `recv_each:f32[1,3]`, ...), `op=max`, `root=0`, `peer=1` or
 // `peer=any`, `from=1` for what a wildcard took, `tag=5`, `on=GROUP`, `of=GROUP` and `device`.
+// With NCCL, a call is launched on `stream=N` (default 0), and is `started` or `unwatched` if it says so. There are
+// also
+//   sync [blocks]             waits for that stream
+//   ran                       the rank's last launch has completed
+//   oom [retried], peak MIB   device memory
 // `group NAME RANKS` defines a group, and `xN` before a line repeats it.
 #pragma once
 
@@ -38,6 +43,7 @@ class Script {
     std::vector<CallId> unwaited;
     CallId blocked_call = 0;
     CallId last_call = 0;
+    std::map<std::string, CallId> last_launch;
     int lines_to_lose = 0;
     Observation observation;
   };
@@ -49,6 +55,8 @@ class Script {
   void call(Player& player, Op op, const Line& line);
   void wait(Player& player, const Line& line);
   void end(Player& player, const Line& line);
+  void launch(Player& player, const Line& line);
+  bool use_device(Player& player, const Line& line);
   template <class Body>
   void emit(Player& player, Body body);
   [[nodiscard]] Ranks parse_ranks(const std::string& text) const;

@@ -386,3 +386,7 @@ oddrank::Recorder* oddrank_recorder() { return &oddrank::the_recorder; }
 extern "C" [[gnu::visibility("default")]] void oddrank_explain_gap(const char* text) {
   oddrank::leave_explanation(text);
 }
+
+extern "C" [[gnu::visibility("default")]] void oddrank_remark(const char* text) {
+  oddrank::the_recorder.note_when_joined(text);
+}

@@ -1,0 +1,5 @@
+#pragma once
+
+#include <cupti.h>
+
+[[gnu::visibility("default")]] CUpti_CallbackFunc subscribed_callback();

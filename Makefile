@@ -14,6 +14,7 @@ setup:
 	cmake -S . -B build -G Ninja -DODDRANK_BUILD_TESTS=ON -DODDRANK_BUILD_BENCHMARKS=ON
 	cmake --build build --target oddrank oddrank_preload oddrank_home --parallel $(JOBS)
 	cmake --install build --prefix "$(VENV)" >/dev/null
+	ln -sfn "$(VENV)/lib/oddrank" "$$("$(VENV)/bin/python3" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/oddrank"
 	"$(VENV)/bin/oddrank" prepare --python "$(VENV)/bin/python3"
 
 demo: setup
@@ -31,7 +32,7 @@ lint: setup
 
 bench: setup
 	cmake --build build --target oddrank_benchmarks --parallel $(JOBS)
-	"$(VENV)/bin/python3" benchmarks/run.py
+	"$(VENV)/bin/python3" benchmarks/run.py $(ONLY)
 
 gpu-bundle: setup
 	scripts/make-gpu-bundle build/oddrank gpu-bundle

@@ -10,6 +10,7 @@ add_library(oddrank_aggregator STATIC
   check_missing_collective.cpp
   check_missing_message.cpp
   check_rank_failure.cpp
+  check_recompilation.cpp
   check_roster.cpp
   check_stall.cpp
   collective_matcher.cpp
@@ -23,6 +24,8 @@ add_library(oddrank_aggregator STATIC
   fate.cpp
   locations.cpp
   message_matcher.cpp
+  module_totals.cpp
+  operator_alignment.cpp
   source_map.cpp
   transfers.cpp
   type_signature.cpp

@@ -146,6 +146,7 @@ void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift,
     case Drift::kSkipped:
       finding.kind = FindingKind::kMissingCollective;
       finding.message = fmt::format("{} skipped {}", odd_ranks, usual);
+      place_in_model(finding, mismatch.usual_call());
       finding.details.push_back(fmt::format("It went straight on to {}, which comes next for the others.", odd));
       finding.hint =
           "every rank must make the call. If it is conditional, decide together: all-reduce the condition first.";

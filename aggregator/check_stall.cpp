@@ -56,6 +56,7 @@ std::optional<Finding> find_late_arrival(const Evidence& evidence, Rank victim) 
         .hint = "look at what the late rank does before this call, or raise the process group's timeout."};
     place_in_group(finding, *call);
     LocationList locations(evidence);
+    name_compilation(evidence, late.rank, call->time, finding);
     locations.add(late.rank, "arrived late", late.site);
     locations.add(*call);
     finding.locations = locations.finish(finding.culprits);
@@ -155,6 +156,8 @@ std::optional<Finding> find_stall(const Evidence& evidence) {
   Finding finding{
       .kind = FindingKind::kStall, .severity = severity_of(evidence, has_timed_out, busy), .culprits = busy};
   word(evidence, waiting, longest, finding);
+  if (!busy.empty())
+    name_compilation(evidence, busy.front(), evidence.graph.blockages(longest).front().wait.since, finding);
   LocationList locations(evidence);
   for (const Rank rank : busy) locations.add_whereabouts(rank, true);
   for (const Rank rank : chain.waiting) locations.add_whereabouts(rank);

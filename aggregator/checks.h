@@ -25,6 +25,9 @@ std::optional<Finding> find_stall(const Evidence& evidence);
 
 std::optional<Finding> find_launch_order_risk(const Evidence& evidence);
 std::optional<Finding> find_memory_imbalance(const Evidence& evidence);
+std::optional<Finding> find_uneven_recompilation(const Evidence& evidence);
+// Adds what the late rank has been compiling since then, if anything.
+void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall);
 
 struct RosterFinding {
   Finding finding;

@@ -22,7 +22,9 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   for (const auto& [defect, ranks] : defects)
     coverage.add_gap(fmt::format("the log of {} {}", name_ranks(ranks), defect));
 
-  const auto has_joined = [&](Rank rank) { return world.rank(rank).has(identity_flags::kJoined); };
+  const auto has_joined = [&](Rank rank) {
+    return world.rank(rank).has(identity_flags::kJoined | identity_flags::kAlone);
+  };
   if (evidence.ranks_where(has_joined).empty()) {
     coverage.add_gap(
         "no communication was recorded: no rank got through init_process_group, MPI_Init or ncclCommInitRank");
@@ -55,8 +57,9 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   }
   const Ranks overrun = evidence.ranks_where([&](Rank rank) { return world.rank(rank).lost_activity != 0; });
   if (!overrun.empty()) {
-    coverage.notes.push_back(fmt::format(
-        "older kernels and allocations of {} were overwritten unread, and are not counted", name_ranks(overrun)));
+    coverage.notes.push_back(
+        fmt::format("older operators, kernels and allocations of {} were overwritten unread, and are not counted",
+                    name_ranks(overrun)));
   }
   for (const auto& [text, kind] : world.notes()) {
     if (kind == NoteKind::kHiddenCalls) coverage.add_gap(text);

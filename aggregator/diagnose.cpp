@@ -123,7 +123,8 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   }
   // Beside an error this would be the same bug again, or a distraction from it.
   if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0) {
-    for (const auto check : {find_reliance_on_buffering, find_launch_order_risk, find_memory_imbalance}) {
+    for (const auto check :
+         {find_reliance_on_buffering, find_launch_order_risk, find_memory_imbalance, find_uneven_recompilation}) {
       if (std::optional<Finding> finding = check(evidence)) findings.push_back(std::move(*finding));
     }
   }

@@ -22,15 +22,17 @@ enum class FindingKind : std::uint8_t {
   kRankFailure,
   kStall,
   kMemoryImbalance,
+  kRecompilation,
 };
-inline constexpr std::array<std::string_view, 8> kFindingKindNames{"collective-mismatch",
+inline constexpr std::array<std::string_view, 9> kFindingKindNames{"collective-mismatch",
                                                                    "argument-mismatch",
                                                                    "order-mismatch",
                                                                    "missing-collective",
                                                                    "deadlock",
                                                                    "rank-failure",
                                                                    "stall",
-                                                                   "memory-imbalance"};
+                                                                   "memory-imbalance",
+                                                                   "recompilation"};
 
 enum class Verdict : std::uint8_t { kClean, kFault, kInconclusive };
 inline constexpr std::array<std::string_view, 3> kVerdictNames{"clean", "fault", "inconclusive"};
@@ -61,6 +63,8 @@ struct Location {
   std::optional<std::size_t> focus;  // the innermost frame in the user's own code
   std::string source;                // that frame's line of text
   bool is_stack_essential = false;
+  std::string module;  // as named_modules() has it; empty for the root, or outside any
+  Phase phase = Phase::kForward;
 
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };
@@ -71,6 +75,7 @@ struct Finding {
   std::string message;
   Ranks culprits;
   std::optional<std::string> module;
+  std::optional<std::uint32_t> step;
   std::optional<std::string> group;
   std::optional<std::uint64_t> call_number;
   int attempt = 1;
@@ -95,6 +100,7 @@ struct Coverage {
 struct Statistics {
   std::uint64_t collectives = 0;
   std::uint64_t messages = 0;
+  std::uint64_t operators = 0;
 };
 
 struct MemorySummary {

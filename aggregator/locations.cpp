@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "tracer/log/notation.h"
+#include "tracer/log/selection.h"
 
 namespace oddrank {
 namespace {
@@ -32,7 +33,7 @@ void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_
   const std::string place = call.group->repeats_ranks() ? fmt::format(" as NCCL rank {}", call.index) : "";
   rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
                    name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
-                   is_stack_essential});
+                   is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -101,7 +102,7 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
 
 std::vector<Location> LocationList::fold(std::string Row::*text) const {
   std::vector<Location> locations;
-  std::map<std::tuple<std::string, std::string, bool>, std::size_t> known;
+  std::map<std::tuple<std::string, std::string, bool, std::string_view>, std::size_t> known;
   std::map<const std::vector<Frame>*, std::string> paths;
   for (const Row& row : rows_) {
     const auto [path, is_new_path] = paths.try_emplace(row.frames);
@@ -110,10 +111,17 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
       path->second = user_path_of(*row.frames);
       if (focus) path->second += fmt::format("{}:{}", (*row.frames)[*focus].file, (*row.frames)[*focus].line);
     }
-    const auto [entry, is_new] = known.try_emplace({row.*text, path->second, row.is_blamed}, locations.size());
+    const auto [entry, is_new] =
+        known.try_emplace({row.*text, path->second, row.is_blamed, row.module}, locations.size());
     if (is_new) {
-      locations.push_back(
-          {{}, row.*text, *row.frames, evidence_.sources.focus_of(*row.frames), "", row.is_stack_essential});
+      locations.push_back({{},
+                           row.*text,
+                           *row.frames,
+                           evidence_.sources.focus_of(*row.frames),
+                           "",
+                           row.is_stack_essential,
+                           std::string(row.module),
+                           row.phase});
     }
     locations[entry->second].ranks.push_back(row.rank);
   }
@@ -153,7 +161,14 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
   return differing != places.end() ? *differing : places.front();
 }
 
+void place_in_model(Finding& finding, const Call& call) {
+  const std::string_view path = call.module != nullptr ? module_path(*call.module) : "";
+  if (!path.empty()) finding.module = path;
+  if (call.step != kNoStep) finding.step = call.step;
+}
+
 void place_in_group(Finding& finding, const Call& call) {
+  if (!is_housekeeping(call.op)) place_in_model(finding, call);
   if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
   finding.group = name_group(*call.group);
   if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op))

@@ -32,6 +32,8 @@ class LocationList {
     const std::vector<Frame>* frames;
     bool is_stack_essential;
     bool is_blamed = false;
+    std::string_view module;
+    Phase phase = Phase::kForward;
   };
 
   void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
@@ -46,5 +48,7 @@ class LocationList {
 std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);
 // Names the group and the call's number in a finding's heading.
 void place_in_group(Finding& finding, const Call& call);
+// The same for its module and step.
+void place_in_model(Finding& finding, const Call& call);
 
 }  // namespace oddrank

@@ -80,6 +80,16 @@ struct Observation {
   std::optional<StackSample> native_sample;
 };
 
+// By torch.compile. All but the count is of the latest compilation.
+struct CompiledFunction {
+  int recompilations = 0;
+  std::string failed_guard;
+  const RawStack* site = nullptr;
+  std::uint32_t step = kNoStep;
+  Nanoseconds began = 0;
+  Nanoseconds ended = 0;  // 0 while it lasts
+};
+
 struct RankState {
   bool has_log = false;
   std::uint32_t flags = 0;
@@ -104,6 +114,7 @@ struct RankState {
   // NCCL calls name their c10d call, which has returned by then if they were coalesced.
   std::map<CallId, CallPtr> recent_device_calls;
   DeviceUsages usage;
+  std::map<std::string, CompiledFunction> compiled;
   std::optional<Exhaustion> out_of_memory;
   std::uint64_t lost_activity = 0;
   // With no launcher, a process that is several members of the first communicator takes only one of their numbers.

@@ -265,6 +265,19 @@ void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
   }
 }
 
+void World::on(Rank rank, Nanoseconds time, event::Compilation&& compilation) {
+  if (compilation.stage == CompilationStage::kGuard) return;
+  RankState& own = state(rank);
+  CompiledFunction& function = own.compiled[compilation.function];
+  function.ended = compilation.stage == CompilationStage::kEnd ? time : 0;
+  if (compilation.stage == CompilationStage::kEnd) return;
+  function.recompilations += compilation.stage == CompilationStage::kRecompile ? 1 : 0;
+  function.failed_guard = std::move(compilation.detail);
+  function.site = own.dictionary.site(compilation.site);
+  function.step = compilation.step;
+  function.began = time;
+}
+
 void World::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
   RankState& own = state(rank);
   replay_.give_up();

@@ -89,6 +89,13 @@ class World {
   void on(Rank rank, Nanoseconds time, event::Allocation allocation);
   void on(Rank rank, Nanoseconds time, event::MemoryUse&& use);
   void on(Rank rank, Nanoseconds time, event::ActivityGap gap);
+  void on(Rank rank, Nanoseconds time, event::Compilation&& compilation);
+  // No check looks at operators. Calls carry their module and step themselves.
+  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Enter&& scope) {
+    retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
+  }
+  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Leave&& /*scope*/) {}
+  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Fingerprint /*fingerprint*/) {}
   void merge_communicator(const Group& alias, const Group& group);
   void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
   bool defer(const CallPtr& call);

@@ -56,8 +56,8 @@ void write_each(benchmark::State& state) {
   }
 }
 
-// The first 600,000 records fit the log before it wraps, and so pay for growing the file.
-BENCHMARK(record_calls)->Name("growing")->Iterations(600'000);
+// The first 500,000 records fit the log before it wraps, and so pay for growing the file.
+BENCHMARK(record_calls)->Name("growing")->Iterations(500'000);
 BENCHMARK(record_calls)->Name("wrapping")->Iterations(600'000);
 BENCHMARK(record_calls)->Name("ring")->Iterations(5'000'000);
 BENCHMARK(bare_ring)->Iterations(5'000'000);

@@ -2,36 +2,20 @@
 
 from __future__ import annotations
 
-import json
-import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
-HERE = Path(__file__).parent
-RECORD_BENCHMARK = HERE.parent / "build" / "benchmarks" / "oddrank_record_benchmark"
+from common import BUILT, ENVIRONMENT, HERE, measure
+from operators import print_fingerprint_table, print_operator_tables
+
+RECORD_BENCHMARK = BUILT / "oddrank_record_benchmark"
 RECORD_ROUNDS = 9
 ROUNDS = 5
 SHORT_TIMEOUT_S = 10
-ENVIRONMENT = {
-    "GLOO_SOCKET_IFNAME": "lo",
-    "OMP_NUM_THREADS": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_oob_tcp_if_include": "lo",
-    **os.environ,
-}
-
-
-def measure(benchmark: Path, **variables: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        env = {**ENVIRONMENT, "ODDRANK_LOG_DIR": folder, **variables}
-        result = subprocess.run([str(benchmark), "--benchmark_format=json"], env=env, capture_output=True, check=True)
-    return {row["name"].partition("/")[0]: row["cpu_time"] for row in json.loads(result.stdout)["benchmarks"]}
 
 
 def print_record_table() -> None:
@@ -124,11 +108,17 @@ def print_verdict_table(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    print_record_table()
-    print()
-    print_device_table()
-    print()
     with tempfile.TemporaryDirectory() as scratch:
-        print_call_table(scratch)
-        print()
-        print_verdict_table(scratch)
+        tables: dict[str, Callable[[], None]] = {
+            "record": print_record_table,
+            "device": print_device_table,
+            "call": lambda: print_call_table(scratch),
+            "verdict": lambda: print_verdict_table(scratch),
+            "operators": print_operator_tables,
+            "fingerprint": print_fingerprint_table,
+        }
+        if unknown := set(sys.argv[1:]) - tables.keys():
+            sys.exit(f"there is no table {min(unknown)}. These are: {', '.join(tables)}")
+        for name in sys.argv[1:] or tables:
+            tables[name]()
+            print(flush=True)

@@ -31,5 +31,10 @@ package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py boot/*.py)
 # What is compiled later, for the user's own Python and PyTorch.
 package_files(${PROJECT_SOURCE_DIR} src/
               comm/c10d/* tracer/python/* tracer/torch/* tracer/recorder/recorder.h tracer/recorder/loaded_objects.h
-              tracer/log/format.h tracer/log/tail_builder.h tracer/log/vocabulary.h)
+              tracer/log/argument*.h tracer/log/format.h tracer/log/selection.h tracer/log/spin_lock.h tracer/log/tail_builder.h
+  tracer/log/vocabulary.h tracer/values/*.h)
+package_files(${PROJECT_SOURCE_DIR} "" include/oddrank.h)
+if(NOT SKBUILD)
+  install(FILES include/oddrank.h DESTINATION include)
+endif()
 add_custom_target(oddrank_home ALL DEPENDS ${packaged_files})

@@ -46,6 +46,7 @@ void record(const CUpti_Activity& activity, WorkKind kind, Nanoseconds clock_lea
                               .is_in_graph = done.graphId != 0};
   if constexpr (requires { done.name; }) {
     static constinit KernelNames names;
+    if (done.name != nullptr && std::string_view(done.name).starts_with("oddrank_")) return;
     const auto wide = [](std::int32_t size) { return static_cast<std::uint32_t>(size); };
     const auto narrow = [](std::int32_t size) { return static_cast<std::uint16_t>(size); };
     execution.name = names.find(nullptr, done.name);

@@ -7,6 +7,9 @@
 
 namespace oddrank::cupti {
 
+// Set while oddrank takes a fingerprint.
+inline thread_local bool is_own_work = false;
+
 using Callback = void (*)(const CUpti_CallbackData& call);
 using Callbacks = std::array<Callback, CUPTI_DRIVER_TRACE_CBID_SIZE>;
 

@@ -15,15 +15,14 @@ class KernelNames {
     const std::uint64_t key =
         mix(reinterpret_cast<std::uintptr_t>(function) << 20, reinterpret_cast<std::uintptr_t>(name));
     Entry& entry = entries_[(key >> 32) % entries_.size()];
-    if (entry.key != key || entry.log != the_recorder.log())
-      entry = {key, the_recorder.log(), the_recorder.define_name(name)};
+    if (entry.key != key) entry = {key, the_recorder.define_name(name)};
     return entry.id;
   }
 
  private:
   struct Entry {
     std::uint64_t key;
-    const LogWriter* log;
+
     NameId id;
   };
 

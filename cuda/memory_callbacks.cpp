@@ -19,6 +19,7 @@ std::uint64_t key_of(Handle handle) {
 
 template <class Address>
 void account(const CUpti_CallbackData& call, int device, std::uint64_t bytes, Address address) {
+  if (is_own_work) return;
   if (has_succeeded(call)) {
     memory_ledger().add(Pool::kDriver, device, address(), bytes);
   } else if (!is_entry(call) && result_of(call) == CUDA_ERROR_OUT_OF_MEMORY) {

@@ -21,11 +21,14 @@ NameId name_of(CUfunction function, const CUpti_CallbackData& call) {
   work.thread = thread.id;
   work.correlation = call.correlationId;
   work.cause = thread.cause;
+  work.position = the_recorder.position_of(thread);
   work.device = static_cast<std::int16_t>(device_of(call.context));
   the_recorder.append(format::Lane::kActivity, work);
 }
 
-bool is_recorded(const CUpti_CallbackData& call) { return is_entry(call) && the_recorder.is_recording(); }
+bool is_recorded(const CUpti_CallbackData& call) {
+  return is_entry(call) && the_recorder.is_recording() && !is_own_work;
+}
 
 template <class Shape>
 void record_kernel(const CUpti_CallbackData& call, CUfunction function, const Shape& shape) {

@@ -3,6 +3,7 @@ add_library(oddrank_launcher STATIC
   analyze_command.cpp
   build_steps.cpp
   debug_build_command.cpp
+  diff_command.cpp
   doctor_command.cpp
   dwarf_symbolizer.cpp
   installation.cpp
@@ -18,6 +19,8 @@ add_library(oddrank_launcher STATIC
   shell.cpp
   show_command.cpp
   stack_sampler.cpp
+  stored_run.cpp
+  summary_command.cpp
   supervisor.cpp)
 target_link_libraries(oddrank_launcher PUBLIC oddrank_aggregator oddrank_report PRIVATE libdw ${CMAKE_DL_LIBS})
 target_compile_definitions(oddrank_launcher PRIVATE ODDRANK_CUPTI_VERSION=${ODDRANK_CUPTI_VERSION})

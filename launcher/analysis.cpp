@@ -74,8 +74,7 @@ void add_run_coverage(LogSet& logs, const JobRecord& job, Report& report) {
     if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
   }
   if (logs.attempts().empty() && report.coverage.is_complete) report.coverage.add_gap(explain_empty_run(job));
-  if (job.level == "values")
-    report.coverage.notes.emplace_back("--level values records no more than --level ops in this release");
+
   if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
 }
 
@@ -99,6 +98,7 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
     report.job.ranks = std::max(report.job.ranks, attempt.world.size());
     report.statistics.collectives += diagnosis.statistics.collectives;
     report.statistics.messages += diagnosis.statistics.messages;
+    report.statistics.operators += diagnosis.statistics.operators;
     report.coverage.is_complete &= diagnosis.coverage.is_complete;
     for (const std::string& note : diagnosis.coverage.notes) {
       add_note(report.coverage, report.job.attempts > 1 ? fmt::format("in attempt {}, {}", number, note) : note);

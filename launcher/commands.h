@@ -18,6 +18,10 @@ struct RunOptions {
   double grace = 10;
   std::uint64_t log_limit_mib = settings::kDefaultLogLimitBytes >> 20;
   bool keep_alive = false;
+  std::vector<std::string> modules;
+  std::string ranks;
+  std::string steps;
+  bool records_guards = false;
 };
 
 struct AnalyzeOptions {
@@ -32,6 +36,26 @@ struct ShowOptions {
   std::string format = "text";
   std::optional<std::string> around;
   std::optional<std::string> per_rank_folder;
+  std::string steps;
+  std::vector<std::string> modules;
+  std::vector<std::string> kinds;
+};
+
+struct SummaryOptions {
+  std::string folder;
+  std::optional<int> attempt;
+  std::string format = "text";
+  std::string steps;
+  std::vector<std::string> modules;
+};
+
+struct DiffOptions {
+  std::vector<std::string> folders;
+  std::vector<int> ranks;
+  std::optional<double> tolerance;
+  std::string format = "text";
+  std::string steps;
+  std::vector<std::string> modules;
 };
 
 struct DebugBuildOptions {
@@ -45,6 +69,8 @@ int debug_build(const DebugBuildOptions& options);
 int run(const RunOptions& options);
 int analyze(const AnalyzeOptions& options);
 int show(const ShowOptions& options);
+int summary(const SummaryOptions& options);
+int diff(const DiffOptions& options);
 int prepare(const std::string& python);
 int doctor(const std::string& python);
 

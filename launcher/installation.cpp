@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <fmt/ranges.h>
 #include <fstream>
 #include <map>
 
@@ -70,6 +71,10 @@ std::vector<std::string> job_environment(const fs::path& log_folder, const RunOp
   add_preload(variables, home / "lib" / settings::kPreloadName);
   add_device_hooks(variables, home / "lib" / settings::kPreloadName, level);
   variables[settings::kLevel] = level;
+  variables[settings::kModules] = fmt::format("{}", fmt::join(options.modules, "\n"));
+  variables[settings::kRanks] = options.ranks;
+  variables[settings::kSteps] = options.steps;
+  variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
   variables[settings::kLogFolder] = fs::absolute(log_folder);
   variables[settings::kLogLimitBytes] = std::to_string(options.log_limit_mib << 20);

@@ -71,6 +71,13 @@ void LogSet::discover(Nanoseconds cutoff) {
 // A second log for one rank of one job begins the job's next attempt.
 void LogSet::adopt(LogReader reader) {
   const event::Identity identity = reader.identity();
+  // A process that only starts the ranks, or that was about to become one, has nothing to add to them.
+  const auto is_alone = [](const Attempt& known) {
+    return (known.logs.begin()->second.reader.identity().flags & identity_flags::kAlone) != 0;
+  };
+  if ((identity.flags & identity_flags::kAlone) == 0) attempts_.remove_if(is_alone);
+  if ((identity.flags & identity_flags::kAlone) != 0 && !std::ranges::all_of(attempts_, is_alone)) return;
+
   const auto rank = static_cast<Rank>(identity.rank);
   const auto size = static_cast<int>(identity.world_size);
   Attempt* attempt = nullptr;

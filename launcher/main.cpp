@@ -6,6 +6,8 @@
 
 #include "launcher/commands.h"
 #include "launcher/console.h"
+#include "launcher/stored_run.h"
+#include "tracer/log/selection.h"
 
 namespace oddrank {
 namespace {
@@ -20,6 +22,19 @@ CLI::Validator seconds() {
   return {check, ""};
 }
 
+void add_numbers(CLI::App* command, const std::string& name, std::string& text, const std::string& help) {
+  const auto check = [](const std::string& given) -> std::string {
+    return !given.empty() && NumberSet::parse(given) ? "" : "'" + given + "' is not a list such as 3, 0,4-7 or 100-";
+  };
+  command->add_option(name, text, help)->check(CLI::Validator(check, ""))->type_name("LIST");
+}
+
+void add_modules(CLI::App* command, std::vector<std::string>& patterns, const std::string& help) {
+  command->add_option("--modules,--module", patterns, help + ", such as 'layers.*.attn'; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+}
+
 CLI::App* add_run(CLI::App& app, RunOptions& options) {
   CLI::App* command = app.add_subcommand("run", "Run a job, and report what went wrong between its ranks");
   command->footer("Example:\n  oddrank run --out out -- torchrun --nproc-per-node 4 train.py");
@@ -28,8 +43,9 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
                    "Folder for logs and reports; must not hold an earlier run (default: a new one in oddrank-runs)")
       ->type_name("DIR");
   command
-      ->add_option("--level", options.level,
-                   "What to record: communication; also kernels and memory (the default); also values")
+      ->add_option(
+          "--level", options.level,
+          "What to record: communication; also operators, kernels and memory (the default); also tensors' fingerprints")
       ->check(CLI::IsMember({"comm", "ops", "values"}));
   command
       ->add_option("--hang-timeout", options.hang_timeout,
@@ -54,6 +70,10 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->check(CLI::Range(std::uint64_t{1}, kLargestLogMib))
       ->type_name("MIB")
       ->capture_default_str();
+  add_modules(command, options.modules, "Record operators only within these modules");
+  add_numbers(command, "--ranks", options.ranks, "Record operators only on these ranks");
+  add_numbers(command, "--steps", options.steps, "Record operators only in these steps, which count from 0");
+  command->add_flag("--guards", options.records_guards, "Record the guards of everything that torch.compile compiles");
   command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
   return command;
 }
@@ -78,9 +98,55 @@ CLI::App* add_show(CLI::App& app, ShowOptions& options) {
   command->add_option("--format", options.format, "Text, or one JSON object a line")
       ->check(CLI::IsMember({"text", "jsonl"}))
       ->capture_default_str();
-  command->add_option("--around", options.around, "Only the events near this collective")->type_name("GROUP:CALL");
+  command
+      ->add_option("--around", options.around,
+                   "Only the events near this collective, or near the report's N-th finding")
+      ->type_name("GROUP:CALL|N");
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only what happened within these modules");
+  command->add_option("--kinds,--kind", options.kinds, "Only these kinds of event, such as op,module,call,kernel")
+      ->delimiter(',')
+      ->type_name("LIST")
+      ->allow_extra_args(false);
   command->add_option("--per-rank", options.per_rank_folder, "Write one file for each rank into this folder")
       ->type_name("DIR");
+  return command;
+}
+
+CLI::App* add_summary(CLI::App& app, SummaryOptions& options) {
+  CLI::App* command = app.add_subcommand("summary", "Print each module's collectives, time and memory, across ranks");
+  command->footer("Example:\n  oddrank summary out --steps 10-");
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  command->add_option("--format", options.format, "Format of the summary")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only these modules");
+  return command;
+}
+
+CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
+  CLI::App* command = app.add_subcommand("diff", "Find the first operator at which two runs, or two ranks, diverge");
+  command->footer("Examples:\n  oddrank diff eager compiled --tolerance 1e-5\n  oddrank diff out --rank 0 --rank 1");
+  command->add_option("folders", options.folders, "Two runs' folders, or one with two ranks")
+      ->required()
+      ->expected(1, 2)
+      ->type_name("DIR");
+  command
+      ->add_option("--rank", options.ranks,
+                   "The rank of both runs; twice, the rank of each (default: every rank with its like)")
+      ->type_name("N")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--tolerance", options.tolerance, "Compare L1 norms to this relative difference, not exact hashes")
+      ->type_name("RATIO");
+  command->add_option("--format", options.format, "Format of the result")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only within these modules");
   return command;
 }
 
@@ -107,6 +173,10 @@ int dispatch(std::span<char*> words) {
   CLI::App* run_command = add_run(app, run_options)->positionals_at_end();
   const CLI::App* analyze_command = add_analyze(app, analyze_options);
   const CLI::App* show_command = add_show(app, show_options);
+  SummaryOptions summary_options;
+  const CLI::App* summary_command = add_summary(app, summary_options);
+  DiffOptions diff_options;
+  const CLI::App* diff_command = add_diff(app, diff_options);
   DebugBuildOptions debug_build_options;
   const CLI::App* debug_build_command = add_debug_build(app, debug_build_options);
   CLI::App* prepare_command =
@@ -138,6 +208,8 @@ int dispatch(std::span<char*> words) {
   }
   if (*analyze_command) return analyze(analyze_options);
   if (*show_command) return show(show_options);
+  if (*summary_command) return summary(summary_options);
+  if (*diff_command) return diff(diff_options);
   if (*debug_build_command) return debug_build(debug_build_options);
   if (*prepare_command) return prepare(python);
   if (*doctor_command) return doctor(python);
@@ -151,6 +223,9 @@ int dispatch(std::span<char*> words) {
 int main(int argc, char** argv) {
   try {
     return oddrank::dispatch({argv, static_cast<std::size_t>(argc)});
+  } catch (const oddrank::NothingRecorded& error) {
+    oddrank::say(error.what());
+    return oddrank::exit_status::kInconclusive;
   } catch (const std::exception& error) {
     oddrank::say(error.what());
     return oddrank::exit_status::kUsage;

@@ -23,6 +23,10 @@ int wait_unsupervised(JobProcess& job, const std::exception& error) {
 int run(const RunOptions& options) {
   if (options.command.empty())
     throw UsageError("no command to run. Example: oddrank run -- torchrun --nproc-per-node 4 train.py");
+  const bool is_restricted = !options.modules.empty() || !options.ranks.empty() || !options.steps.empty();
+  if (options.level == "comm" && (is_restricted || options.records_guards)) {
+    throw UsageError("--modules, --ranks, --steps and --guards concern operators, which --level comm does not record");
+  }
   const RunFolder folder = RunFolder::claim(options.out);
   std::error_code ignored;
   const JobRecord record{options.command, std::filesystem::current_path(ignored), options.level};

@@ -1,20 +1,25 @@
 #include <fmt/core.h>
 
+#include <fmt/ranges.h>
 #include <charconv>
 #include <cstring>
 #include <deque>
 #include <fstream>
 #include <iostream>
+#include <set>
 
 #include "aggregator/source_map.h"
+#include "launcher/analysis.h"
 #include "launcher/commands.h"
 #include "launcher/console.h"
 #include "launcher/dwarf_symbolizer.h"
 #include "launcher/log_set.h"
 #include "launcher/log_timeline.h"
 #include "launcher/run_folder.h"
+#include "launcher/stored_run.h"
 #include "report/event_listing.h"
 #include "tracer/log/notation.h"
+#include "tracer/log/selection.h"
 
 namespace oddrank {
 namespace {
@@ -30,7 +35,8 @@ class Window {
     const char* end = around->data() + around->size();
     const auto parsed = std::from_chars(colon == std::string::npos ? end : around->data() + colon + 1, end, number_);
     if (parsed.ec != std::errc() || parsed.ptr != end)
-      throw UsageError(fmt::format("--around takes GROUP:CALL, such as default:58, not '{}'", *around));
+      throw UsageError(
+          fmt::format("--around takes GROUP:CALL, such as default:58, or a finding's number, not '{}'", *around));
     group_ = around->substr(0, colon);
   }
 
@@ -41,19 +47,28 @@ class Window {
     } else if (!left_) {
       if (recent_.size() > kContext) recent_.pop_front();
       recent_.push_back(std::move(line));
-      if (call != nullptr && call_number(*call) == number_ && bare_group_name(name_group(*call->group)) == *group_)
-        flush();
+      if (is_wanted(call)) flush();
     }
+  }
+
+  // A call that is not shown can still be the one that the window is around.
+  void pass_over(const Call* call) {
+    if (group_ && !left_ && is_wanted(call)) flush();
   }
 
   void finish(Rank rank) {
     if (!group_ || left_) return;
-    say(fmt::format("the log of rank {} has no call #{} on {}; these are its last events", rank, number_, *group_));
+    if (!group_->empty())
+      say(fmt::format("the log of rank {} has no call #{} on {}; these are its last events", rank, number_, *group_));
     flush();
   }
 
  private:
   static constexpr std::size_t kContext = 20;
+
+  [[nodiscard]] bool is_wanted(const Call* call) const {
+    return call != nullptr && call_number(*call) == number_ && bare_group_name(name_group(*call->group)) == *group_;
+  }
 
   void flush() {
     for (const std::string& line : recent_) output_ << line;
@@ -66,6 +81,54 @@ class Window {
   std::deque<std::string> recent_;
   std::optional<std::size_t> left_;
 };
+
+class Filter {
+ public:
+  explicit Filter(const ShowOptions& options) : options_(options), steps_(*NumberSet::parse(options.steps)) {}
+
+  bool passes(const ListedEvent& event) {
+    kinds_seen_.insert(event.kind);
+    const auto [module, is_new] = modules_.try_emplace(event.module);
+    if (is_new) module->second = is_module_selected(options_.modules, event.module);
+    const bool passes = module->second &&
+                        (steps_.is_everything() || (event.step != kNoStep && steps_.contains(event.step))) &&
+                        (options_.kinds.empty() || std::ranges::count(options_.kinds, event.kind) != 0);
+    has_passed_any_ |= passes;
+    return passes;
+  }
+
+  void explain_if_empty(Rank rank) const {
+    if (!has_passed_any_)
+      say(fmt::format("no event of rank {} passes these filters. Its kinds are: {}", rank,
+                      fmt::join(kinds_seen_, ", ")));
+  }
+
+ private:
+  const ShowOptions& options_;
+  NumberSet steps_;
+  std::map<std::string_view, bool> modules_;
+  std::set<std::string_view> kinds_seen_;
+  bool has_passed_any_ = false;
+};
+
+// Turns `--around 2` into the call and, unless they are given, the rank and the attempt of that finding.
+void aim_at_finding(ShowOptions& options) {
+  std::size_t number = 0;
+  const std::string text = options.around.value_or("");
+  if (text.empty() || std::from_chars(text.data(), text.data() + text.size(), number).ptr != text.data() + text.size())
+    return;
+  const std::vector<Finding> findings = analyze_folder(RunFolder::open(options.folder)).findings;
+  if (number < 1 || number > findings.size())
+    throw UsageError(fmt::format("there is no finding {}: the run has {}", text, findings.size()));
+  const Finding& finding = findings[number - 1];
+  // A finding with no call of its own is about how the log ends.
+  options.around = finding.group && finding.call_number
+                       ? fmt::format("{}:{}", bare_group_name(*finding.group), *finding.call_number)
+                       : ":0";
+  options.attempt = options.attempt.value_or(finding.attempt);
+  if (!options.rank && !options.per_rank_folder && !finding.locations.empty())
+    options.rank = finding.locations.front().ranks.front();
+}
 
 struct Seating {
   Rank rank;
@@ -86,43 +149,40 @@ std::vector<Seating> read_seating(const Attempt& attempt) {
 // Returns whether the log is whole.
 bool list_events(const LogReader& unread, const std::vector<Seating>& seating, const ShowOptions& options,
                  DwarfSymbolizer& symbolizer, std::ostream& output) {
-  std::vector<std::string> library_roots;
-  scan_lane(unread, format::Lane::kDefinitions, [&](Event&& event) {
-    const auto* note = std::get_if<event::Note>(&event.body);
-    if (note != nullptr && note->kind == NoteKind::kLibraryRoot) library_roots.push_back(note->text);
+  std::vector<Event> device_work;
+  const RankTrace trace(unread, symbolizer, [&](Event&& event) {
+    if (std::holds_alternative<event::DeviceWork>(event.body) || std::holds_alternative<event::Execution>(event.body))
+      device_work.push_back(std::move(event));
   });
   const auto rank = static_cast<Rank>(unread.identity().rank);
-  SourceMap sources(symbolizer, library_roots);
-  EventListing listing(rank, static_cast<int>(unread.identity().world_size), unread.header().created,
-                       [&](const RawStack& stack) {
-                         const std::vector<Frame>& frames = sources.frames(stack);
-                         return Location{.stack = frames, .focus = sources.focus_of(frames)};
-                       });
+  const auto locate = [&](const RawStack& stack) {
+    const std::vector<Frame>& frames = trace.sources->frames(stack);
+    return Location{.stack = frames, .focus = trace.sources->focus_of(frames)};
+  };
+  EventListing listing(rank, static_cast<int>(unread.identity().world_size), unread.header().created, locate,
+                       trace.operators);
   for (const Seating& seat : seating) listing.seat(seat.rank, seat.membership);
-  scan_lane(unread, format::Lane::kActivity, [&](Event&& event) {
+  for (const Event& event : std::exchange(device_work, {})) {
     if (const auto* work = std::get_if<event::DeviceWork>(&event.body)) listing.expect(*work);
     if (const auto* execution = std::get_if<event::Execution>(&event.body)) listing.expect(*execution);
-  });
+  }
 
+  Filter filter(options);
   Window window(options.around, output);
   LogTimeline timeline(unread);
   for (std::optional<Event> event; output && (event = timeline.next());) {
-    if (auto listed = listing.describe(std::move(*event)))
+    const std::optional<ListedEvent> listed = listing.describe(std::move(*event));
+    if (listed && !filter.passes(*listed))
+      window.pass_over(listed->call);
+    else if (listed)
       window.add(options.format == "jsonl" ? dump(listed->fields) : listed->text, listed->call);
   }
   window.finish(rank);
+  filter.explain_if_empty(rank);
   if (!output.flush()) throw UsageError(fmt::format("cannot write the listing: {}", std::strerror(errno)));
   const std::string& damage = timeline.reader().damage();
   if (!damage.empty()) say(fmt::format("the log of rank {} is damaged: {}. What is intact is shown", rank, damage));
   return damage.empty();
-}
-
-Attempt& choose_attempt(LogSet& logs, std::optional<int> number) {
-  const auto count = static_cast<int>(logs.attempts().size());
-  if (number && (*number < 1 || *number > count))
-    throw UsageError(fmt::format("there is no attempt {}: the run has {}", *number, count));
-  if (!number && count > 1) say(fmt::format("this is the last of {} attempts; --attempt chooses another", count));
-  return *std::next(logs.attempts().begin(), number.value_or(count) - 1);
 }
 
 bool write_per_rank(const Attempt& attempt, const ShowOptions& options, DwarfSymbolizer& symbolizer) {
@@ -143,28 +203,17 @@ bool write_per_rank(const Attempt& attempt, const ShowOptions& options, DwarfSym
 
 }  // namespace
 
-int show(const ShowOptions& options) {
+int show(const ShowOptions& given) {
+  ShowOptions options = given;
+  aim_at_finding(options);
   if (!options.rank && !options.per_rank_folder)
     throw UsageError("say which rank to show with --rank N, or write all with --per-rank DIR");
-  LogSet logs(RunFolder::open(options.folder).logs());
-  logs.discover();
-  const auto give_up = [&](const std::string& message) {
-    for (const std::string& problem : logs.problems()) say(problem);
-    say(message);
-    return exit_status::kInconclusive;
-  };
-  if (logs.attempts().empty()) return give_up(fmt::format("{} holds no log that can be read", options.folder));
-  const Attempt& attempt = choose_attempt(logs, options.attempt);
-  if (options.rank && (*options.rank < 0 || *options.rank >= attempt.world.size())) {
-    throw UsageError(
-        fmt::format("there is no rank {}: the job has ranks 0 to {}", *options.rank, attempt.world.size() - 1));
-  }
-  if (options.rank && !attempt.logs.contains(*options.rank))
-    return give_up(fmt::format("rank {} has no log that can be read", *options.rank));
+  const StoredRun run(options.folder, options.attempt);
+  const LogReader* log = options.rank ? &run.log(*options.rank) : nullptr;
   DwarfSymbolizer symbolizer;
-  const bool is_whole = options.per_rank_folder ? write_per_rank(attempt, options, symbolizer)
-                                                : list_events(attempt.logs.at(*options.rank).reader,
-                                                              read_seating(attempt), options, symbolizer, std::cout);
+  const bool is_whole = options.per_rank_folder
+                            ? write_per_rank(run.attempt(), options, symbolizer)
+                            : list_events(*log, read_seating(run.attempt()), options, symbolizer, std::cout);
   return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 

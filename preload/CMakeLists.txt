@@ -1,5 +1,5 @@
 add_library(oddrank_preload SHARED dlsym_hook.cpp)
-target_link_libraries(oddrank_preload PRIVATE oddrank_comm oddrank_recorder oddrank_guest)
+target_link_libraries(oddrank_preload PRIVATE oddrank_comm oddrank_recorder oddrank_values oddrank_guest)
 if(TARGET oddrank_cuda)
   target_link_libraries(oddrank_preload PRIVATE oddrank_cuda)
   target_compile_definitions(oddrank_preload PRIVATE ODDRANK_HAS_CUPTI)

@@ -155,7 +155,7 @@ bool EventListing::on(event::MemoryUse&& /*use*/, ListedEvent& /*listed*/) { ret
 
 bool EventListing::on(event::ActivityGap gap, ListedEvent& listed) {
   begin(listed, "activity_gap",
-        fmt::format("{} records of kernels and memory are overwritten or damaged", gap.records));
+        fmt::format("{} records of operators, kernels and memory are overwritten or damaged", gap.records));
   listed.fields["records"] = gap.records;
   return true;
 }

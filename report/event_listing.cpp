@@ -42,15 +42,28 @@ std::optional<ListedEvent> EventListing::describe(Event&& event) {
   const bool is_timed = event.time != 0;
   ListedEvent listed{is_timed ? fmt::format("{:12.6f}  ", seconds) : std::string(14, ' '),
                      Json{{"rank", rank_}, {"time", is_timed ? Json(seconds) : Json()}}};
-  if (!std::visit([&](auto& body) { return on(std::move(body), listed); }, event.body)) return std::nullopt;
+  time_ = event.time;
+  const auto list = [&](auto& body) {
+    if constexpr (requires { body.position; }) move_to(body.position, listed);
+    return on(std::move(body), listed);
+  };
+  if (!std::visit(list, event.body)) return std::nullopt;
+  listed.module = *dictionary_.name(position_.module);
+  listed.step = position_.step;
   listed.text.erase(listed.text.find_last_not_of(' ') + 1);
   listed.text += '\n';
   return listed;
 }
 
-void EventListing::begin(ListedEvent& listed, std::string_view kind, const std::string& text) {
-  listed.fields["event"] = kind;
-  listed.text += fmt::format("{:<12} {}", kind, printable(text));
+void EventListing::begin(ListedEvent& listed, std::string_view kind, const std::string& text) const {
+  listed.fields["event"] = listed.kind = kind;
+  listed.text += fmt::format("{}{:<12} {}", indentation(), kind, printable(text));
+}
+
+std::string EventListing::indentation() const {
+  constexpr std::size_t kDeepest = 100;
+  std::string spaces(2 * std::min<std::size_t>(position_.depth, kDeepest), ' ');
+  return spaces;
 }
 
 void EventListing::add_place(const RawStack& stack, ListedEvent& listed) const {

@@ -8,6 +8,7 @@
 #include "aggregator/finding.h"
 #include "report/json_text.h"
 #include "tracer/log/dictionary.h"
+#include "tracer/log/operator_trace.h"
 
 namespace oddrank {
 
@@ -15,6 +16,10 @@ struct ListedEvent {
   std::string text;  // one or more lines
   Json fields;
   const Call* call = nullptr;  // until the next event
+  std::string_view kind;
+  // For an event that does not say, those of the one before it.
+  std::string_view module;
+  std::uint32_t step = kNoStep;
 };
 
 // Describes one rank's events, in order, for people and for programs.
@@ -23,8 +28,8 @@ class EventListing {
   // Gives a stack's frames, and which of them to name.
   using Locate = std::function<Location(const RawStack&)>;
 
-  EventListing(Rank rank, int world_size, Nanoseconds start, Locate locate)
-      : rank_(rank), world_size_(world_size), start_(start), locate_(std::move(locate)) {}
+  EventListing(Rank rank, int world_size, Nanoseconds start, Locate locate, const OperatorTrace& trace)
+      : rank_(rank), world_size_(world_size), start_(start), locate_(std::move(locate)), trace_(trace) {}
 
   // Any rank's place in an NCCL communicator, so that peers and roots go by their world ranks.
   void seat(Rank rank, const event::Membership& membership) { catalog_.seat(membership, rank); }
@@ -62,13 +67,26 @@ class EventListing {
   bool on(event::MemoryUse&& use, ListedEvent& listed);
   bool on(event::ActivityGap gap, ListedEvent& listed);
 
-  static void begin(ListedEvent& listed, std::string_view kind, const std::string& text);
+  // These are in operator_listing.cpp.
+  bool on(event::Enter&& entry, ListedEvent& listed);
+  bool on(event::Leave&& end, ListedEvent& listed);
+  bool on(event::Fingerprint fingerprint, ListedEvent& listed);
+  bool on(event::Compilation&& compilation, ListedEvent& listed);
+  void move_to(const format::Position& position, ListedEvent& listed);
+  void add_line_of(const RawStack& stack, ListedEvent& listed);
+
+  void begin(ListedEvent& listed, std::string_view kind, const std::string& text) const;
+  [[nodiscard]] std::string indentation() const;
   void add_place(const RawStack& stack, ListedEvent& listed) const;
 
   Rank rank_;
   int world_size_;
   Nanoseconds start_;
   Locate locate_;
+  const OperatorTrace& trace_;
+  Nanoseconds time_ = 0;
+  format::Position position_{.step = kNoStep};
+  std::unordered_map<const RawStack*, std::optional<Frame>> lines_;
   Catalog catalog_;
   Dictionary dictionary_;
   Call call_;

@@ -15,6 +15,8 @@ Json to_json(const Location& location) {
           {"function", frame != nullptr ? Json(frame->function) : Json()},
           {"source", location.source.empty() ? Json() : Json(location.source)},
           {"activity", location.activity},
+          {"module", location.module.empty() ? Json() : Json(location.module)},
+          {"phase", location.module.empty() ? Json() : Json(name_in(kPhaseNames, location.phase))},
           {"stack_essential", location.is_stack_essential},
           {"stack", stack_to_json(location.stack)}};
 }
@@ -27,6 +29,7 @@ Json to_json(const Finding& finding) {
           {"message", finding.message},
           {"culprit_ranks", finding.culprits},
           {"module", or_null(finding.module)},
+          {"step", or_null(finding.step)},
           {"group", or_null(finding.group)},
           {"call", or_null(finding.call_number)},
           {"attempt", finding.attempt},
@@ -93,6 +96,7 @@ std::string render_json(const Report& report) {
                 {{"complete", report.coverage.is_complete},
                  {"collectives", report.statistics.collectives},
                  {"messages", report.statistics.messages},
+                 {"operators", report.statistics.operators},
                  {"notes", report.coverage.notes}}}},
               2);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -18,6 +19,14 @@ inline std::string dump(const Json& json, int indent = -1) {
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
+}
+
+// The hash is text, because JSON's readers round large numbers.
+inline Json fingerprint_to_json(const format::Fingerprint& fingerprint) {
+  return {{"hash", fmt::format("{:016x}", fingerprint.hash)},
+          {"l1", fingerprint.norm},
+          {"nans", fingerprint.nans},
+          {"infinities", fingerprint.infinities}};
 }
 
 inline Json stack_to_json(const std::vector<Frame>& stack) {

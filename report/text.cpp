@@ -76,6 +76,8 @@ class FindingText {
   void add_heading() {
     std::vector<std::string> context;
     if (report_.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding_.attempt));
+    if (finding_.step) context.push_back(fmt::format("step {}", *finding_.step));
+    if (finding_.module) context.push_back("module " + printable(*finding_.module));
     if (finding_.group) context.push_back(printable(*finding_.group));
     if (finding_.call_number) context.push_back(fmt::format("call #{}", *finding_.call_number));
     const std::string label =
@@ -113,8 +115,12 @@ class FindingText {
         std::ranges::any_of(shown_locations(), [](const Location& row) { return row.ranks.size() > 1; });
     for (const Location& location : shown_locations()) {
       const std::string_view noun = location.ranks.size() > 1 ? "ranks" : has_plural ? "rank " : "rank";
-      rows.push_back({fmt::format("{} {}", noun, fold_ranks(location.ranks)), printable(location.activity),
-                      location.focus ? place_of(*location.focused()) : ""});
+      rows.push_back(
+          {fmt::format("{} {}", noun, fold_ranks(location.ranks)),
+           printable(location.activity + (location.module.empty() ? ""
+                                                                  : fmt::format("   {} ({})", location.module,
+                                                                                name_in(kPhaseNames, location.phase)))),
+           location.focus ? place_of(*location.focused()) : ""});
       for (std::size_t column = 0; column < widths.size(); ++column) {
         widths[column] = std::max(widths[column], std::min(rows.back()[column].size(), kWidestColumn));
       }
@@ -229,6 +235,11 @@ std::string summarise(const Report& report) {
   }
   if (report.job.ranks == 0) return "nothing was recorded." + describe_ending(report.job);
   const std::string findings = parts.empty() ? "no findings" : fmt::format("{}", fmt::join(parts, " and "));
+  const Statistics& counts = report.statistics;
+  if (counts.collectives + counts.messages == 0 && counts.operators != 0) {
+    return fmt::format("{} in {} on {}.{}", findings, counted(counts.operators, "operator"),
+                       counted(static_cast<std::size_t>(report.job.ranks), "rank"), describe_ending(report.job));
+  }
   return fmt::format("{} in {} and {} on {}.{}", findings, counted(report.statistics.collectives, "collective"),
                      counted(report.statistics.messages, "message"),
                      counted(static_cast<std::size_t>(report.job.ranks), "rank"), describe_ending(report.job));

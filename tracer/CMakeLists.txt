@@ -6,7 +6,7 @@ target_compile_options(oddrank_guest INTERFACE -fno-exceptions -fno-plt -fasynch
 add_library(oddrank_log_writer STATIC log/process_info.cpp log/schema.cpp log/writer.cpp)
 target_link_libraries(oddrank_log_writer PRIVATE oddrank_guest)
 
-add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/notation.cpp log/reader.cpp)
+add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/notation.cpp log/operator_trace.cpp log/reader.cpp)
 target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer)
 
 add_library(oddrank_recorder OBJECT
@@ -25,7 +25,12 @@ add_library(oddrank_recorder OBJECT
   recorder/native_stack.cpp
   recorder/process_hooks.cpp
   recorder/process_recorder.cpp
+  recorder/regions.cpp
   recorder/site_cache.cpp
   recorder/symbols.cpp
   recorder/thread_state.cpp)
 target_link_libraries(oddrank_recorder PUBLIC oddrank_log_writer ${CMAKE_DL_LIBS} PRIVATE oddrank_guest)
+
+add_library(oddrank_values OBJECT values/fingerprint.cpp)
+target_link_libraries(oddrank_values PRIVATE oddrank_guest)
+target_compile_options(oddrank_values PRIVATE -O3 -Wno-psabi -fno-strict-aliasing -ffp-contract=off)

@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "tracer/recorder/recorder.h"
+#include "tracer/torch/type_names.h"
 
 namespace oddrank::torch_c10d {
 
@@ -61,28 +62,6 @@ inline Context& context() { return *current_context.load(std::memory_order_acqui
 
 // The old one is abandoned: a callback may still use it, and after a fork its locks may be held.
 inline void reset_context(Recorder& recorder) { current_context.store(new Context{&recorder}); }
-
-// As DebugMode writes them.
-inline std::string short_name(c10::ScalarType type) {
-  switch (type) {
-    case c10::ScalarType::Byte: return "u8";
-    case c10::ScalarType::Char: return "i8";
-    case c10::ScalarType::Short: return "i16";
-    case c10::ScalarType::Int: return "i32";
-    case c10::ScalarType::Long: return "i64";
-    case c10::ScalarType::UInt16: return "u16";
-    case c10::ScalarType::UInt32: return "u32";
-    case c10::ScalarType::UInt64: return "u64";
-    case c10::ScalarType::Half: return "f16";
-    case c10::ScalarType::BFloat16: return "bf16";
-    case c10::ScalarType::Float: return "f32";
-    case c10::ScalarType::Double: return "f64";
-    case c10::ScalarType::ComplexFloat: return "c64";
-    case c10::ScalarType::ComplexDouble: return "c128";
-    case c10::ScalarType::Bool: return "b8";
-    default: return c10::toString(type);
-  }
-}
 
 inline TypeId type_id(c10::ScalarType type) {
   std::atomic<TypeId>& id = context().types[static_cast<std::uint8_t>(type)];

@@ -17,7 +17,7 @@ from typing import NamedTuple
 HOME = Path(__file__).absolute().parent
 _SOURCES = HOME / "src"
 _PREBUILT = HOME / "prebuilt"
-_FLAGS = ("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
+_FLAGS = ("-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fno-plt", "-shared", "-fvisibility=hidden", "-w")
 
 
 class BuildError(Exception):
@@ -44,6 +44,12 @@ def python_probe() -> Target:
 
 def torch_adapter() -> Target:
     return _torch_target("c10d", "comm/c10d/adapter.cpp", "-ltorch_cpu")
+
+
+def torch_operators() -> Target:
+    python = python_probe()
+    target = _torch_target("operators", "tracer/torch/operators.cpp", *python.flags[:2], "-ltorch_cpu")
+    return target._replace(fingerprint=f"{target.fingerprint} {python.fingerprint}")
 
 
 def torch_allocator() -> Target:
@@ -172,6 +178,7 @@ def _wanted_targets() -> dict[str, Callable[[], Target]]:
         import torch
 
         makers["PyTorch calls"] = torch_adapter
+        makers["operators and modules"] = torch_operators
         if torch.version.cuda:
             makers["PyTorch's GPU memory"] = torch_allocator
     return makers
@@ -199,14 +206,18 @@ def _describe() -> int:
 
 
 def _prebuild() -> int:
+    from concurrent.futures import ThreadPoolExecutor
+
     folder = _PREBUILT if os.access(HOME, os.W_OK) else _user_cache()
     try:
-        for make_target in _wanted_targets().values():
-            target = make_target()
-            print(f"{target.made_for}: {_build_once(target, folder / _file_name(target))}", flush=True)
+        targets = [make_target() for make_target in _wanted_targets().values()]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            paths = list(pool.map(lambda target: _build_once(target, folder / _file_name(target)), targets))
     except BuildError as error:
         print(f"oddrank: {error}", file=sys.stderr)
         return 2
+    for target, path in zip(targets, paths, strict=True):
+        print(f"{target.made_for}: {path}")
     return 0
 
 

@@ -23,7 +23,7 @@ def start() -> None:
         **dict.fromkeys(("mpi4py", "cupy_backends.cuda.libs.nccl", "nccl", "jaxlib"), _prepare_for_native_calls),
     }
     if os.environ.get("ODDRANK_LEVEL", "comm") != "comm":
-        hooks["torch.cuda"] = _watch_cuda
+        hooks.update({"torch": _watch_torch, "torch.cuda": _watch_cuda})
     _import_hook.install(hooks)
     # RANK alone would also select a rank's own helpers, which inherit it.
     if os.environ.get(_AGENT_PID) == str(os.getppid()) and "RANK" in os.environ:
@@ -43,6 +43,9 @@ def _mark_workers(module: Any) -> None:
 
     def start_marked_workers(*args: Any, **kwargs: Any) -> Any:
         os.environ[_AGENT_PID] = str(os.getpid())
+        # Its own log counts only if they leave none.
+        if rank := sys.modules.get("oddrank._rank"):
+            rank.note_hidden_calls("the ranks that torchrun started left no log")
         return start_workers(*args, **kwargs)
 
     module.LocalElasticAgent._start_workers = start_marked_workers
@@ -75,6 +78,12 @@ def _watch_lookups(ctypes: Any) -> None:
         return function
 
     ctypes.CDLL.__getitem__ = look_up_and_prepare
+
+
+def _watch_torch(torch: Any) -> None:
+    from . import _rank
+
+    _rank.follow_torch(os.path.dirname(torch.__file__))
 
 
 def _watch_cuda(cuda: Any) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_uint32, c_ulong, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_ulong, c_void_p, py_object
 from typing import Any
 
 from . import _build
@@ -18,10 +19,12 @@ _PRELOAD = {
     "oddrank_recorder": (c_void_p,),
     "oddrank_explain_gap": (None, c_char_p),
     "oddrank_remark": (None, c_char_p),
+    "oddrank_mark": (None, c_int, c_char_p, c_uint32),
 }
 _PROBE = {
     "oddrank_attach": (None, c_void_p, c_ulong),
-    "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool),
+    "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool, c_bool),
+    "oddrank_is_recording": (c_bool,),
     "oddrank_watch_signals": (None,),
     "oddrank_note": (None, c_char_p, c_bool),
     "oddrank_library_root": (None, c_char_p),
@@ -39,6 +42,27 @@ _ADAPTER = {
     "oddrank_c10d_begin_future_wait": (None,),
     "oddrank_c10d_end_future_wait": (None, c_bool),
     "oddrank_c10d_end": (None, c_uint32, c_char_p),
+}
+
+
+_OPERATORS = {
+    "oddrank_ops_attach": (None, c_void_p, c_void_p, c_void_p, py_object, py_object, py_object, py_object),
+    "oddrank_ops_record": (None, c_int, c_char_p, c_char_p, c_char_p, c_bool),
+    "oddrank_ops_learn_dtensor": (None, py_object, py_object),
+    "oddrank_ops_suspend": (None, c_int),
+    "oddrank_ops_set_step": (None, c_uint32),
+    "oddrank_ops_begin": (None, c_char_p, c_char_p, py_object),
+    "oddrank_ops_end": (None,),
+    "oddrank_ops_finish": (None,),
+    "oddrank_ops_compilation": (None, c_char_p, c_char_p, c_char_p),
+    "oddrank_capture_new": (c_void_p, c_bool, c_bool, c_bool, c_bool),
+    "oddrank_capture_start": (None, c_void_p),
+    "oddrank_capture_stop": (None, c_void_p),
+    "oddrank_capture_delete": (None, c_void_p),
+    "oddrank_capture_size": (c_int64, c_void_p),
+    "oddrank_capture_running": (c_int64, c_void_p, c_char_p),
+    "oddrank_capture_number": (c_int64, c_void_p, py_object),
+    "oddrank_capture_describe": (py_object, c_void_p, c_int64),
 }
 
 
@@ -71,10 +95,23 @@ def load_adapter() -> ctypes.PyDLL:
     return _load(_build.library(_build.torch_adapter()), _ADAPTER)
 
 
+def set_step(number: int) -> None:
+    _preload().oddrank_mark(2, None, number)
+
+
+def address_in_preload(name: str) -> int | None:
+    return ctypes.cast(getattr(_preload(), name, 0), c_void_p).value
+
+
+def load_operators() -> ctypes.PyDLL:
+    return _load(_build.library(_build.torch_operators()), _OPERATORS)
+
+
 def load_allocator() -> ctypes.PyDLL:
     return _load(_build.library(_build.torch_allocator()), {"oddrank_allocator_install": (c_char_p, c_void_p)})
 
 
+@functools.cache
 def _preload() -> ctypes.PyDLL:
     return _load(_build.HOME / "lib" / "liboddrank_preload.so", _PRELOAD)
 

@@ -9,6 +9,11 @@ import threading
 
 from . import _build, _life_cycle, _native
 
+# Set by the first process to import PyTorch, and so inherited by its data loaders and compile workers.
+_CLAIM = "ODDRANK_HAS_TORCH"
+_number: int | None = None
+_has_torch = False
+
 
 @functools.cache
 def _probe() -> ctypes.PyDLL | None:
@@ -43,11 +48,43 @@ def join(rank: int, world_size: int, rendezvous: str, *, has_joined: bool = True
     run_id = os.environ.get("TORCHELASTIC_RUN_ID")
     port = os.environ.get("MASTER_PORT")
     job = f"torchrun {run_id}, port {port}, restart {restarts}" if run_id is not None else f"c10d {rendezvous}"
-    if not probe.oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable):
+    if not probe.oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable, False):
         return False
     probe.oddrank_watch_signals()
     mark_library(str(_build.HOME))
+    global _number
+    _number = rank
+    if _has_torch:
+        _record_operators()
     return True
+
+
+def follow_torch(folder: str) -> None:
+    """PyTorch has been imported. A process that is nobody's rank or helper is recorded as a job of its own."""
+    global _has_torch, _number
+    _has_torch = True
+    launched_as = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK") or ""
+    is_first = _CLAIM not in os.environ
+    os.environ[_CLAIM] = "1"
+    if _number is None and not is_first:
+        return
+    probe = attach()
+    if probe is None:
+        return
+    if _number is None and launched_as.isdecimal():
+        _number = int(launched_as)
+    elif _number is None and not probe.oddrank_is_recording():
+        if not probe.oddrank_join(0, 1, _native.encode(f"process {os.getpid()}"), False, False, True):
+            return
+        probe.oddrank_watch_signals()
+    mark_library(folder)
+    _record_operators()
+
+
+def _record_operators() -> None:
+    from . import _operators
+
+    _operators.record(-1 if _number is None else _number)
 
 
 def mark_library(folder: str) -> None:

@@ -51,6 +51,15 @@ def compile_program(folder):
     return folder / "program"
 
 
+def copied_fingerprints(oddrank, out):
+    """The hash of each tensor that train.py's `values` copies, on the CPU and on the device."""
+    show = [oddrank, "show", out, "--rank", "0", "--kind", "op", "--format", "jsonl"]
+    events = list(map(json.loads, subprocess.run(show, capture_output=True, text=True).stdout.splitlines()))
+    hashes = [[fingerprint["hash"] for fingerprint in event.get("fingerprints", ())] for event in events]
+    is_copy = [event["name"] == "aten::_to_copy" and "device=cuda" in event["arguments"] for event in events]
+    return [(hashes[index - 1], hashes[index]) for index in range(len(events)) if is_copy[index]]
+
+
 class Checker:
     def __init__(self, oddrank, folder, wanted):
         self.oddrank, self.folder, self.wanted = oddrank, folder, wanted
@@ -86,8 +95,19 @@ class Checker:
         else:
             expected = [(scenario.kind, scenario.severity, scenario.culprits)]
             has_passed = found == expected or (bool(found) and not scenario.is_certain)
+        self.conclude(name, has_passed, f"{found} {report['coverage']['notes']}")
+
+    def check_values(self, job):
+        if self.wanted and not any(word in "values" for word in self.wanted):
+            return
+        report = self.run("values", job, ["--level", "values"])
+        pairs = copied_fingerprints(self.oddrank, self.folder / "values" / "out")
+        has_passed = len(pairs) == 5 and all(one == other for one, other in pairs)
+        self.conclude("values", has_passed, f"{pairs} {report['coverage']['notes']}")
+
+    def conclude(self, name, has_passed, detail):
         self.results[name] = has_passed
-        print(f"{'ok  ' if has_passed else 'FAIL'} {name} {found} {report['coverage']['notes']}", flush=True)
+        print(f"{'ok  ' if has_passed else 'FAIL'} {name} {detail}", flush=True)
 
 
 def launched(ranks, *words):
@@ -146,6 +166,7 @@ def main():
         job = [*torchrun, "--nproc-per-node", scenario.ranks, HERE / "train.py", scenario.name]
         checker.check(f"torch-{scenario.name}-healthy", [*job, "healthy"])
         checker.check(f"torch-{scenario.name}", job, scenario)
+    checker.check_values([*torchrun, "--nproc-per-node", 1, HERE / "train.py", "values", "healthy"])
     is_measured = not options.only or "overhead" in options.only
     overhead = measure_overhead(checker, program, min(gpus, 2)) if is_measured else None
 

@@ -47,6 +47,12 @@ def batch():
         work.wait()
 
 
+def values():
+    """Each tensor is made on the CPU and copied. The fingerprints of the two must be equal."""
+    for dtype in (torch.float32, torch.bfloat16, torch.float64, torch.int64, torch.uint8):
+        torch.arange(5000).to(dtype).to(device)  # values
+
+
 globals()[scenario]()
 data.cpu()
 torch.cuda.synchronize()

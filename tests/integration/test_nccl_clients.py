@@ -7,6 +7,7 @@ import sys
 import tarfile
 
 import pytest
+from check import copied_fingerprints
 from harness import PROGRAMS, marked_lines, mpirun, torchrun
 from scenarios import TORCH_FAULTS
 from standins import LIBRARIES, SHARED, SOURCES, needs_cuda_torch, needs_standins
@@ -33,6 +34,16 @@ def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, scenario):
     twin.expect_clean()
     assert twin.report["coverage"]["notes"] == []
     assert twin.report["devices"][1]["memory"]["tensors"]["peak_bytes"] >= 32
+
+
+@needs_cuda_torch
+def test_the_device_kernel_compiles_and_gives_the_hashes_of_the_cpu(oddrank):
+    """The real NVRTC compiles it. The stand-in then runs the same source on the CPU."""
+    run = oddrank.run(torchrun(1, PROGRAMS / "on_standins.py", LIBRARIES, TRAIN, "values"), ["--level", "values"])
+    run.expect_clean()
+    on_cpu, on_device = zip(*copied_fingerprints(oddrank.command, run.out), strict=True)
+    assert on_cpu == on_device
+    assert len({hashes[0] for hashes in on_device}) == 5
 
 
 def test_ctypes_reaches_the_hooks(oddrank):

@@ -1,6 +1,6 @@
 """The hooks against NVIDIA's own libraries, as far as they go with no GPU."""
 
-import ctypes.util
+import ctypes
 import os
 import re
 import subprocess
@@ -22,7 +22,16 @@ HARMLESS = {
     "fills in a request for ncclDevCommCreate": r"\w+CreateRequirement|LLA2ACalcSlots",
 }
 LOOPBACK = {"NCCL_SOCKET_IFNAME": "lo"}
-has_no_driver = pytest.mark.skipif(ctypes.util.find_library("cuda") is not None, reason="this machine has a driver")
+
+
+def has_driver():
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0
+    except OSError:
+        return False
+
+
+has_no_driver = pytest.mark.skipif(has_driver(), reason="this machine has a driver")
 
 
 def test_every_export_of_nccl_is_wrapped_or_known_to_be_harmless():

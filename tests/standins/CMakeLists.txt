@@ -22,7 +22,7 @@ endfunction()
 add_library(standin_runtime OBJECT runtime.cpp)
 target_link_libraries(standin_runtime PRIVATE cupti_headers)
 
-add_standin(cuda 1 driver.cpp streams.cpp)
+add_standin(cuda 1 driver.cpp fingerprint_kernels.cpp streams.cpp)
 add_standin(cudart ${cuda_major} $<TARGET_OBJECTS:standin_runtime>)
 add_standin(cupti ${cuda_major} cupti.cpp)
 add_standin(nccl 2 nccl_communicators.cpp nccl_plugin.cpp nccl_transfers.cpp)

@@ -61,4 +61,6 @@ struct Traced {
 void enqueue(CUstream stream, Work work, const Activity* activity = nullptr);
 void wait_for(CUstream stream);
 
+Work bind_fingerprint_kernel(const std::string& name, void** arguments);
+
 }  // namespace standin

@@ -168,7 +168,8 @@ CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
 
 // The tests' one kernel spins for as many nanoseconds as its argument says.
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const char* name) {
-  const auto spin = [](void** arguments) -> Work {
+  const auto spin = [kernel = std::string(name)](void** arguments) -> Work {
+    if (kernel.starts_with("oddrank_")) return bind_fingerprint_kernel(kernel, arguments);
     return [duration = *static_cast<std::uint64_t*>(arguments[0])] {
       std::this_thread::sleep_for(std::chrono::nanoseconds(duration));
     };

@@ -77,10 +77,10 @@ class Log : public testing::Test {
 };
 
 TEST_F(Log, ReadsBackWhatWasWritten) {
-  write(3000);
+  write(2500);
   EXPECT_EQ(LogReader(path_).identity().rank, 2U);
   const Contents contents = read();
-  EXPECT_EQ(contents.sequences.size(), 3000U);
+  EXPECT_EQ(contents.sequences.size(), 2500U);
   EXPECT_EQ(contents.damage, "");
 }
 
@@ -167,15 +167,15 @@ TEST_F(Log, StopsAndSaysSoWhenDefinitionsOutgrowTheirShare) {
 }
 
 TEST_F(Log, DamageIsNoticedAndTheRestIsRead) {
-  write(3000);
+  write(2500);
   overwrite(format::kHeaderBytes + format::kChunkBytes + 1000, "garbage");
   const Contents contents = read();
   EXPECT_THAT(contents.damage, testing::HasSubstr("record"));
-  EXPECT_EQ(contents.sequences.back(), 2999U);
+  EXPECT_EQ(contents.sequences.back(), 2499U);
 }
 
 TEST_F(Log, TruncationIsNoticed) {
-  write(3000);
+  write(2500);
   fs::resize_file(path_, fs::file_size(path_) / 4);
   EXPECT_EQ(read().damage, "the file is cut short");
   fs::resize_file(path_, 20);

@@ -16,10 +16,6 @@ namespace {
 constexpr ThreadId kThread = 1;
 constexpr std::array<std::pair<std::string_view, std::uint64_t>, 3> kTypes{{{"f32", 4}, {"i32", 4}, {"f64", 8}}};
 
-struct NoSymbols final : Symbolizer {
-  std::vector<Frame> resolve(const RawFrame& /*frame*/) override { return {}; }
-};
-
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
   std::istringstream stream(text);
@@ -194,7 +190,8 @@ void Script::call(Player& player, Op op, const Line& line) {
                      .tag = spec.tag,
                      .flags = spec.flags,
                      .op = op,
-                     .reduction = spec.reduction},
+                     .reduction = spec.reduction,
+                     .position = {.step = kNoStep}},
                     {}};
   for (const std::string& word : line.words) {
     if (!word.ends_with(']')) continue;

@@ -28,6 +28,10 @@
 
 namespace oddrank::test {
 
+struct NoSymbols final : Symbolizer {
+  std::vector<Frame> resolve(const RawFrame& /*frame*/) override { return {}; }
+};
+
 class Script {
  public:
   Script(int size, std::string_view text, Api api = Api::kC10d);

@@ -71,6 +71,9 @@ struct Call {
   Reduction reduction = Reduction::kNone;
   std::vector<Operand> operands;
   const Group* created = nullptr;
+  const std::string* module = nullptr;  // by its full name, such as "Net.layers.1"
+  std::uint32_t step = kNoStep;
+  Phase phase = Phase::kForward;
 
   [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
 };

@@ -55,6 +55,7 @@ class RecordDecoder::Cursor {
   }
 
   [[nodiscard]] bool empty() const { return bytes_.empty(); }
+  std::vector<std::uint64_t> read_words() { return read_all<std::uint64_t>(bytes_.size() / format::kWordBytes); }
 
  private:
   std::span<const std::byte> bytes_;
@@ -137,6 +138,7 @@ std::optional<Event> RecordDecoder::decode_body(const format::RecordHeader& head
       event::Call call{cursor.read<format::Call>(), {}};
       require_below(call.op, kOpTraits.size());
       require_below(call.reduction, kReductionNames.size());
+      require_below(call.position.phase, kPhaseNames.size());
       while (!cursor.empty()) {
         const auto operand = cursor.read<format::Operand>();
         require_below(operand.role, kRoleNames.size());
@@ -184,6 +186,19 @@ std::optional<Event> RecordDecoder::decode_body(const format::RecordHeader& head
     case format::Kind::kDeviceWork: return stamped(with_known_code(cursor.read<format::DeviceWork>()));
     case format::Kind::kExecution: return stamped(with_known_code(cursor.read<format::Execution>()));
     case format::Kind::kAllocation: return stamped(with_known_code(cursor.read<format::Allocation>()));
+    case format::Kind::kEnter: {
+      const auto fixed = cursor.read<format::Enter>();
+      require_below(fixed.kind, kScopeKindNames.size());
+      require_below(fixed.position.phase, kPhaseNames.size());
+      return stamped(event::Enter{fixed, cursor.read_words()});
+    }
+    case format::Kind::kLeave: return stamped(event::Leave{cursor.read<format::Leave>(), cursor.read_words()});
+    case format::Kind::kFingerprint: return stamped(cursor.read<format::Fingerprint>());
+    case format::Kind::kCompilation: {
+      const auto fixed = cursor.read<format::Compilation>();
+      require_below(fixed.stage, kCompilationStageNames.size());
+      return stamped(event::Compilation{fixed, read_text(cursor), read_text(cursor)});
+    }
     case format::Kind::kMemoryUse: {
       const auto fixed = with_known_code(cursor.read<format::MemoryUse>());
       return stamped(event::MemoryUse{fixed, cursor.read_all<format::Holder>(fixed.holders)});

@@ -115,7 +115,10 @@ bool Dictionary::resolve(event::Call recorded, Nanoseconds time, Call& call) con
           .tag = recorded.tag,
           .flags = recorded.flags,
           .op = recorded.op,
-          .reduction = recorded.reduction};
+          .reduction = recorded.reduction,
+          .module = recorded.position.module != 0 ? name(recorded.position.module) : nullptr,
+          .step = recorded.position.step,
+          .phase = recorded.position.phase};
   call.operands.reserve(recorded.operands.size());
   for (event::Operand& operand : recorded.operands) {
     static const DataType no_type{.name = "(no type)"};

@@ -104,6 +104,21 @@ struct MemoryUse : format::MemoryUse {
   std::vector<format::Holder> held;
 };
 
+struct Enter : format::Enter {
+  std::vector<std::uint64_t> arguments;
+};
+
+struct Leave : format::Leave {
+  std::vector<std::uint64_t> results;
+};
+
+using Fingerprint = format::Fingerprint;
+
+struct Compilation : format::Compilation {
+  std::string function;
+  std::string detail;
+};
+
 // Records of the activity lane are missing here.
 struct ActivityGap {
   std::uint64_t records = 0;
@@ -121,7 +136,8 @@ struct Event {
   std::variant<event::Identity, event::Site, event::Type, event::Group, event::Note, event::Call, event::Done,
                event::Wait, event::Resume, event::LeaveGroup, event::Life, event::Gap, event::Name, event::Membership,
                event::Launch, event::Synchronize, event::Abandon, event::OutOfMemory, event::DeviceWork,
-               event::Execution, event::Allocation, event::MemoryUse, event::ActivityGap>
+               event::Execution, event::Allocation, event::MemoryUse, event::ActivityGap, event::Enter, event::Leave,
+               event::Fingerprint, event::Compilation>
       body;
 };
 

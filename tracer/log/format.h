@@ -91,6 +91,10 @@ enum class Kind : std::uint16_t {
   kExecution,
   kAllocation,
   kMemoryUse,
+  kEnter,
+  kLeave,
+  kFingerprint,
+  kCompilation,
 };
 
 struct RecordHeader {
@@ -177,6 +181,16 @@ struct Operand {  // i64[extents]
   std::int64_t count;
 };
 
+// Where in the model a thread is.
+struct Position {
+  NameId module;  // or region; 0 outside any
+  std::uint32_t step;
+  NameId operation;  // the innermost operator, or 0
+  std::uint16_t depth;
+  Phase phase;
+  std::uint8_t reserved;
+};
+
 struct Call {  // Operand...
   static constexpr Kind kKind = Kind::kCall;
   // Collectives are numbered per group, and `digest` covers what must agree in all calls up to this one.
@@ -193,6 +207,7 @@ struct Call {  // Operand...
   std::uint16_t flags;
   Op op;
   Reduction reduction;
+  Position position;
 };
 
 struct Done {  // Text error, if the record is long enough
@@ -308,6 +323,7 @@ struct DeviceWork {
   std::int16_t device;
   WorkKind kind;
   std::array<std::uint8_t, 3> reserved;
+  Position position;
 };
 
 // The device has done it. These come late and in batches, so no verdict rests on them.
@@ -337,6 +353,7 @@ struct Allocation {
   std::int16_t device;
   Pool pool;
   std::uint8_t reserved;
+  Position position;
 };
 
 struct Holder {
@@ -355,6 +372,46 @@ struct MemoryUse {  // Holder[holders]: the sites that held most at the peak
   std::int16_t device;
   Pool pool;
   std::uint8_t reserved;
+};
+
+struct Enter {  // u64[]: arguments, as arguments.h lays them out
+  static constexpr Kind kKind = Kind::kEnter;
+  Position position;  // its `operation` names this scope
+  ThreadId thread;
+  SiteId site;
+  ScopeKind kind;
+  std::uint8_t moves_data;  // 0 for a view, or for fresh memory
+  std::array<std::uint8_t, 6> reserved;
+};
+
+// Ends the thread's latest scope of that depth.
+struct Leave {  // u64[]: results
+  static constexpr Kind kKind = Kind::kLeave;
+  std::int64_t allocated;  // bytes of tensors, less those freed
+  std::uint64_t peak;      // the most that were live meanwhile
+  ThreadId thread;
+  std::uint16_t depth;
+  std::uint8_t has_failed;
+  std::uint8_t reserved;
+};
+
+// Of a result that was not ready when its operator returned.
+struct Fingerprint {
+  static constexpr Kind kKind = Kind::kFingerprint;
+  std::uint64_t ticket;
+  std::uint64_t hash;
+  double norm;
+  std::uint64_t nans;
+  std::uint64_t infinities;
+};
+
+struct Compilation {  // Text function, Text detail: the guard that failed, or one of its guards
+  static constexpr Kind kKind = Kind::kCompilation;
+  ThreadId thread;
+  SiteId site;
+  std::uint32_t step;
+  CompilationStage stage;
+  std::array<std::uint8_t, 3> reserved;
 };
 
 // A Fletcher-style sum: cheap enough for every record, and it keeps damage from turning into findings.

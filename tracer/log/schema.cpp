@@ -66,7 +66,8 @@ std::string structures() {
       LAYOUT(Note, "Text", FIELD(kind)),
       LAYOUT(Operand, "i64[extents]", FIELD(type), FIELD(extents), FIELD(role), FIELD(count)),
       LAYOUT(Call, "Operand...", FIELD(sequence), FIELD(digest), FIELD(id), FIELD(thread), FIELD(group), FIELD(site),
-             FIELD(peer), FIELD(tag), FIELD(parent), FIELD(flags), FIELD(op), FIELD(reduction)),
+             FIELD(peer), FIELD(tag), FIELD(parent), FIELD(flags), FIELD(op), FIELD(reduction), FIELD(position)),
+      LAYOUT(Position, "", FIELD(module), FIELD(step), FIELD(operation), FIELD(depth), FIELD(phase)),
       LAYOUT(Done, "optional Text error", FIELD(id), FIELD(peer), FIELD(tag), FIELD(outcome)),
       LAYOUT(Wait, "u32[calls]", FIELD(thread), FIELD(site), FIELD(calls), FIELD(mode)),
       LAYOUT(Resume, "", FIELD(thread), FIELD(failed)),
@@ -80,11 +81,15 @@ std::string structures() {
       LAYOUT(Abandon, "", FIELD(group), FIELD(site)),
       LAYOUT(OutOfMemory, "", FIELD(requested), FIELD(in_use), FIELD(site), FIELD(device), FIELD(pool)),
       LAYOUT(DeviceWork, "", FIELD(stream), FIELD(bytes), FIELD(grid), FIELD(name), FIELD(thread), FIELD(correlation),
-             FIELD(cause), FIELD(block), FIELD(device), FIELD(kind)),
+             FIELD(cause), FIELD(block), FIELD(device), FIELD(kind), FIELD(position)),
       LAYOUT(Execution, "", FIELD(start), FIELD(duration), FIELD(bytes), FIELD(grid), FIELD(name), FIELD(correlation),
              FIELD(block), FIELD(device), FIELD(kind), FIELD(is_in_graph)),
       LAYOUT(Allocation, "", FIELD(address), FIELD(bytes), FIELD(in_use), FIELD(thread), FIELD(site), FIELD(cause),
-             FIELD(device), FIELD(pool)),
+             FIELD(device), FIELD(pool), FIELD(position)),
+      LAYOUT(Enter, "u64[] arguments", FIELD(position), FIELD(thread), FIELD(site), FIELD(kind), FIELD(moves_data)),
+      LAYOUT(Leave, "u64[] results", FIELD(allocated), FIELD(peak), FIELD(thread), FIELD(depth), FIELD(has_failed)),
+      LAYOUT(Fingerprint, "", FIELD(ticket), FIELD(hash), FIELD(norm), FIELD(nans), FIELD(infinities)),
+      LAYOUT(Compilation, "Text function, Text detail", FIELD(thread), FIELD(site), FIELD(step), FIELD(stage)),
       LAYOUT(Holder, "", FIELD(bytes), FIELD(blocks), FIELD(site)),
       LAYOUT(MemoryUse, "Holder[holders]", FIELD(in_use), FIELD(peak), FIELD(peak_time), FIELD(holders), FIELD(device),
              FIELD(pool)),
@@ -103,7 +108,8 @@ std::string schema_text() {
          structures() + "},\n\"op\":[" + joined(kOpTraits, [](const OpTraits& op) { return quoted(op.name); }) + "]" +
          names("reduction", kReductionNames) + names("role", kRoleNames) + names("outcome", kOutcomeNames) +
          names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + names("watch", kWatchNames) +
-         names("work", kWorkKindNames) + names("pool", kPoolNames) + "}\n";
+         names("work", kWorkKindNames) + names("pool", kPoolNames) + names("scope", kScopeKindNames) +
+         names("phase", kPhaseNames) + names("compilation", kCompilationStageNames) + "}\n";
 }
 
 }  // namespace oddrank::format

@@ -248,6 +248,32 @@ inline constexpr std::array<std::string_view, 4> kWorkKindNames{"kernel", "graph
 enum class Pool : std::uint8_t { kDriver, kTensors };
 inline constexpr std::array<std::string_view, 2> kPoolNames{"driver", "tensors"};
 
+// What a thread can be inside of.
+enum class ScopeKind : std::uint8_t {
+  kOperator,
+  kModule,
+  kBackward,  // the backward pass of a module
+  kRange,     // record_function
+  kOptimizer,
+  kCompiledRegion,
+  kRedistribution,
+  kTriton,
+  kAnnotation,  // has no end
+  kRegion,      // from oddrank.h
+  kDistributedOperator,
+};
+inline constexpr std::array<std::string_view, 11> kScopeKindNames{"op",         "module",   "backward",     "range",
+                                                                  "optimizer",  "compiled", "redistribute", "triton",
+                                                                  "annotation", "region",   "dtensor_op"};
+
+enum class Phase : std::uint8_t { kForward, kBackward, kOptimizer };
+inline constexpr std::array<std::string_view, 3> kPhaseNames{"forward", "backward", "optimizer"};
+
+inline constexpr std::uint32_t kNoStep = ~std::uint32_t{0};
+
+enum class CompilationStage : std::uint8_t { kCompile, kRecompile, kEnd, kGuard };
+inline constexpr std::array<std::string_view, 4> kCompilationStageNames{"compile", "recompile", "compiled", "guard"};
+
 namespace membership_flags {
 // No launcher has numbered the processes, so each is known by its first rank in this communicator.
 inline constexpr std::uint16_t kDefinesWorld = 1U << 0;
@@ -291,6 +317,8 @@ inline constexpr std::uint32_t kRestartable = 1U << 1;
 inline constexpr std::uint32_t kThreaded = 1U << 2;
 // Answers stack requests itself.
 inline constexpr std::uint32_t kSamplesItself = 1U << 3;
+// Has only imported PyTorch. It counts as a job of one rank unless the run turns out to have real ones.
+inline constexpr std::uint32_t kAlone = 1U << 4;
 }  // namespace identity_flags
 
 namespace type_flags {

@@ -28,6 +28,7 @@ class LogWriter {
   ~LogWriter();
 
   SpinLock& lock(format::Lane lane) { return state(lane).lock; }
+  bool is_less_than_half_full(format::Lane lane) { return 2 * state(lane).chunks <= state(lane).max_chunks; }
   format::FileHeader& header() { return *reinterpret_cast<format::FileHeader*>(mapping_); }
 
   // The caller holds the lane's lock. The tail is whole words, within TailBuilder::kMaxBytes.

@@ -99,6 +99,15 @@ CodePoint point_of(Frame* frame) {
 #endif
 }
 
+// For the calling thread's own frames, if the function's inner functions do not use the argument.
+inline PyObject* first_argument(Frame* frame) {
+#if PY_VERSION_HEX < 0x030B0000
+  return frame->f_localsplus[0];
+#else
+  return frame->localsplus[0];
+#endif
+}
+
 // Calls visit(CodePoint) from the innermost frame outwards.
 template <class Memory, class Visitor>
 void walk(PyThreadState* thread, Visitor visit) {

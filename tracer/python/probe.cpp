@@ -37,13 +37,16 @@ void oddrank_attach(Recorder* process_recorder, unsigned long main_thread) {
   recorder->set_stack_source(stacks);
 }
 
-bool oddrank_join(int rank, int world_size, const char* job, bool has_joined, bool is_restartable) {
+bool oddrank_join(int rank, int world_size, const char* job, bool has_joined, bool is_restartable, bool is_alone) {
   const std::uint32_t flags = identity_flags::kThreaded | (has_joined ? identity_flags::kJoined : 0) |
-                              (is_restartable ? identity_flags::kRestartable : 0);
+                              (is_restartable ? identity_flags::kRestartable : 0) |
+                              (is_alone ? identity_flags::kAlone : 0);
   return recorder->join({rank, world_size, job, flags});
 }
 
 void oddrank_watch_signals() { recorder->watch_signals(); }
+
+bool oddrank_is_recording() { return recorder->is_recording(); }
 
 void oddrank_note(const char* text, bool hides_calls) {
   recorder->note(hides_calls ? NoteKind::kHiddenCalls : NoteKind::kRemark, text);

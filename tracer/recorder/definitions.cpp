@@ -69,16 +69,13 @@ void Definitions::membership(const format::Membership& record, std::string_view 
   log_.append(kLane, record, tail.finish());
 }
 
-NameId Definitions::name(std::string_view text) {
-  const std::uint64_t key = mix(0, text);
+void Definitions::names(NameTable& table) {
   const std::lock_guard guard(log_.lock(kLane));
-  const auto [entry, is_new] = names_.emplace(key, static_cast<NameId>(names_.size() + 1));
-  if (is_new) {
+  while (const std::string* text = has_room_for_detail() ? table.find(written_names_ + 1) : nullptr) {
     TailBuilder tail(storage_);
-    tail.add_text(text);
-    log_.append(kLane, format::Name{.id = entry->second}, tail.finish());
+    tail.add_text(*text);
+    log_.append(kLane, format::Name{.id = ++written_names_}, tail.finish());
   }
-  return entry->second;
 }
 
 TypeId Definitions::type(const TypeSpec& type) {

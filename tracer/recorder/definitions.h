@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tracer/log/writer.h"
+#include "tracer/recorder/name_table.h"
 #include "tracer/recorder/recorder.h"
 
 namespace oddrank {
@@ -20,7 +21,10 @@ class Definitions {
   // False if the members are too irregular to fit a record.
   bool group(GroupId id, const GroupSpec& group);
   void membership(const format::Membership& record, std::string_view name, std::string_view device_identity);
-  NameId name(std::string_view text);
+  // Writes those that are new since the last call.
+  void names(NameTable& table);
+  // Half of the lane is kept for what communication needs.
+  [[nodiscard]] bool has_room_for_detail() const { return log_.is_less_than_half_full(kLane); }
   TypeId type(const TypeSpec& type);
   SiteId find_site(std::uint64_t key);
   SiteId site(std::uint64_t key, std::span<const FrameView> frames);
@@ -36,7 +40,7 @@ class Definitions {
   std::unordered_map<std::uint64_t, std::uint32_t> strings_;
   std::unordered_map<std::uint64_t, SiteId> sites_;
   std::unordered_map<std::uint64_t, TypeId> types_;
-  std::unordered_map<std::uint64_t, NameId> names_;
+  NameId written_names_ = 0;
   std::unordered_map<std::uint64_t, bool> notes_;
 };
 

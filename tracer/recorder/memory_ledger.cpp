@@ -102,6 +102,7 @@ void MemoryLedger::refuse(Pool pool, int device, std::uint64_t requested) {
 void MemoryLedger::record(std::uint64_t address, const Block& block, bool is_release) {
   const format::MemoryUse& use = block.account->use;
   const auto bytes = static_cast<std::int64_t>(block.bytes);
+  if (use.pool == Pool::kTensors) the_recorder.device_tensors().add(is_release ? -bytes : bytes);
   const ThreadState& thread = this_thread();
   the_recorder.append(format::Lane::kActivity, format::Allocation{.address = address,
                                                                   .bytes = is_release ? -bytes : bytes,
@@ -110,7 +111,8 @@ void MemoryLedger::record(std::uint64_t address, const Block& block, bool is_rel
                                                                   .site = is_release ? 0 : block.site,
                                                                   .cause = thread.cause,
                                                                   .device = use.device,
-                                                                  .pool = use.pool});
+                                                                  .pool = use.pool,
+                                                                  .position = the_recorder.position_of(thread)});
 }
 
 void MemoryLedger::summarise() {

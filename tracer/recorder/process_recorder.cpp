@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <pthread.h>
 #include <algorithm>
 #include <mutex>
 #include <span>
@@ -20,6 +21,16 @@ constinit ProcessRecorder the_recorder;
 namespace {
 
 constexpr format::Lane kCalls = format::Lane::kCommunication;
+
+// A forked child goes on using it, so no thread may be in the middle of it then.
+NameTable& name_table() {
+  static NameTable* const table = [] {
+    const auto unlock = [] { name_table().lock.unlock(); };
+    pthread_atfork([] { name_table().lock.lock(); }, unlock, unlock);
+    return new NameTable;
+  }();
+  return *table;
+}
 
 std::vector<pid_t> find_ancestors() {
   std::vector<pid_t> ancestors;
@@ -67,7 +78,9 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
   }
   const std::lock_guard guard(join_lock_);
   Rank* rank = current();
-  if (rank == nullptr || rank->identity.rank != identity.rank || rank->identity.world_size != identity.world_size) {
+  const bool was_alone = rank != nullptr && (rank->identity.flags & ~identity.flags & identity_flags::kAlone) != 0;
+  if (rank == nullptr || was_alone || rank->identity.rank != identity.rank ||
+      rank->identity.world_size != identity.world_size) {
     if (rank != nullptr && (rank->identity.flags & identity_flags::kJoined) != 0) return false;
     record_ending(LifeStage::kExit, 0);
     RankIdentity initial = identity;
@@ -75,6 +88,7 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
     rank = open_log(initial);
     rank_.store(rank, std::memory_order_release);
     log_.store(rank != nullptr ? rank->log.get() : nullptr, std::memory_order_release);
+    if (rank != nullptr) rank->definitions.names(name_table());
     for (std::size_t index = 0; early_notes_ != nullptr && index < early_notes_->size(); ++index)
       note(NoteKind::kRemark, (*early_notes_)[index]);
   }
@@ -86,7 +100,7 @@ ProcessRecorder::Rank* ProcessRecorder::open_log(const RankIdentity& identity) {
   auto log = create_rank_log(identity.rank, [&](LogWriter& fresh) { Definitions(fresh).identity(identity); });
   if (!log) return nullptr;
   watch_exit_and_fork();
-  thread_state = nullptr;  // Its sites belong to another log.
+  if (thread_state != nullptr) thread_state->sites = {};  // They belong to another log.
   return new Rank(std::move(log), identity);
 }
 
@@ -103,8 +117,9 @@ void ProcessRecorder::announce(Rank& rank, std::uint32_t flags) {
 bool ProcessRecorder::add_flags(std::uint32_t identity_flags) {
   const std::lock_guard guard(join_lock_);
   Rank* rank = current();
-  if (rank != nullptr) announce(*rank, identity_flags);
-  return rank != nullptr;
+  if (rank == nullptr || (rank->identity.flags & identity_flags::kAlone) != 0) return false;
+  announce(*rank, identity_flags);
+  return true;
 }
 
 void ProcessRecorder::watch_signals() {
@@ -122,6 +137,7 @@ void ProcessRecorder::forget_after_fork() {
   rank_.store(nullptr);
   log_.store(nullptr);
   forget_memory_after_fork();
+  if (thread_state != nullptr) thread_state->id = static_cast<ThreadId>(gettid());
   early_notes_ = nullptr;
   join_lock_.unlock();
 }
@@ -165,8 +181,33 @@ TypeId ProcessRecorder::define_type(const TypeSpec& type) {
 }
 
 NameId ProcessRecorder::define_name(std::string_view text) {
+  const NameId id = name_table().intern(text);
+  if (Rank* rank = current()) rank->definitions.names(name_table());
+  return id;
+}
+
+std::string_view ProcessRecorder::name(NameId id) {
+  const std::string* text = name_table().find(id);
+  return text != nullptr ? std::string_view(*text) : "?";
+}
+
+bool ProcessRecorder::has_room_for_detail() {
   Rank* rank = current();
-  return rank != nullptr ? rank->definitions.name(text) : 0;
+  if (rank == nullptr || rank->definitions.has_room_for_detail()) return rank != nullptr;
+  note(NoteKind::kRemark, "some names and lines of operators were not recorded. Raise --log-limit");
+  return false;
+}
+
+void ProcessRecorder::compilation(CompilationStage stage, std::string_view function, std::string_view detail) {
+  if (!is_recording()) return;
+  const SiteId site = stage != CompilationStage::kGuard ? interpreter_site() : 0;
+  ThreadState& thread = this_thread();
+  TailBuilder tail(thread.scratch);
+  tail.add_text(function);
+  tail.add_text(detail);
+  // A stall is explained by compilations, so they must not be evicted by operators. Guards are too many for that.
+  append(stage != CompilationStage::kGuard ? kCalls : format::Lane::kActivity,
+         format::Compilation{.thread = thread.id, .site = site, .step = step_, .stage = stage}, tail.finish());
 }
 
 SiteId ProcessRecorder::find_site(std::uint64_t key) {
@@ -217,13 +258,13 @@ CallId ProcessRecorder::call(const CallSpec& call) {
     thread.provisional = call;
     thread.before_provisional = numbering->counter_of(call);
   }
-  return write_call(*rank, *numbering, thread.id, call);
+  return write_call(*rank, *numbering, thread, call);
 }
 
 CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {
   Rank* rank = current();
   if (rank == nullptr) return 0;
-  const ThreadId thread = this_thread().id;
+  const ThreadState& thread = this_thread();
   const std::lock_guard guard(rank->log->lock(kCalls));
   if (std::ranges::any_of(calls, [&](const CallSpec& call) { return rank->numbering(call.group) == nullptr; }))
     return 0;
@@ -233,11 +274,11 @@ CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {
   return first;
 }
 
-inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering, ThreadId thread,
-                                          const CallSpec& call) {
+inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering, const ThreadState& thread,
+                                          const CallSpec& call) const {
   if (++rank.last_call == 0) ++rank.last_call;
   format::Call record{.id = rank.last_call,
-                      .thread = thread,
+                      .thread = thread.id,
                       .group = call.group,
                       .site = call.site,
                       .peer = call.peer,
@@ -245,7 +286,8 @@ inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering,
                       .parent = call.parent,
                       .flags = call.flags,
                       .op = call.op,
-                      .reduction = call.reduction};
+                      .reduction = call.reduction,
+                      .position = position_of(thread)};
   numbering.number(call, record);
   rank.log->append(kCalls, record, call.operands);
   return record.id;

@@ -11,6 +11,7 @@
 #include "tracer/recorder/life_log.h"
 #include "tracer/recorder/numbering.h"
 #include "tracer/recorder/recorder.h"
+#include "tracer/recorder/thread_state.h"
 
 namespace oddrank {
 
@@ -19,6 +20,7 @@ class ProcessRecorder final : public Recorder {
  public:
   bool join(const RankIdentity& identity) override;
   [[nodiscard]] bool is_recording() const override { return current() != nullptr; }
+  [[nodiscard]] const void* log_identity() const override { return current(); }
   void watch_signals() override;
   void set_stack_source(StackSource& source) override;
   void note(NoteKind kind, std::string_view text) override;
@@ -27,6 +29,8 @@ class ProcessRecorder final : public Recorder {
   void leave_group(GroupId group, SiteId site) override;
   TypeId define_type(const TypeSpec& type) override;
   NameId define_name(std::string_view text) override;
+  std::string_view name(NameId id) override;
+  bool has_room_for_detail() override;
   SiteId find_site(std::uint64_t key) override;
   SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) override;
   SiteId interpreter_site() override;
@@ -47,6 +51,24 @@ class ProcessRecorder final : public Recorder {
   void allocated(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) override;
   void released(Pool pool, std::uint64_t address) override;
   void out_of_memory(Pool pool, int device, std::uint64_t requested) override;
+
+  format::Position& position() override { return this_thread().position; }
+  std::atomic<std::uint32_t>& step() override { return step_; }
+  MemoryGauge& device_tensors() override { return device_tensors_; }
+  void enter(const format::Enter& scope, std::span<const std::uint64_t> arguments) override {
+    append(format::Lane::kActivity, scope, std::as_bytes(arguments));
+  }
+  void leave(const format::Leave& scope, std::span<const std::uint64_t> results) override {
+    append(format::Lane::kActivity, scope, std::as_bytes(results));
+  }
+  void fingerprint(const format::Fingerprint& fingerprint) override { append(format::Lane::kActivity, fingerprint); }
+  void compilation(CompilationStage stage, std::string_view function, std::string_view detail) override;
+
+  [[nodiscard]] format::Position position_of(const ThreadState& thread) const {
+    format::Position position = thread.position;
+    position.step = step_.load(std::memory_order_relaxed);
+    return position;
+  }
 
   // Fills in the id, and returns it.
   GroupId define_membership(format::Membership record, std::string_view name, std::string_view device_identity);
@@ -87,12 +109,14 @@ class ProcessRecorder final : public Recorder {
   [[nodiscard]] Rank* current_in_own_process() const;
   Rank* open_log(const RankIdentity& identity);
   void announce(Rank& rank, std::uint32_t flags);
-  static CallId write_call(Rank& rank, GroupNumbering& numbering, ThreadId thread, const CallSpec& call);
+  CallId write_call(Rank& rank, GroupNumbering& numbering, const ThreadState& thread, const CallSpec& call) const;
 
   std::atomic<Rank*> rank_{nullptr};
   std::atomic<LogWriter*> log_{nullptr};
   std::atomic<StackSource*> stack_source_{nullptr};
   SpinLock join_lock_;
+  std::atomic<std::uint32_t> step_{kNoStep};
+  MemoryGauge device_tensors_;
   std::vector<std::string>* early_notes_ = nullptr;
 };
 

@@ -7,6 +7,7 @@
 // - Only plain data crosses this interface, because each side may have its own C++ library.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -96,6 +97,19 @@ class StackSource {
   ~StackSource() = default;
 };
 
+// Bytes of tensors, and the most that there have been since `peak` was last set.
+struct MemoryGauge {
+  std::atomic<std::int64_t> in_use{0};
+  std::atomic<std::int64_t> peak{0};
+
+  // The caller keeps updates apart.
+  void add(std::int64_t bytes) {
+    const std::int64_t now = in_use.load(std::memory_order_relaxed) + bytes;
+    in_use.store(now, std::memory_order_relaxed);
+    if (now > peak.load(std::memory_order_relaxed)) peak.store(now, std::memory_order_relaxed);
+  }
+};
+
 // Every method is thread-safe, and does nothing while the process is not a rank.
 class Recorder {
  public:
@@ -103,6 +117,8 @@ class Recorder {
   // process has already joined as another rank.
   virtual bool join(const RankIdentity& identity) = 0;
   [[nodiscard]] virtual bool is_recording() const = 0;
+  // Null while it is not. Another value means another log, in which earlier sites mean nothing.
+  [[nodiscard]] virtual const void* log_identity() const = 0;
   // Chains to the handlers that are in place, so it is called after the runtime has set up its own.
   virtual void watch_signals() = 0;
   virtual void set_stack_source(StackSource& source) = 0;
@@ -114,7 +130,11 @@ class Recorder {
   virtual GroupId define_group(const GroupSpec& group) = 0;
   virtual void leave_group(GroupId group, SiteId site) = 0;
   virtual TypeId define_type(const TypeSpec& type) = 0;
+  // Names work also while the process is not a rank.
   virtual NameId define_name(std::string_view text) = 0;
+  virtual std::string_view name(NameId id) = 0;
+  // False once further names and sites would crowd out those of calls.
+  virtual bool has_room_for_detail() = 0;
   virtual SiteId find_site(std::uint64_t key) = 0;
   virtual SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) = 0;
   // Where the interpreter is. A thread that runs none of its code is taken to work for the main one.
@@ -144,6 +164,15 @@ class Recorder {
   virtual void allocated(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) = 0;
   virtual void released(Pool pool, std::uint64_t address) = 0;
   virtual void out_of_memory(Pool pool, int device, std::uint64_t requested) = 0;
+
+  // The calling thread's, which its calls, kernels and allocations are stamped with. Its step is not used.
+  virtual format::Position& position() = 0;
+  virtual std::atomic<std::uint32_t>& step() = 0;
+  virtual MemoryGauge& device_tensors() = 0;
+  virtual void enter(const format::Enter& scope, std::span<const std::uint64_t> arguments) = 0;
+  virtual void leave(const format::Leave& scope, std::span<const std::uint64_t> results) = 0;
+  virtual void fingerprint(const format::Fingerprint& fingerprint) = 0;
+  virtual void compilation(CompilationStage stage, std::string_view function, std::string_view detail) = 0;
 
   TypeId define_basic_type(std::string_view name, std::uint64_t bytes) {
     const format::TypeRun run{mix(0, name), 1};

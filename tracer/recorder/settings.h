@@ -10,6 +10,11 @@ inline constexpr const char* kLogFolder = "ODDRANK_LOG_DIR";
 inline constexpr const char* kLogLimitBytes = "ODDRANK_LOG_LIMIT";
 inline constexpr std::uint64_t kDefaultLogLimitBytes = 128U << 20;
 inline constexpr const char* kLevel = "ODDRANK_LEVEL";
+// These restrict operators and values. python/oddrank reads them.
+inline constexpr const char* kModules = "ODDRANK_MODULES";  // patterns, one on a line
+inline constexpr const char* kRanks = "ODDRANK_RANKS";      // "0,4-7"
+inline constexpr const char* kSteps = "ODDRANK_STEPS";      // likewise
+inline constexpr const char* kGuards = "ODDRANK_GUARDS";
 
 // The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";

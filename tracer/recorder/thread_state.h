@@ -21,7 +21,9 @@ struct ThreadState {
   bool has_called_nccl = false;
   // The call that kernels and allocations are put down to.
   CallId cause = 0;
-  // The CUPTI client's cache, which lasts as long as the thread and its log.
+  format::Position position{};
+  std::vector<NameId> outer_regions;
+  // The CUPTI client's cache, which ends with the thread.
   std::shared_ptr<void> kernel_names;
   // Enough to take back the latest provisional call.
   CallSpec provisional;

@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include "launcher/commands.h"
+#include "launcher/console.h"
+#include "launcher/stored_run.h"
+#include "report/module_table.h"
+#include "tracer/log/notation.h"
+
+namespace oddrank {
+namespace {
+
+// Resolves one log's calls.
+class CallReader {
+ public:
+  CallReader(Rank rank, int world_size) : rank_(rank), world_size_(world_size) {}
+
+  void add(Event&& event) {
+    if (auto* name = std::get_if<event::Name>(&event.body)) dictionary_.define(catalog_, std::move(*name));
+    if (auto* type = std::get_if<event::Type>(&event.body)) dictionary_.define(catalog_, std::move(*type));
+    if (auto* group = std::get_if<event::Group>(&event.body))
+      dictionary_.define(catalog_, std::move(*group), rank_, world_size_);
+    if (const auto* place = std::get_if<event::Membership>(&event.body)) {
+      if (const Group* group = catalog_.seat(*place, rank_))
+        dictionary_.define(place->id, *group, static_cast<int>(place->index));
+    }
+    has_gap |= std::holds_alternative<event::Gap>(event.body);
+    auto* recorded = std::get_if<event::Call>(&event.body);
+    const CallId parent = recorded != nullptr ? recorded->parent : 0;
+    Call call;
+    if (recorded == nullptr || !dictionary_.resolve(std::move(*recorded), event.time, call)) return;
+    if (call.group->api != Api::kNccl || parent == 0) calls.push_back(std::move(call));
+  }
+
+  std::vector<Call> calls;
+  bool has_gap = false;
+
+ private:
+  Rank rank_;
+  int world_size_;
+  Catalog catalog_;
+  Dictionary dictionary_;
+};
+
+}  // namespace
+
+int summary(const SummaryOptions& options) {
+  const StoredRun run(options.folder, options.attempt);
+  ModuleTable table(*NumberSet::parse(options.steps), options.modules);
+  DwarfSymbolizer symbolizer;
+  Ranks ranks;
+  Ranks wrapped;
+  bool is_whole = std::ssize(run.attempt().logs) == run.attempt().world.size();
+  for (const auto& [rank, log] : run.attempt().logs) {
+    CallReader reader(rank, run.attempt().world.size());
+    const RankTrace trace(log.reader, symbolizer, [&](Event&& event) { reader.add(std::move(event)); });
+    table.add(rank, trace.operators);
+    for (const Call& call : reader.calls) table.add(call);
+    ranks.push_back(rank);
+    if (trace.operators.has_gap() || reader.has_gap) wrapped.push_back(rank);
+    is_whole &= trace.damage.empty();
+  }
+  const std::vector<const ModuleRow*> rows = table.rows();
+  if (rows.empty())
+    throw NothingRecorded("the logs hold no operator and no collective, or none that these options select");
+  if (!write_to(stdout, options.format == "json" ? render_modules_json(rows) : render_modules_text(rows, ranks)))
+    throw UsageError("cannot write the summary");
+  if (!wrapped.empty())
+    say(fmt::format("the oldest records of {} have been overwritten. --steps can select those that are whole",
+                    name_ranks(wrapped)));
+  if (!is_whole) say("a log is missing or damaged, so these totals are incomplete");
+  return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,128 @@
+// The line that a thread is at and the modules that it is in, both read from its Python frames.
+//
+// Nothing in nn.Module is hooked, because every kind of hook changes what torch.compile sees. So a module is
+// noticed at its first operator, and one that runs none is not noticed at all.
+#pragma once
+
+#include <array>
+#include <mutex>
+#include <unordered_map>
+
+#include "tracer/log/spin_lock.h"
+#include "tracer/python/frames.h"
+#include "tracer/torch/tracing.h"
+
+namespace oddrank::ops {
+
+struct ModuleInfo {
+  NameId name = 0;
+  bool is_selected = false;
+};
+
+class ModuleNames {
+ public:
+  ModuleInfo find(PyObject* module) {
+    if (const auto known = look_up(module)) return *known;
+    // Python names the module, and everything in it.
+    const PythonAccess python;
+    PyObject* pairs = PyObject_CallOneArg(tracing.name_modules, module);
+    for (Py_ssize_t index = 0; pairs != nullptr && index < PyList_GET_SIZE(pairs); ++index) {
+      PyObject* pair = PyList_GET_ITEM(pairs, index);
+      add(PyTuple_GET_ITEM(pair, 0), PythonAccess::text_of(PyTuple_GET_ITEM(pair, 1)));
+    }
+    Py_XDECREF(pairs);
+    return look_up(module).value_or(ModuleInfo{});
+  }
+
+  SpinLock lock;
+
+ private:
+  struct Entry {
+    PyObject* reference;  // weak, to tell when the address has gone to another object
+    ModuleInfo info;
+
+    [[nodiscard]] bool refers_to(const PyObject* module) const {
+      return reinterpret_cast<PyWeakReference*>(reference)->wr_object == module;
+    }
+  };
+
+  std::optional<ModuleInfo> look_up(PyObject* module) {
+    const std::lock_guard guard(lock);
+    const auto found = entries_.find(module);
+    return found != entries_.end() && found->second.refers_to(module) ? std::optional(found->second.info)
+                                                                      : std::nullopt;
+  }
+
+  void add(PyObject* module, std::string_view name) {
+    const Entry entry{PyWeakref_NewRef(module, nullptr),
+                      {name.empty() ? 0 : intern(name), is_module_selected(tracing.module_patterns, name)}};
+    if (entry.reference == nullptr) return;
+    const std::lock_guard guard(lock);
+    Py_XDECREF(std::exchange(entries_[module], entry).reference);
+    if (entries_.size() < 2 * size_after_purge_) return;
+    std::erase_if(entries_, [](const auto& known) {
+      const bool is_gone = !known.second.refers_to(known.first);
+      if (is_gone) Py_DECREF(known.second.reference);
+      return is_gone;
+    });
+    size_after_purge_ = std::max(entries_.size(), size_after_purge_);
+  }
+
+  std::unordered_map<PyObject*, Entry> entries_;
+  std::size_t size_after_purge_ = 1024;
+};
+
+inline ModuleNames& module_names = *new ModuleNames;
+
+// One thread's.
+class CallPath {
+ public:
+  static constexpr std::size_t kMaxModules = 64;
+
+  void read(PyThreadState* thread) {
+    using namespace python;
+    constexpr int kMaxFrames = 1000;
+    key_ = 0;
+    count_ = 0;
+    Frame* frame = thread != nullptr ? innermost_frame<OwnMemory>(thread) : nullptr;
+    for (int depth = 0; frame != nullptr && depth < kMaxFrames; ++depth, frame = caller_of<OwnMemory>(frame)) {
+      const CodePoint point = point_of<OwnMemory>(frame);
+      if (point.code == nullptr) continue;
+      // A code object's address may be reused, but hardly together with that of its line table.
+      key_ = std::rotl(key_, 7) +
+             (reinterpret_cast<std::uintptr_t>(point.code) + (static_cast<std::uint64_t>(point.offset) << 40) +
+              reinterpret_cast<std::uintptr_t>(point.code->co_linetable) * 8191) *
+                 0x9E3779B97F4A7C15ULL;
+      PyObject* self = reinterpret_cast<PyObject*>(point.code) == tracing.module_call ? first_argument(frame) : nullptr;
+      if (self != nullptr && count_ < kMaxModules) modules_[count_++] = self;
+    }
+  }
+
+  [[nodiscard]] std::uint64_t key() const { return key_; }
+  [[nodiscard]] std::size_t depth() const { return count_; }
+  // From the outermost.
+  [[nodiscard]] PyObject* module(std::size_t level) const { return modules_[count_ - 1 - level]; }
+
+  SiteId site() {
+    if (key_ == 0) return 0;
+    Known& known = sites_[(key_ >> 32) % sites_.size()];
+    if (known.key != key_)
+      known = {key_, tracing.recorder->has_room_for_detail() ? tracing.recorder->interpreter_site() : 0};
+    return known.site;
+  }
+
+  void forget_sites() { sites_ = {}; }
+
+ private:
+  struct Known {
+    std::uint64_t key;
+    SiteId site;
+  };
+
+  std::uint64_t key_ = 0;
+  std::size_t count_ = 0;
+  std::array<PyObject*, kMaxModules> modules_{};
+  std::array<Known, 4096> sites_{};
+};
+
+}  // namespace oddrank::ops

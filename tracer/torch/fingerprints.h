@@ -1,0 +1,100 @@
+// Decides when a result's values can be read, and reads them.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <deque>
+#include <torch/csrc/distributed/c10d/Work.hpp>
+
+#include "tracer/torch/tensor_facts.h"
+
+namespace oddrank::ops {
+
+class Fingerprints {
+ public:
+  std::uint64_t new_ticket() { return ++last_ticket_; }
+
+  // A record with the ticket follows, if it can be taken.
+  static void take_later(const at::Tensor& tensor, const values::TensorView& view, std::uint64_t ticket) {
+    if (tensor.is_cpu()) {
+      values::Sums sums{};
+      tracing.fingerprint(&view, &sums);
+      return tracing.recorder->fingerprint({ticket, sums.hash, sums.norm, sums.nans, sums.infinities});
+    }
+    static const auto get_stream = find_stream_getter();
+    void* stream = nullptr;
+    if (tracing.fingerprint_on_device == nullptr) {
+      tracing.recorder->note(NoteKind::kRemark,
+                             "the values of tensors on devices were not recorded: oddrank was built without CUDA");
+    } else if (get_stream != nullptr && get_stream(tensor.get_device(), &stream) == 0) {
+      tracing.fingerprint_on_device(&view, tensor.get_device(), stream, ticket);
+    }
+  }
+
+  // For what a collective is still writing.
+  void await(const at::Tensor& tensor, c10::intrusive_ptr<c10d::Work> work, std::uint64_t ticket) {
+    constexpr std::size_t kMaxAwaited = 256;
+    std::deque<Awaited> dropped;
+    const std::lock_guard guard(lock);
+    // A device's tensors are not kept alive, since that would change how much memory the job needs.
+    awaited_.push_back({WeakTensor(tensor.getIntrusivePtr()), tensor.is_cpu() ? std::move(work) : nullptr, ticket});
+    if (awaited_.size() > kMaxAwaited) {
+      dropped.push_back(std::move(awaited_.front()));
+      awaited_.pop_front();
+    }
+    count_ = awaited_.size();
+  }
+
+  [[nodiscard]] bool is_any_awaited() const { return count_.load(std::memory_order_relaxed) != 0; }
+
+  // Called before each operator, which is the last moment at which an output is as the collective left it. On the
+  // CPU the work says whether it is complete. On a device the program has waited once it computes with the output.
+  template <class IsUsed>
+  void take_completed(IsUsed is_used) {
+    std::deque<Awaited> all;
+    {
+      const std::lock_guard guard(lock);
+      all.swap(awaited_);
+    }
+    std::erase_if(all, [&](const Awaited& awaited) {
+      auto impl = awaited.tensor.lock();
+      if (!impl) return true;
+      const at::Tensor tensor(std::move(impl));
+      // The base class's answer, because a backend's own would count as the program polling.
+      const bool is_complete =
+          tensor.is_cpu() ? !awaited.work || awaited.work->c10d::Work::isCompleted() : is_used(tensor);
+      const auto view = is_complete ? view_of(tensor) : std::nullopt;
+      if (view) take_later(tensor, *view, awaited.ticket);
+      return is_complete;
+    });
+    const std::lock_guard guard(lock);
+    std::ranges::move(all, std::back_inserter(awaited_));
+    count_ = awaited_.size();
+  }
+
+  SpinLock lock;
+
+ private:
+  using WeakTensor = c10::weak_intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  using GetStream = int (*)(std::int32_t device, void** stream);
+
+  struct Awaited {
+    WeakTensor tensor;
+    c10::intrusive_ptr<c10d::Work> work;
+    std::uint64_t ticket;
+  };
+
+  static GetStream find_stream_getter() {
+    void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
+    return library != nullptr ? reinterpret_cast<GetStream>(dlsym(library, "aoti_torch_get_current_cuda_stream"))
+                              : nullptr;
+  }
+
+  std::atomic<std::uint64_t> last_ticket_{0};
+  std::deque<Awaited> awaited_;
+  std::atomic<std::size_t> count_{0};
+};
+
+inline Fingerprints& fingerprints = *new Fingerprints;
+
+}  // namespace oddrank::ops

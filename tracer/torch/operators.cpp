@@ -1,0 +1,235 @@
+// The operator recorder's entry points, for python/oddrank/_operators.py. It is compiled on first use, for the
+// user's Python and PyTorch, and as one unit. The rules in tracer/recorder/recorder.h apply.
+#include <Python.h>
+#include <pthread.h>
+#include <structmember.h>
+#include <sstream>
+
+#include "tracer/torch/thread_tracer.h"
+
+namespace {
+
+using namespace oddrank;
+using namespace oddrank::ops;
+
+// Not thread_local with a destructor: the main thread runs operators after those have run.
+__thread ThreadTracer* own_tracer = nullptr;
+
+ThreadTracer& tracer() {
+  if (own_tracer != nullptr) return *own_tracer;
+  static const pthread_key_t key = [] {
+    pthread_key_t created{};
+    pthread_key_create(&created, [](void*) { delete std::exchange(own_tracer, nullptr); });
+    return created;
+  }();
+  own_tracer = new ThreadTracer;
+  pthread_setspecific(key, own_tracer);
+  return *own_tracer;
+}
+
+struct RangeContext final : at::ObserverContext {
+  std::shared_ptr<std::atomic<bool>> has_ended;
+};
+
+void note_failure(const std::exception& error) {
+  const std::string_view text = error.what();
+  tracing.recorder->note(NoteKind::kRemark,
+                         "an operator was not recorded in full: " +
+                             std::string(text.substr(0, std::min<std::size_t>(text.find('\n'), 200))));
+}
+
+std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& call) {
+  ThreadTracer& thread = tracer();
+  if (thread.hiding_call != nullptr || thread.suspensions != 0) return nullptr;
+  try {
+    auto has_ended = thread.begin(call);
+    if (!has_ended) return nullptr;
+    auto context = std::make_unique<RangeContext>();
+    context->has_ended = std::move(has_ended);
+    return context;
+  } catch (const std::exception& error) {
+    note_failure(error);
+    return nullptr;
+  }
+}
+
+void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
+  ThreadTracer& thread = tracer();
+  const bool is_hiding_call = thread.hiding_call == &call;
+  if (thread.hiding_call != nullptr && !is_hiding_call && context == nullptr) return;
+  try {
+    if (!thread.end(call) && context != nullptr) *static_cast<RangeContext*>(context)->has_ended = true;
+  } catch (const std::exception& error) {
+    thread.abandon(call);
+    note_failure(error);
+  }
+}
+
+// A forked child allocates tensors too, so it must not inherit a lock that another thread held.
+template <void (SpinLock::*kAction)()>
+void on_all_locks() {
+  for (SpinLock* lock : {&module_names.lock, &layouts.lock, &operator_table.lock, &origins.lock, &active_captures.lock,
+                         &fingerprints.lock, &CountingAllocator::instance().lock}) {
+    (lock->*kAction)();
+  }
+}
+
+// It costs every operator something, so it is there only while someone listens.
+void count_listeners(int change) {
+  static int listeners = 0;
+  static at::CallbackHandle handle = 0;
+  listeners += change;
+  if (listeners == 0) at::removeCallback(handle);
+  if (listeners != 1 || change < 0) return;
+  handle = at::addGlobalCallback(at::RecordFunctionCallback(on_begin, on_end)
+                                     .needsInputs(true)
+                                     .needsOutputs(true)
+                                     .scopes({at::RecordScope::FUNCTION, at::RecordScope::USER_SCOPE}));
+}
+
+at::Tensor tensor_at(PyObject* address) {
+  using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
+  return at::Tensor(Pointer::unsafe_reclaim_from_nonowning(static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(address))));
+}
+
+// A tensor comes as a list that holds its address, and any text as bytes.
+c10::IValue value_of(PyObject* object) {
+  if (PyList_Check(object)) return tensor_at(PyList_GET_ITEM(object, 0));
+  if (PyBool_Check(object)) return object == Py_True;
+  if (PyLong_Check(object)) return static_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(object));
+  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  return object == Py_None ? c10::IValue() : std::string(PythonAccess::text_of(object));
+}
+
+template <class Enum, std::size_t N>
+Enum named(const std::array<std::string_view, N>& names, std::string_view name) {
+  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+}
+
+using CaptureHandle = std::shared_ptr<Capture>;
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+// All of these are called with the GIL.
+void oddrank_ops_attach(Recorder* recorder, void* fingerprint, void* fingerprint_on_device, PyObject* module_call,
+                        PyObject* name_modules, PyObject* describe_spec, PyObject* set_eval_frame) {
+  for (PyObject* kept : {module_call, name_modules, describe_spec, set_eval_frame}) Py_INCREF(kept);
+  tracing.recorder = recorder;
+  tracing.fingerprint = reinterpret_cast<decltype(tracing.fingerprint)>(fingerprint);
+  tracing.fingerprint_on_device = reinterpret_cast<decltype(tracing.fingerprint_on_device)>(fingerprint_on_device);
+  tracing.module_call = module_call;
+  tracing.name_modules = name_modules;
+  tracing.describe_spec = describe_spec;
+  tracing.set_eval_frame = set_eval_frame;
+  pthread_atfork(on_all_locks<&SpinLock::lock>, on_all_locks<&SpinLock::unlock>, on_all_locks<&SpinLock::unlock>);
+}
+
+// Called whenever more is known of the rank, which is negative until then. The patterns are one on a line.
+void oddrank_ops_record(int rank, const char* ranks, const char* steps, const char* module_patterns,
+                        bool takes_values) {
+  static bool is_listening = false;
+
+  tracing.writes_log =
+      rank < 0 || NumberSet::parse(ranks).value_or(NumberSet()).contains(static_cast<std::uint32_t>(rank));
+  if (tracing.writes_log != is_listening && !tracing.writes_log) count_listeners(-1);
+  if (std::exchange(is_listening, tracing.writes_log) || !is_listening) return;
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    tracing.takes_values = takes_values;
+    tracing.steps = NumberSet::parse(steps).value_or(NumberSet());
+    std::istringstream lines(module_patterns);
+    for (std::string line; std::getline(lines, line);) tracing.module_patterns.push_back(line);
+    if (tracing.recorder->step() == kNoStep) tracing.recorder->step() = 0;
+    CountingAllocator::instance().install();
+  });
+  count_listeners(1);
+}
+
+void oddrank_ops_learn_dtensor(PyObject* type, PyObject* spec_slot) {
+  Py_INCREF(type);
+  if (Py_TYPE(spec_slot) != &PyMemberDescr_Type) return;
+  layouts.learn(reinterpret_cast<PyTypeObject*>(type),
+                reinterpret_cast<PyMemberDescrObject*>(spec_slot)->d_member->offset);
+}
+
+void oddrank_ops_suspend(int change) { tracer().suspensions += change; }
+
+void oddrank_ops_set_step(unsigned step) {
+  tracing.counts_steps = false;
+  tracer().finish_modules();
+  tracing.recorder->step() = step;
+}
+
+// Each triple is a keyword or None, a value, and whether the scope writes to that.
+void oddrank_ops_begin(const char* kind, const char* name, PyObject* triples) {
+  std::vector<c10::IValue> inputs;
+  std::vector<c10::IValue> written;
+  std::vector<NameId> keywords;
+  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(triples); ++index) {
+    PyObject* triple = PyList_GET_ITEM(triples, index);
+    keywords.push_back(
+        PyTuple_GET_ITEM(triple, 0) != Py_None ? intern(PythonAccess::text_of(PyTuple_GET_ITEM(triple, 0))) : 0);
+    inputs.push_back(value_of(PyTuple_GET_ITEM(triple, 1)));
+    if (PyTuple_GET_ITEM(triple, 2) == Py_True) written.push_back(inputs.back());
+  }
+  try {
+    tracer().begin_scope(named<ScopeKind>(kScopeKindNames, kind), name, Inputs(inputs.data(), inputs.size()), keywords,
+                         std::move(written));
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
+}
+
+void oddrank_ops_end() {
+  try {
+    tracer().end_scope();
+  } catch (const std::exception& error) {
+    note_failure(error);
+  }
+}
+
+// As the program ends, for what no later operator has picked up.
+void oddrank_ops_finish() {
+  tracer().finish_modules();
+  fingerprints.take_completed([](const at::Tensor&) { return false; });
+}
+
+void oddrank_ops_compilation(const char* stage, const char* function, const char* detail) {
+  tracing.recorder->compilation(named<CompilationStage>(kCompilationStageNames, stage), function, detail);
+}
+
+CaptureHandle* oddrank_capture_new(bool numbers_tensors, bool keeps_results, bool keeps_real, bool keeps_fake) {
+  return new CaptureHandle(
+      std::make_shared<Capture>(Capture::Options{numbers_tensors, keeps_results, keeps_real, keeps_fake}));
+}
+
+void oddrank_capture_start(CaptureHandle* capture) {
+  active_captures.add(*capture, static_cast<ThreadId>(gettid()));
+  count_listeners(1);
+}
+
+void oddrank_capture_stop(CaptureHandle* capture) {
+  active_captures.remove(capture->get());
+  (*capture)->stop();
+  count_listeners(-1);
+}
+
+void oddrank_capture_delete(CaptureHandle* capture) { delete capture; }
+std::int64_t oddrank_capture_size(CaptureHandle* capture) { return static_cast<std::int64_t>((*capture)->size()); }
+std::int64_t oddrank_capture_running(CaptureHandle* capture, const char* name) {
+  return tracer().running_entry(capture->get(), name);
+}
+std::int64_t oddrank_capture_number(CaptureHandle* capture, PyObject* address) {
+  return static_cast<std::int64_t>((*capture)->number_of(tensor_at(address)));
+}
+
+PyObject* oddrank_capture_describe(CaptureHandle* capture, std::int64_t first) {
+  const std::string text = (*capture)->describe_from(static_cast<std::size_t>(first));
+  return PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "replace");
+}
+
+}  // extern "C"
+#pragma GCC visibility pop

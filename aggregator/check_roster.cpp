@@ -38,7 +38,7 @@ Ranks usurpers(Seats seats, Number number) {
   return seats.size() < all ? ranks_in(seats) : Ranks{};
 }
 
-RosterFinding conclude(const Evidence& evidence, const Seats& seats, Finding finding) {
+TimedFinding conclude(const Evidence& evidence, const Seats& seats, Finding finding) {
   finding.kind = FindingKind::kArgumentMismatch;
   finding.group = seats.front()->membership.name;
   LocationList locations(evidence);
@@ -61,7 +61,7 @@ Seats sorted(const std::vector<Seat>& all) {
   return seats;
 }
 
-RosterFinding explain_conflict(const Evidence& evidence, const Group& contested) {
+TimedFinding explain_conflict(const Evidence& evidence, const Group& contested) {
   const Rosters& rosters = evidence.world.rosters();
   Seats seats = sorted(rosters.seats.at(&contested));
   for (const SeatConflict& conflict : rosters.conflicts) {
@@ -86,7 +86,7 @@ RosterFinding explain_conflict(const Evidence& evidence, const Group& contested)
   return conclude(evidence, seats, std::move(finding));
 }
 
-std::optional<RosterFinding> find_shared_device(const Evidence& evidence, const std::vector<Seat>& all) {
+std::optional<TimedFinding> find_shared_device(const Evidence& evidence, const std::vector<Seat>& all) {
   Seats seats = sorted(all);
   std::set<std::uint32_t> places;
   std::erase_if(seats, [&](const Seat* seat) {
@@ -113,12 +113,12 @@ std::optional<RosterFinding> find_shared_device(const Evidence& evidence, const 
 
 }  // namespace
 
-std::optional<RosterFinding> find_roster_fault(const Evidence& evidence) {
+std::optional<TimedFinding> find_roster_fault(const Evidence& evidence) {
   const Rosters& rosters = evidence.world.rosters();
   if (!rosters.conflicts.empty()) return explain_conflict(evidence, *rosters.conflicts.front().contested);
-  std::optional<RosterFinding> first;
+  std::optional<TimedFinding> first;
   for (const auto& [group, seats] : rosters.seats) {
-    std::optional<RosterFinding> found = find_shared_device(evidence, seats);
+    std::optional<TimedFinding> found = find_shared_device(evidence, seats);
     if (found &&
         (!first || std::pair(found->finding.severity, found->time) < std::pair(first->finding.severity, first->time)))
       first = std::move(found);

@@ -29,11 +29,24 @@ std::optional<Finding> find_uneven_recompilation(const Evidence& evidence);
 // Adds what the late rank has been compiling since then, if anything.
 void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall);
 
-struct RosterFinding {
+struct TimedFinding {
   Finding finding;
   Nanoseconds time;
 };
-std::optional<RosterFinding> find_roster_fault(const Evidence& evidence);
+std::optional<TimedFinding> find_roster_fault(const Evidence& evidence);
+
+// Faults that a job may well survive, with wrong numbers.
+std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, bool has_job_broken);
+std::optional<TimedFinding> find_replica_divergence(const Evidence& evidence, bool has_job_broken);
+std::optional<TimedFinding> find_non_finite(const Evidence& evidence);
+struct CrossingFinding : TimedFinding {
+  bool leaves_ranks_out_of_step;
+};
+std::optional<CrossingFinding> find_crossing(const Evidence& evidence);
+
+std::optional<Finding> find_straggler(const Evidence& evidence);
+// Adds where the culprit's modules and operators parted from a peer's.
+void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 
 // Puts a rank's running out of memory first, if the finding follows from it.
 void trace_to_memory(const Evidence& evidence, Finding& finding);

@@ -16,7 +16,8 @@ void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps) {
   // A second try at creating the group, or a member that the others have stopped waiting for.
   const bool is_late = sequence < member.next || sequence < resolved_;
   has_lost_calls_ |= sequence > member.next;
-  member = {std::max(member.next, sequence + 1), gaps};
+  member.next = std::max(member.next, sequence + 1);
+  member.gaps = gaps;
   if (is_late) {
     call->match = Match::kMatched;
     meet({&call, 1});
@@ -38,7 +39,7 @@ void CollectiveMatcher::resolve_oldest() {
   const auto oldest = pending_.extract(pending_.begin());
   const Calls& calls = oldest.mapped();
   resolved_ = oldest.key() + 1;
-  const bool is_broken = examine(calls, mismatches_);
+  const bool is_broken = examine(calls, mismatches_, crossings_);
   if (is_broken && first_broken_.empty()) first_broken_ = calls;
   const TrackedCall& last = *std::ranges::max(calls, {}, &Call::time);
   for (const CallPtr& call : calls) {
@@ -49,14 +50,28 @@ void CollectiveMatcher::resolve_oldest() {
   history_.push_back(Footprint::of(last));
   matched_ += is_housekeeping(last.op) || last.parent ? 0 : 1;
   if (!inversion_ && last.launched_after) inversion_ = find_inversion(calls);
+  if (calls.size() > 1 && !is_housekeeping(last.op) && !last.parent) count_delays(calls);
   meet(calls);
 }
 
-bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches) const {
+void CollectiveMatcher::count_delays(const Calls& calls) {
+  constexpr Nanoseconds kNoticeable = 2 * kMillisecond;
+  const auto [first, last] = std::ranges::minmax_element(calls, {}, &Call::time);
+  if ((*last)->time - (*first)->time < kNoticeable || is_rooted((*last)->op)) return;
+  Nanoseconds lead = (*last)->time;
+  for (const CallPtr& call : calls) {
+    members_[static_cast<std::size_t>(call->index)].delays.suffered += (*last)->time - call->time;
+    if (call != *last) lead = std::min(lead, (*last)->time - call->time);
+  }
+  if (lead >= kNoticeable) members_[static_cast<std::size_t>((*last)->index)].delays.add({lead, 0, lead, 1, *last});
+}
+
+bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches, Crossings& crossings) const {
   for (Mismatch& earlier : mismatches.entries()) {
     if (earlier.after.size() < kFollowedCalls) earlier.after.push_back(calls);
   }
   std::optional<Difference> difference = compare_collectives(calls);
+  crossings.add(calls, !difference);
   const auto is_error = [](const Mismatch& entry) { return entry.difference.severity == Severity::kError; };
   if (!difference && has_lost_calls_ && std::ranges::none_of(mismatches.entries(), is_error)) {
     difference = compare_digests(calls);
@@ -67,10 +82,10 @@ bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches) co
   return is_broken;
 }
 
-std::vector<Mismatch> CollectiveMatcher::mismatches() const {
-  MismatchList all = mismatches_;
-  for (const auto& [sequence, calls] : pending_) examine(calls, all);
-  return std::move(all.entries());
+std::pair<MismatchList, Crossings> CollectiveMatcher::examine_pending() const {
+  std::pair all(mismatches_, crossings_);
+  for (const auto& [sequence, calls] : pending_) examine(calls, all.first, all.second);
+  return all;
 }
 
 }  // namespace oddrank

@@ -3,10 +3,27 @@
 #include <deque>
 #include <map>
 
+#include "aggregator/crossings.h"
 #include "aggregator/launch_order.h"
 #include "aggregator/mismatch.h"
 
 namespace oddrank {
+
+// How long a rank has kept others waiting in collectives, and they it.
+struct Delays {
+  Nanoseconds caused = 0;  // from the last but one's arrival until its own
+  Nanoseconds suffered = 0;
+  Nanoseconds longest = 0;
+  std::uint64_t late_calls = 0;
+  CallPtr example;
+
+  void add(const Delays& more) {
+    caused += more.caused;
+    suffered += more.suffered;
+    late_calls += more.late_calls;
+    if (more.longest > longest) std::tie(longest, example) = std::tie(more.longest, more.example);
+  }
+};
 
 // Pairs the n-th collective of each member of one group. It keeps only calls that some member has yet to make.
 class CollectiveMatcher {
@@ -29,9 +46,14 @@ class CollectiveMatcher {
   [[nodiscard]] const std::deque<Footprint>& history() const { return history_; }
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
 
-  // Includes calls that differ although not all members have made them yet.
-  [[nodiscard]] std::vector<Mismatch> mismatches() const;
-  [[nodiscard]] bool is_idle() const { return pending_.empty() && mismatches_.empty() && !inversion_; }
+  // These two include calls that differ although not all members have made them yet.
+  [[nodiscard]] std::vector<Mismatch> mismatches() const { return std::move(examine_pending().first.entries()); }
+  [[nodiscard]] Crossings crossings() const { return examine_pending().second; }
+  [[nodiscard]] bool is_idle() const {
+    return pending_.empty() && mismatches_.empty() && !inversion_ && crossings_.entries().empty();
+  }
+
+  [[nodiscard]] const Delays& delays(int member) const { return at(member).delays; }
   [[nodiscard]] const std::optional<Inversion>& inversion() const { return inversion_; }
 
  private:
@@ -40,12 +62,15 @@ class CollectiveMatcher {
   struct Member {
     std::uint64_t next = 0;
     std::uint32_t gaps = 0;
+    Delays delays;
   };
 
   [[nodiscard]] const Member& at(int member) const { return members_[static_cast<std::size_t>(member)]; }
+  [[nodiscard]] std::pair<MismatchList, Crossings> examine_pending() const;
   void resolve_oldest();
+  void count_delays(const Calls& calls);
   // Returns whether the calls can never complete together.
-  bool examine(const Calls& calls, MismatchList& mismatches) const;
+  bool examine(const Calls& calls, MismatchList& mismatches, Crossings& crossings) const;
 
   std::vector<Member> members_;
   std::map<std::uint64_t, Calls> pending_;
@@ -55,6 +80,7 @@ class CollectiveMatcher {
   std::deque<Footprint> history_;
   Calls first_broken_;
   MismatchList mismatches_;
+  Crossings crossings_;
   std::optional<Inversion> inversion_;
 };
 

@@ -23,6 +23,8 @@ enum class Aspect : std::uint8_t {
   kRawBytes,
   kMembers,
   kPurpose,  // groups with equal members, but another description or line of creation
+  kModule,   // the calls fit, but serve different modules or parameters
+  kSite,     // the calls fit, but come from different lines
   kHistory,  // the digests differ, over calls that are no longer in the logs
 };
 

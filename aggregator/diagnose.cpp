@@ -86,7 +86,7 @@ MismatchFindings explain_mismatches(const Evidence& evidence) {
     result.findings[index].details.push_back(fmt::format("The same happened in {} other group{}.", other_groups[index],
                                                          other_groups[index] == 1 ? "" : "s"));
   }
-  if (std::optional<RosterFinding> roster = find_roster_fault(evidence)) {
+  if (std::optional<TimedFinding> roster = find_roster_fault(evidence)) {
     if (roster->finding.severity == Severity::kError) {
       result.first_error = std::min(result.first_error.value_or(roster->time), roster->time);
       result.explains_hang = true;
@@ -105,6 +105,48 @@ std::optional<Finding> find_unfinished_business(const Evidence& evidence) {
   return std::nullopt;
 }
 
+// The errors that came after the cause are its consequences.
+void put_first(Finding cause, std::vector<Finding>& findings) {
+  const auto follows = [](const Finding& finding) {
+    return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
+  };
+  if (const auto next = std::ranges::find_if(findings, follows); next != findings.end()) {
+    cause.severity = std::min(cause.severity, next->severity);
+    cause.consequences.push_back(next->call_number ? fmt::format("at call #{}, {}", *next->call_number, next->message)
+                                                   : next->message);
+    std::ranges::move(next->consequences, std::back_inserter(cause.consequences));
+  }
+  findings.assign(1, std::move(cause));
+}
+
+// `broke_at` is when the first mismatch or failure among the findings came about.
+void add_silent_faults(const Evidence& evidence, std::optional<Nanoseconds> broke_at, std::vector<Finding>& findings) {
+  const bool has_broken = std::ranges::count(findings, Severity::kError, &Finding::severity) != 0;
+  const auto comes_first = [&](Nanoseconds time) { return !broke_at || time <= *broke_at; };
+  std::optional<TimedFinding> sharding = find_sharding_divergence(evidence, has_broken);
+  std::optional<CrossingFinding> crossing = find_crossing(evidence);
+  const bool is_on_group_of_error = crossing && std::ranges::any_of(findings, [&](const Finding& finding) {
+                                      return !finding.group || finding.group == crossing->finding.group;
+                                    });
+  if (sharding && comes_first(sharding->time) &&
+      (!crossing || !crossing->leaves_ranks_out_of_step || sharding->time < crossing->time)) {
+    broke_at = sharding->time;
+    put_first(std::move(sharding->finding), findings);
+  } else if (crossing && comes_first(crossing->time)) {
+    const bool is_cause =
+        crossing->finding.severity == Severity::kError || (crossing->leaves_ranks_out_of_step && is_on_group_of_error);
+    if (is_cause) broke_at = crossing->time;
+    is_cause ? put_first(std::move(crossing->finding), findings) : findings.push_back(std::move(crossing->finding));
+  }
+
+  // Wrong values follow from any of the above, and from each other.
+  std::optional<TimedFinding> values = find_non_finite(evidence);
+  std::optional<TimedFinding> replicas = find_replica_divergence(evidence, has_broken);
+  if (replicas && (!values || replicas->time < values->time || replicas->finding.severity < values->finding.severity))
+    values = std::move(replicas);
+  if (values && (!broke_at || values->time < *broke_at)) findings.insert(findings.begin(), std::move(values->finding));
+}
+
 std::vector<Finding> find_all(const Evidence& evidence) {
   MismatchFindings mismatches = explain_mismatches(evidence);
   std::vector<Finding> findings = std::move(mismatches.findings);
@@ -121,14 +163,18 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   } else if (std::optional<Finding> finding = find_unfinished_business(evidence)) {
     findings.push_back(std::move(*finding));
   }
+  const std::optional<Nanoseconds> broke_at =
+      did_failure_come_first ? evidence.fate(*failed).time : mismatches.first_error;
+  add_silent_faults(evidence, broke_at, findings);
   // Beside an error this would be the same bug again, or a distraction from it.
   if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0) {
-    for (const auto check :
-         {find_reliance_on_buffering, find_launch_order_risk, find_memory_imbalance, find_uneven_recompilation}) {
+    for (const auto check : {find_reliance_on_buffering, find_launch_order_risk, find_memory_imbalance,
+                             find_uneven_recompilation, find_straggler}) {
       if (std::optional<Finding> finding = check(evidence)) findings.push_back(std::move(*finding));
     }
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
+  for (Finding& finding : findings) trace_to_first_cause(evidence, finding);
   const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
     return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
   });
@@ -188,14 +234,14 @@ Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
 
 }  // namespace
 
-Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer) {
+Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
   const bool is_live = situation.stop == Stop::kStillRunning;
   world.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
   world.catch_up_replay();
   SourceMap sources = source_map_of(world, symbolizer);
   const std::vector<Fate> fates = judge_fates(world, situation);
   const WaitGraph graph(world, fates, situation, &sources);
-  const Evidence evidence{world, situation, fates, graph, sources};
+  const Evidence evidence{world, situation, fates, graph, sources, histories};
   Diagnosis diagnosis{find_all(evidence), {}, world.statistics(), summarise_devices(evidence)};
 
   // Other threads have had the whole timeout in which to end a cycle.
@@ -204,7 +250,7 @@ Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symboli
   });
   if (situation.stop == Stop::kHangTimeout && is_unexplained_stall) {
     const WaitGraph by_rank(world, fates, situation, nullptr);
-    diagnosis.findings = find_all({world, situation, fates, by_rank, sources});
+    diagnosis.findings = find_all({world, situation, fates, by_rank, sources, histories});
   }
   diagnosis.coverage =
       assess_coverage(evidence, std::ranges::count(diagnosis.findings, Severity::kError, &Finding::severity) != 0);

@@ -1,6 +1,7 @@
 // The aggregator's two questions: what is wrong with this job, and can it go on?
 #pragma once
 
+#include "aggregator/evidence.h"
 #include "aggregator/finding.h"
 #include "aggregator/situation.h"
 #include "aggregator/world.h"
@@ -8,7 +9,7 @@
 namespace oddrank {
 
 // One finding for each bug, the first cause first.
-Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer);
+Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr);
 
 struct Outlook {
   // Ranks whose stacks would settle whether their other threads could end a deadlock.

@@ -3,8 +3,19 @@
 #include "aggregator/fate.h"
 #include "aggregator/source_map.h"
 #include "aggregator/wait_graph.h"
+#include "tracer/log/operator_trace.h"
 
 namespace oddrank {
+
+// What a World does not keep: a rank's operators, which are too many, and the program's text.
+class Histories {
+ public:
+  virtual ~Histories() = default;
+  // Null if there are none.
+  virtual const OperatorTrace* of(Rank rank) = 0;
+  // Empty if it is not known.
+  virtual std::string source_of(const Frame& frame) = 0;
+};
 
 // All that a check looks at.
 struct Evidence {
@@ -13,6 +24,7 @@ struct Evidence {
   const std::vector<Fate>& fates;
   const WaitGraph& graph;
   SourceMap& sources;
+  Histories* histories = nullptr;
 
   [[nodiscard]] const Fate& fate(Rank rank) const {
     static const Fate unknown;

@@ -23,16 +23,24 @@ enum class FindingKind : std::uint8_t {
   kStall,
   kMemoryImbalance,
   kRecompilation,
+  kShardingDivergence,
+  kReplicaDivergence,
+  kNonFinite,
+  kStraggler,
 };
-inline constexpr std::array<std::string_view, 9> kFindingKindNames{"collective-mismatch",
-                                                                   "argument-mismatch",
-                                                                   "order-mismatch",
-                                                                   "missing-collective",
-                                                                   "deadlock",
-                                                                   "rank-failure",
-                                                                   "stall",
-                                                                   "memory-imbalance",
-                                                                   "recompilation"};
+inline constexpr std::array<std::string_view, 13> kFindingKindNames{"collective-mismatch",
+                                                                    "argument-mismatch",
+                                                                    "order-mismatch",
+                                                                    "missing-collective",
+                                                                    "deadlock",
+                                                                    "rank-failure",
+                                                                    "stall",
+                                                                    "memory-imbalance",
+                                                                    "recompilation",
+                                                                    "sharding-divergence",
+                                                                    "replica-divergence",
+                                                                    "non-finite",
+                                                                    "straggler"};
 
 enum class Verdict : std::uint8_t { kClean, kFault, kInconclusive };
 inline constexpr std::array<std::string_view, 3> kVerdictNames{"clean", "fault", "inconclusive"};
@@ -65,6 +73,7 @@ struct Location {
   bool is_stack_essential = false;
   std::string module;  // as named_modules() has it; empty for the root, or outside any
   Phase phase = Phase::kForward;
+  Nanoseconds time = 0;  // when the first of its ranks was there; 0 for the end of its log
 
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };
@@ -75,6 +84,7 @@ struct Finding {
   std::string message;
   Ranks culprits;
   std::optional<std::string> module;
+  std::optional<std::string> tensor;  // a parameter's name
   std::optional<std::uint32_t> step;
   std::optional<std::string> group;
   std::optional<std::uint64_t> call_number;

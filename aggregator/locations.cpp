@@ -33,7 +33,13 @@ void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_
   const std::string place = call.group->repeats_ranks() ? fmt::format(" as NCCL rank {}", call.index) : "";
   rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
                    name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
-                   is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase});
+                   is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase,
+                   call.time});
+}
+
+void LocationList::add(const Place& place, const std::string& activity) {
+  rows_.push_back({place.rank, activity, activity.substr(0, activity.find(',')), &evidence_.sources.frames(*place.site),
+                   false, false, module_path(*place.module), place.phase, place.time});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -123,7 +129,11 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
                            std::string(row.module),
                            row.phase});
     }
-    locations[entry->second].ranks.push_back(row.rank);
+    Location& location = locations[entry->second];
+    location.ranks.push_back(row.rank);
+    if (row.rank > location.ranks.front()) continue;
+    std::swap(location.ranks.front(), location.ranks.back());
+    location.time = row.time;
   }
   for (Location& location : locations) {
     std::ranges::sort(location.ranks);
@@ -161,10 +171,23 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
   return differing != places.end() ? *differing : places.front();
 }
 
-void place_in_model(Finding& finding, const Call& call) {
-  const std::string_view path = call.module != nullptr ? module_path(*call.module) : "";
+void place_in_model(Finding& finding, const Place& place) {
+  const std::string_view path = place.module != nullptr ? module_path(*place.module) : "";
   if (!path.empty()) finding.module = path;
-  if (call.step != kNoStep) finding.step = call.step;
+  if (place.step != kNoStep) finding.step = place.step;
+}
+
+void place_in_model(Finding& finding, const Call& call) {
+  place_in_model(finding, Place{.module = call.module, .step = call.step});
+  if (call.service == Service::kParameter && call.module != nullptr) name_parameter(finding, *call.module);
+}
+
+void name_parameter(Finding& finding, std::string_view parameter) {
+  const std::string_view path = module_path(parameter);
+  finding.tensor = path;
+  finding.module = path.find('.') != std::string_view::npos
+                       ? std::optional<std::string>(path.substr(0, path.rfind('.')))
+                       : std::nullopt;
 }
 
 void place_in_group(Finding& finding, const Call& call) {

@@ -15,6 +15,7 @@ class LocationList {
 
   void add(const Call& call, std::string_view suffix = "", bool is_stack_essential = false);
   void add(const Calls& calls);
+  void add(const Place& place, const std::string& activity);
   void add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential = false);
   // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
   std::string add_handled_exception(Rank rank, const RawStack& stack);
@@ -34,6 +35,7 @@ class LocationList {
     bool is_blamed = false;
     std::string_view module;
     Phase phase = Phase::kForward;
+    Nanoseconds time = 0;
   };
 
   void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
@@ -50,5 +52,8 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
 void place_in_group(Finding& finding, const Call& call);
 // The same for its module and step.
 void place_in_model(Finding& finding, const Call& call);
+void place_in_model(Finding& finding, const Place& place);
+// Names the parameter and its module, given its full name.
+void name_parameter(Finding& finding, std::string_view parameter);
 
 }  // namespace oddrank

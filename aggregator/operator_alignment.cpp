@@ -1,4 +1,5 @@
 #include "aggregator/operator_alignment.h"
+#include "aggregator/sequence_alignment.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,28 +7,16 @@
 namespace oddrank {
 namespace {
 
-// How far ahead two traces are searched for a place to meet again, and how long they must agree there.
-constexpr std::size_t kSearchedAhead = 4096;
-constexpr std::size_t kAgreeingRun = 3;
-
-struct Step {
-  const Scope* scope;
-  std::uint64_t operation;
+struct Steps {
+  std::vector<const Scope*> scopes;
+  std::vector<std::uint64_t> operations;
 };
-
-using Steps = std::vector<Step>;
 
 // A compiler makes in-place operators functional, which computes the same.
 std::string plain_name(std::string name) {
   const std::size_t end = std::min(name.find('.'), name.size());
   if (end > 1 && name[end - 1] == '_' && name[end - 2] != '_') name.erase(end - 1, 1);
   return name;
-}
-
-// Views and allocations compute nothing, and eager and compiled code differ in them.
-bool computes(const Scope& scope) {
-  const ScopeKind kind = scope.entry.kind;
-  return (kind == ScopeKind::kOperator || kind == ScopeKind::kTriton) && scope.entry.moves_data != 0;
 }
 
 // Other threads' operators interleave by chance.
@@ -38,37 +27,18 @@ Steps steps_of(const AlignmentSide& side, const AlignmentRules& rules, std::uint
   for (const Scope& scope : side.trace.scopes()) {
     const format::Position& position = scope.entry.position;
     const bool is_in_order = scope.entry.thread == side.main_thread || position.phase == Phase::kBackward;
-    if (!computes(scope) || !is_in_order || position.step < first_step || !rules.steps.contains(position.step))
+    if (!scope.computes() || !is_in_order || position.step < first_step || !rules.steps.contains(position.step))
       continue;
     const auto [module, is_new_module] = modules.try_emplace(position.module);
     if (is_new_module)
       module->second = is_module_selected(rules.modules, *side.trace.dictionary().name(position.module));
     const auto [operation, is_new] = operations.try_emplace(position.operation);
     if (is_new) operation->second = mix(0, plain_name(*side.trace.dictionary().name(position.operation)));
-    if (module->second) steps.push_back({&scope, operation->second});
+    if (!module->second) continue;
+    steps.scopes.push_back(&scope);
+    steps.operations.push_back(operation->second);
   }
   return steps;
-}
-
-// The fewest operators to pass over in each, after which they agree again.
-std::optional<std::array<std::size_t, 2>> find_meeting(std::span<const Step> one, std::span<const Step> other) {
-  const auto run_at = [](std::span<const Step> steps, std::size_t start) {
-    std::uint64_t key = 0;
-    for (const Step& step : steps.subspan(start, std::min(kAgreeingRun, steps.size() - start)))
-      key = mix(key, step.operation);
-    return key;
-  };
-  std::array<std::unordered_map<std::uint64_t, std::size_t>, 2> seen;
-  for (std::size_t distance = 0; distance <= kSearchedAhead; ++distance) {
-    if (distance <= one.size()) seen[0].try_emplace(run_at(one, distance), distance);
-    if (distance <= other.size()) seen[1].try_emplace(run_at(other, distance), distance);
-    const auto in_other = distance <= one.size() ? seen[1].find(run_at(one, distance)) : seen[1].end();
-    const auto in_one = distance <= other.size() ? seen[0].find(run_at(other, distance)) : seen[0].end();
-    if (in_other != seen[1].end() && (in_one == seen[0].end() || in_other->second <= in_one->second))
-      return {{distance, in_other->second}};
-    if (in_one != seen[0].end()) return {{in_one->second, distance}};
-  }
-  return std::nullopt;
 }
 
 bool are_alike(const format::Fingerprint& one, const format::Fingerprint& other, std::optional<double> tolerance) {
@@ -89,23 +59,23 @@ class Aligner {
     }
     const std::array all{steps_of(sides_[0], rules_, result_.first_step.value_or(0)),
                          steps_of(sides_[1], rules_, result_.first_step.value_or(0))};
-    result_.operators = {all[0].size(), all[1].size()};
-    for (std::span<const Step> one = all[0], other = all[1]; !one.empty() || !other.empty();) {
-      std::array<std::size_t, 2> passed{1, 1};
-      if (!one.empty() && !other.empty() && one[0].operation == other[0].operation) {
-        compare(*one[0].scope, *other[0].scope);
-      } else {
-        passed = find_meeting(one, other).value_or(std::array{one.size(), other.size()});
-        const Parting parting = passed[1] == 0   ? Parting::kOnlyInA
-                                : passed[0] == 0 ? Parting::kOnlyInB
-                                                 : Parting::kOperator;
-        if (!result_.first)
-          result_.first =
-              part(parting, one.empty() ? nullptr : one[0].scope, other.empty() ? nullptr : other[0].scope, 0);
-      }
-      one = one.subspan(passed[0]);
-      other = other.subspan(passed[1]);
+    result_.operators = {all[0].scopes.size(), all[1].scopes.size()};
+    std::array<std::size_t, 2> at{};
+    const auto compare_up_to = [&](std::size_t end) {
+      while (at[0] < end) compare(*all[0].scopes[at[0]++], *all[1].scopes[at[1]++]);
+    };
+    const auto next = [&](std::size_t side) {
+      return at[side] < all[side].scopes.size() ? all[side].scopes[at[side]] : nullptr;
+    };
+    for (const auto& [start, length] : find_detours(all[0].operations, all[1].operations)) {
+      compare_up_to(start[0]);
+      const Parting parting = length[1] == 0   ? Parting::kOnlyInA
+                              : length[0] == 0 ? Parting::kOnlyInB
+                                               : Parting::kOperator;
+      if (!result_.first) result_.first = part(parting, next(0), next(1), 0);
+      at = {start[0] + length[0], start[1] + length[1]};
     }
+    compare_up_to(all[0].scopes.size());
     return std::move(result_);
   }
 

@@ -6,8 +6,11 @@
 #include <string>
 #include <unordered_map>
 
+#include "aggregator/claim_inbox.h"
+#include "aggregator/collective_matcher.h"
 #include "aggregator/device_queue.h"
 #include "aggregator/device_usage.h"
+#include "aggregator/taint_tracker.h"
 #include "aggregator/tracked_call.h"
 #include "tracer/log/dictionary.h"
 
@@ -28,6 +31,7 @@ struct ThreadActivity {
   const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
   Nanoseconds last_poll = 0;
   CallPtr provisional;
+  CallPtr last_collective;       // of c10d
   std::deque<CallPtr> unserved;  // c10d calls on a device that returned without calling NCCL
   CallPtr enclosing;             // the c10d call that the thread is in, while it makes NCCL calls
 
@@ -117,6 +121,10 @@ struct RankState {
   std::map<std::string, CompiledFunction> compiled;
   std::optional<Exhaustion> out_of_memory;
   std::uint64_t lost_activity = 0;
+  ClaimInbox claims;
+  TaintTracker taints;
+  Delays delays;  // in groups that are gone
+  Nanoseconds first_call_time = 0;
   // With no launcher, a process that is several members of the first communicator takes only one of their numbers.
   bool is_part_of_another = false;
   std::optional<LifeEvent> exception;

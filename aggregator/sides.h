@@ -10,28 +10,46 @@
 
 namespace oddrank {
 
-// Nothing if all agree.
+template <class Item>
+struct Sides {
+  std::vector<std::vector<Item>> sides;  // the smallest first
+  Ranks culprits;                        // all but the largest side, unless there is a tie
+};
+
+template <class Item>
+Ranks ranks_among(const std::vector<Item>& items) {
+  Ranks ranks;
+  ranks.reserve(items.size());
+  for (const Item& item : items) ranks.push_back(item->rank);
+  return ranks;
+}
+
+// The items point to something with a rank. Nothing if all agree.
+template <class Item, class Agree>
+std::optional<Sides<Item>> sort_into_sides(const std::vector<Item>& items, Agree agree) {
+  if (std::ranges::all_of(items, [&](const Item& item) { return agree(*items.front(), *item); })) return std::nullopt;
+  Sides<Item> sorted;
+  auto& [sides, culprits] = sorted;
+  for (const Item& item : items) {
+    const auto side =
+        std::ranges::find_if(sides, [&](const std::vector<Item>& other) { return agree(*other.front(), *item); });
+    (side != sides.end() ? *side : sides.emplace_back()).push_back(item);
+  }
+  std::ranges::stable_sort(sides, {}, &std::vector<Item>::size);
+  if (sides[sides.size() - 2].size() == sides.back().size()) return sorted;
+  for (const std::vector<Item>& side : std::span(sides).first(sides.size() - 1)) {
+    for (const Item& item : side) culprits.push_back(item->rank);
+  }
+  std::ranges::sort(culprits);
+  culprits.erase(std::unique(culprits.begin(), culprits.end()), culprits.end());
+  return sorted;
+}
+
 template <class Agree>
 std::optional<Difference> take_sides(const Calls& calls, Aspect aspect, Agree agree) {
-  if (std::ranges::all_of(calls, [&](const CallPtr& call) { return agree(*calls.front(), *call); })) {
-    return std::nullopt;
-  }
-  Difference difference{.aspect = aspect};
-  std::vector<Calls>& sides = difference.sides;
-  for (const CallPtr& call : calls) {
-    const auto side = std::ranges::find_if(sides, [&](const Calls& other) { return agree(*other.front(), *call); });
-    (side != sides.end() ? *side : sides.emplace_back()).push_back(call);
-  }
-  std::ranges::stable_sort(sides, {}, &Calls::size);
-  if (sides[sides.size() - 2].size() < sides.back().size()) {
-    for (const Calls& side : std::span(sides).first(sides.size() - 1)) {
-      for (const CallPtr& call : side) difference.culprits.push_back(call->rank);
-    }
-    std::ranges::sort(difference.culprits);
-    difference.culprits.erase(std::unique(difference.culprits.begin(), difference.culprits.end()),
-                              difference.culprits.end());
-  }
-  return difference;
+  std::optional<Sides<CallPtr>> sorted = sort_into_sides(calls, agree);
+  if (!sorted) return std::nullopt;
+  return Difference{.aspect = aspect, .sides = std::move(sorted->sides), .culprits = std::move(sorted->culprits)};
 }
 
 inline void classify(Difference& difference, Fit fit) {

@@ -81,7 +81,9 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
 
   own.last_call = call;
   own.last_progress = time;
+  if (own.first_call_time == 0 && !is_housekeeping(call->op)) own.first_call_time = time;
   has_device_calls_ |= call->has(call_flags::kOnDevice);
+  passes_activations_ |= !is_collective(call->op) || call->op == Op::kAllToAll;
   if (call->op == Op::kFinalize) own.finalize = call;
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;
   if (own.out_of_memory && !own.out_of_memory->next_call) own.out_of_memory->next_call = call;
@@ -89,6 +91,7 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
 
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
+  if (call->group->api == Api::kC10d) thread.last_collective = call;
   if (call->has(call_flags::kBlocking | call_flags::kProvisional)) thread.enter(call, time);
   if (thread.provisional) submit(std::exchange(thread.provisional, nullptr));
   if (call->has(call_flags::kProvisional)) {
@@ -137,6 +140,7 @@ void World::accept_calls_before(Nanoseconds time) {
     for (auto& [id, thread] : own.threads) {
       if (thread.provisional && thread.provisional->time < time) submit(std::exchange(thread.provisional, nullptr));
     }
+    if (is_final) own.taints.flush();
   }
   while (is_final && !rosters_.deferred.empty()) release_deferred(*rosters_.deferred.begin()->first);
   excuse_harmless_aborts();
@@ -231,6 +235,8 @@ void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   if (have_all_left && group.collectives.is_idle() && group.messages.is_idle()) {
     retired_.collectives += group.collectives.matched();
     retired_.messages += group.messages.matched();
+    for (int index = 0; index < definition->size(); ++index)
+      state(definition->member(index)).delays.add(group.collectives.delays(index));
     groups_.erase(definition);
   }
 }

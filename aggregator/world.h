@@ -6,8 +6,10 @@
 
 #include "aggregator/bufferless_replay.h"
 #include "aggregator/collective_matcher.h"
+#include "aggregator/layout_matcher.h"
 #include "aggregator/message_matcher.h"
 #include "aggregator/rank_state.h"
+#include "aggregator/replica_matcher.h"
 #include "aggregator/rosters.h"
 
 namespace oddrank {
@@ -50,6 +52,10 @@ class World {
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
+  [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
+  [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
+  // Messages or all-to-alls, as between pipeline stages or experts, whose parameters differ by design.
+  [[nodiscard]] bool passes_activations() const { return passes_activations_; }
   [[nodiscard]] const Rosters& rosters() const { return rosters_; }
   // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
   [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
@@ -90,12 +96,13 @@ class World {
   void on(Rank rank, Nanoseconds time, event::MemoryUse&& use);
   void on(Rank rank, Nanoseconds time, event::ActivityGap gap);
   void on(Rank rank, Nanoseconds time, event::Compilation&& compilation);
-  // No check looks at operators. Calls carry their module and step themselves.
-  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Enter&& scope) {
-    retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
-  }
-  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Leave&& /*scope*/) {}
-  void on(Rank /*rank*/, Nanoseconds /*time*/, event::Fingerprint /*fingerprint*/) {}
+  // These are in world_values.cpp.
+  void on(Rank rank, Nanoseconds time, event::Enter&& scope);
+  void on(Rank rank, Nanoseconds time, event::Leave&& scope);
+  void on(Rank rank, Nanoseconds time, event::Fingerprint fingerprint);
+  void on(Rank rank, Nanoseconds time, event::Layout&& layout);
+  void on(Rank rank, Nanoseconds time, event::Replicas&& replicas);
+  [[nodiscard]] Place place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const;
   void merge_communicator(const Group& alias, const Group& group);
   void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
   bool defer(const CallPtr& call);
@@ -117,6 +124,13 @@ class World {
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
   Rosters rosters_;
+  bool passes_activations_ = false;
+  // Claims that wait for their fingerprints point here, and a World may move.
+  struct Tensors {
+    LayoutMatcher layouts;
+    ReplicaMatcher replicas;
+  };
+  std::unique_ptr<Tensors> tensors_ = std::make_unique<Tensors>();
 };
 
 }  // namespace oddrank

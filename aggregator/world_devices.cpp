@@ -191,6 +191,9 @@ void World::on(Rank rank, Nanoseconds time, event::MemoryUse&& use) {
   state(rank).usage.add(use, time, state(rank).dictionary);
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::ActivityGap gap) { state(rank).lost_activity += gap.records; }
+void World::on(Rank rank, Nanoseconds /*time*/, event::ActivityGap gap) {
+  state(rank).lost_activity += gap.records;
+  state(rank).taints.forget();
+}
 
 }  // namespace oddrank

@@ -22,10 +22,9 @@ WORKLOADS = ("transformer", "tiny")
 STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 
 
-def start(tool: str, folder: str) -> subprocess.Popen[str]:
-    launcher = ["oddrank", "run", "--out", f"{folder}/{tool}", "--level", tool, "--"] if tool in LEVELS else []
+def start(launcher: list[str], tool: str, **variables: str) -> subprocess.Popen[str]:
     command = [*launcher, sys.executable, str(HERE / "step.py"), tool]
-    pipe, env = subprocess.PIPE, {**ENVIRONMENT, **STEADY_HEAP}
+    pipe, env = subprocess.PIPE, {**ENVIRONMENT, **STEADY_HEAP, **variables}
     return subprocess.Popen(command, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True)
 
 
@@ -40,7 +39,10 @@ def print_operator_tables() -> None:
     seconds: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(LAUNCHES):
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-            workers = {tool: stack.enter_context(start(tool, folder)) for tool in TOOLS}
+            launchers = {
+                level: ["oddrank", "run", "--out", f"{folder}/{level}", "--level", level, "--"] for level in LEVELS
+            }
+            workers = {tool: stack.enter_context(start(launchers.get(tool, []), tool)) for tool in TOOLS}
             for workload in WORKLOADS:
                 turns = [[take_turn(workers[tool], workload) for tool in TOOLS] for _ in range(WARM_UP_TURNS + TURNS)]
                 for tool, times in zip(TOOLS, zip(*turns[WARM_UP_TURNS:], strict=True), strict=True):
@@ -54,6 +56,27 @@ def print_operator_tables() -> None:
             f"| {statistics.median(traced / plain for plain, traced in steps):.3f} "
             f"| {1e9 * statistics.median(traced - plain for plain, traced in tiny):.0f} |"
         )
+
+
+def print_replica_table() -> None:
+    two_ranks = 'RANK=1 "$@" >/dev/null & RANK=0 "$@"; wait'
+    ratios = []
+    for _ in range(LAUNCHES):
+        with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+            workers = [
+                stack.enter_context(
+                    start(
+                        ["oddrank", "run", "--out", f"{folder}/{index}", *options, "--", "sh", "-c", two_ranks, "sh"],
+                        "ops",
+                        STORE=f"file://{folder}/store{index}",
+                    )
+                )
+                for index, options in enumerate(([], ["--check-replicas", "10"]))
+            ]
+            turns = [[take_turn(worker, "ten steps") for worker in workers] for _ in range(1 + TURNS)]
+            ratios += [checked / plain for plain, checked in turns[1:]]
+    print("| DistributedDataParallel on two ranks | Ratio to `--level ops` |\n|---|---|")
+    print(f"| `--check-replicas 10` | {statistics.median(ratios):.3f} |")
 
 
 def print_fingerprint_table() -> None:

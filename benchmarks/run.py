@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 from common import BUILT, ENVIRONMENT, HERE, measure
-from operators import print_fingerprint_table, print_operator_tables
+from operators import print_fingerprint_table, print_operator_tables, print_replica_table
 
 RECORD_BENCHMARK = BUILT / "oddrank_record_benchmark"
 RECORD_ROUNDS = 9
@@ -115,6 +115,7 @@ if __name__ == "__main__":
             "call": lambda: print_call_table(scratch),
             "verdict": lambda: print_verdict_table(scratch),
             "operators": print_operator_tables,
+            "replicas": print_replica_table,
             "fingerprint": print_fingerprint_table,
         }
         if unknown := set(sys.argv[1:]) - tables.keys():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -48,10 +49,29 @@ def tiny() -> None:
         small.neg()
 
 
-for line in sys.stdin:
-    workload = transformer if line.strip() == "transformer" else tiny
+def ten_steps() -> None:
+    for _ in range(10):
+        transformer()
+
+
+def requests() -> Iterator[str]:
+    """On two ranks, the first passes them on."""
+    while True:
+        request = [sys.stdin.readline().strip() if os.environ.get("RANK", "0") == "0" else ""]
+        if torch.distributed.is_initialized():
+            torch.distributed.broadcast_object_list(request)
+        if not request[0]:
+            return
+        yield request[0]
+
+
+if "RANK" in os.environ:
+    torch.distributed.init_process_group("gloo", os.environ["STORE"], rank=int(os.environ["RANK"]), world_size=2)
+    model = nn.parallel.DistributedDataParallel(model)
+for name in requests():
+    workload = {"transformer": transformer, "tiny": tiny, "ten steps": ten_steps}[name]
     # The first run brings the caches back, which the other processes have emptied.
-    workload()
+    (tiny if workload is tiny else transformer)()
     with tool(sys.argv[1]):
         start = time.perf_counter()
         workload()

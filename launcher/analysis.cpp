@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <fstream>
+#include <list>
 
 #include "aggregator/diagnose.h"
 #include "launcher/console.h"
+#include "launcher/log_timeline.h"
 #include "launcher/rank_process.h"
 #include "tracer/log/clock.h"
 
@@ -51,6 +53,39 @@ void add_sources(Finding& finding, const Attempt& attempt, const DwarfSymbolizer
   }
 }
 
+// Reads a rank's operators again when a check asks for them. They are large, so only the latest few are kept.
+class StoredHistories final : public Histories {
+ public:
+  StoredHistories(const Attempt& attempt, Nanoseconds cutoff) : attempt_(attempt), cutoff_(cutoff) {}
+
+  const OperatorTrace* of(Rank rank) override {
+    constexpr std::size_t kKept = 2;
+    if (!attempt_.logs.contains(rank) || attempt_.world.statistics().operators == 0) return nullptr;
+    const auto known = std::ranges::find(traces_, rank, &std::pair<Rank, OperatorTrace>::first);
+    if (known != traces_.end()) {
+      traces_.splice(traces_.end(), traces_, known);
+      return &traces_.back().second;
+    }
+    if (traces_.size() == kKept) traces_.pop_front();
+    OperatorTrace& trace = traces_.emplace_back(std::piecewise_construct, std::tuple(rank), std::tuple()).second;
+    for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kActivity}) {
+      scan_lane(attempt_.logs.at(rank).reader.rewound(), lane, [&](Event&& event) {
+        if (event.time <= cutoff_) trace.add(std::move(event));
+      });
+    }
+    return &trace;
+  }
+
+  std::string source_of(const Frame& frame) override {
+    return source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+  }
+
+ private:
+  const Attempt& attempt_;
+  Nanoseconds cutoff_;
+  std::list<std::pair<Rank, OperatorTrace>> traces_;
+};
+
 bool has_joined(const Attempt& attempt) {
   return std::ranges::any_of(
       attempt.logs, [&](const auto& entry) { return attempt.world.rank(entry.first).has(identity_flags::kJoined); });
@@ -92,7 +127,9 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
     const bool is_over =
         std::ranges::all_of(attempt.logs, [](const auto& entry) { return entry.second.observation.is_gone; });
     if (is_over && situation.stop != Stop::kInterrupted) situation.stop = Stop::kJobEnded;
-    Diagnosis diagnosis = diagnose(attempt.world, situation, symbolizer);
+    StoredHistories histories(attempt, job.situation.stop == Stop::kJobEnded ? LogSet::kNoLimit : job.situation.now);
+    Diagnosis diagnosis =
+        diagnose(attempt.world, situation, symbolizer, situation.stop != Stop::kStillRunning ? &histories : nullptr);
     // A worker that only starts the real ranks has nothing to add.
     if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
     report.job.ranks = std::max(report.job.ranks, attempt.world.size());

@@ -22,6 +22,7 @@ struct RunOptions {
   std::string ranks;
   std::string steps;
   bool records_guards = false;
+  std::optional<int> replica_interval;
 };
 
 struct AnalyzeOptions {

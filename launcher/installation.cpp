@@ -74,6 +74,9 @@ std::vector<std::string> job_environment(const fs::path& log_folder, const RunOp
   variables[settings::kModules] = fmt::format("{}", fmt::join(options.modules, "\n"));
   variables[settings::kRanks] = options.ranks;
   variables[settings::kSteps] = options.steps;
+  variables[settings::kReplicaInterval] = options.replica_interval ? std::to_string(*options.replica_interval)
+                                          : level == "values"      ? "1"
+                                                                   : "";
   variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
   variables[settings::kLogFolder] = fs::absolute(log_folder);

@@ -73,6 +73,11 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
   add_modules(command, options.modules, "Record operators only within these modules");
   add_numbers(command, "--ranks", options.ranks, "Record operators only on these ranks");
   add_numbers(command, "--steps", options.steps, "Record operators only in these steps, which count from 0");
+  command
+      ->add_option("--check-replicas", options.replica_interval,
+                   "Compare replicated parameters every N steps, without the cost of --level values")
+      ->check(CLI::Range(1, 1 << 30).description(""))
+      ->type_name("N");
   command->add_flag("--guards", options.records_guards, "Record the guards of everything that torch.compile compiles");
   command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
   return command;

@@ -22,7 +22,9 @@ void Notices::show(const Report& report, bool with_stalls, bool repeat_stalls) {
     const bool is_mismatch = finding.kind == FindingKind::kCollectiveMismatch ||
                              finding.kind == FindingKind::kArgumentMismatch ||
                              finding.kind == FindingKind::kOrderMismatch;
-    if (!is_mismatch && !with_stalls) continue;
+    const bool is_silent = finding.kind == FindingKind::kShardingDivergence ||
+                           finding.kind == FindingKind::kReplicaDivergence || finding.kind == FindingKind::kNonFinite;
+    if ((!is_mismatch && !is_silent && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
     const bool is_stall = finding.kind == FindingKind::kStall;
     if (!shown_.insert(identity_of(finding)).second && !(is_stall && repeat_stalls)) continue;
     write_to(stderr, fmt::format("\noddrank: notice, while the job runs on{}:\n{}\n",

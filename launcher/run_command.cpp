@@ -24,8 +24,10 @@ int run(const RunOptions& options) {
   if (options.command.empty())
     throw UsageError("no command to run. Example: oddrank run -- torchrun --nproc-per-node 4 train.py");
   const bool is_restricted = !options.modules.empty() || !options.ranks.empty() || !options.steps.empty();
-  if (options.level == "comm" && (is_restricted || options.records_guards)) {
-    throw UsageError("--modules, --ranks, --steps and --guards concern operators, which --level comm does not record");
+  if (options.level == "comm" && (is_restricted || options.records_guards || options.replica_interval)) {
+    throw UsageError(
+        "--modules, --ranks, --steps, --guards and --check-replicas concern operators, which --level comm does not "
+        "record");
   }
   const RunFolder folder = RunFolder::claim(options.out);
   std::error_code ignored;

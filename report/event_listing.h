@@ -72,6 +72,8 @@ class EventListing {
   bool on(event::Leave&& end, ListedEvent& listed);
   bool on(event::Fingerprint fingerprint, ListedEvent& listed);
   bool on(event::Compilation&& compilation, ListedEvent& listed);
+  bool on(event::Layout&& layout, ListedEvent& listed);
+  bool on(event::Replicas&& replicas, ListedEvent& listed);
   void move_to(const format::Position& position, ListedEvent& listed);
   void add_line_of(const RawStack& stack, ListedEvent& listed);
 

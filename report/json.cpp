@@ -29,6 +29,7 @@ Json to_json(const Finding& finding) {
           {"message", finding.message},
           {"culprit_ranks", finding.culprits},
           {"module", or_null(finding.module)},
+          {"tensor", or_null(finding.tensor)},
           {"step", or_null(finding.step)},
           {"group", or_null(finding.group)},
           {"call", or_null(finding.call_number)},

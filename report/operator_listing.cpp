@@ -88,7 +88,7 @@ bool EventListing::on(event::Enter&& entry, ListedEvent& listed) {
   // A module is noticed at its first operator, whose line that would be.
   if (kind != ScopeKind::kModule && kind != ScopeKind::kBackward)
     add_line_of(*dictionary_.site(scope.entry.site), listed);
-  if (kind != ScopeKind::kAnnotation) ++position_.depth;
+  if (has_end(kind)) ++position_.depth;
   return true;
 }
 
@@ -99,6 +99,30 @@ bool EventListing::on(event::Leave&& end, ListedEvent& /*listed*/) {
 }
 
 bool EventListing::on(event::Fingerprint /*fingerprint*/, ListedEvent& /*listed*/) { return false; }
+
+bool EventListing::on(event::Layout&& layout, ListedEvent& listed) {
+  const auto name = [&](NameId id) { return *dictionary_.name(id); };
+  std::array<std::vector<std::int64_t>, 2> shapes;
+  for (const format::Axis& axis : layout.axes) {
+    shapes[0].push_back(axis.size);
+    shapes[1].push_back(axis.local_size);
+  }
+  begin(listed, "layout",
+        fmt::format("{}[{}] as {}{} on {}, holding [{}]", name(layout.type), fmt::join(shapes[0], ", "),
+                    name(layout.placements), layout.target != 0 ? " -> " + name(layout.target) : "", name(layout.mesh),
+                    fmt::join(shapes[1], ", ")));
+  listed.fields.update({{"type", name(layout.type)},
+                        {"shape", shapes[0]},
+                        {"local_shape", shapes[1]},
+                        {"placements", name(layout.placements)},
+                        {"mesh", name(layout.mesh)}});
+  if (layout.target != 0) listed.fields["target"] = name(layout.target);
+  add_line_of(*dictionary_.site(layout.site), listed);
+  return true;
+}
+
+// They only repeat what the operators' fingerprints say.
+bool EventListing::on(event::Replicas&& /*replicas*/, ListedEvent& /*listed*/) { return false; }
 
 bool EventListing::on(event::Compilation&& compilation, ListedEvent& listed) {
   position_.step = compilation.step;

@@ -77,7 +77,8 @@ class FindingText {
     std::vector<std::string> context;
     if (report_.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding_.attempt));
     if (finding_.step) context.push_back(fmt::format("step {}", *finding_.step));
-    if (finding_.module) context.push_back("module " + printable(*finding_.module));
+    if (finding_.module && finding_.message.find(*finding_.module) == std::string::npos)
+      context.push_back("module " + printable(*finding_.module));
     if (finding_.group) context.push_back(printable(*finding_.group));
     if (finding_.call_number) context.push_back(fmt::format("call #{}", *finding_.call_number));
     const std::string label =

@@ -12,7 +12,8 @@ add_executable(oddrank_unit_tests
   unit/property_test.cpp
   unit/report_test.cpp
   unit/script.cpp
-  unit/signature_test.cpp)
+  unit/signature_test.cpp
+  unit/silent_fault_test.cpp)
 target_link_libraries(oddrank_unit_tests PRIVATE oddrank_aggregator oddrank_report oddrank_values GTest::gmock_main)
 # The tests are quick; compiling them is what takes the time.
 target_compile_options(oddrank_unit_tests PRIVATE -O0)

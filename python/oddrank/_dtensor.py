@@ -13,6 +13,7 @@ from typing import Any
 import torch
 
 from . import _listeners, _operators
+from ._meshes import spell_mesh
 from ._native import encode
 from ._operators import untraced
 
@@ -24,10 +25,7 @@ def spell_placements(spec: Any) -> str:
 
 
 def describe_spec(spec: Any) -> bytes:
-    mesh = spec.mesh
-    sizes = [mesh.size(axis) for axis in range(mesh.ndim)]
-    axes = [f"{name}={size}" for name, size in zip(mesh.mesh_dim_names or (), sizes, strict=False)]
-    return encode(f"{spell_placements(spec)} on mesh({', '.join(axes or map(str, sizes))})")
+    return encode(f"{spell_placements(spec)} on {spell_mesh(spec.mesh)}")
 
 
 class _Redistribution:

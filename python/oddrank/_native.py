@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_ulong, c_void_p, py_object
+from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_ulong, c_void_p, py_object
 from typing import Any
 
 from . import _build
@@ -55,6 +55,13 @@ _OPERATORS = {
     "oddrank_ops_end": (None,),
     "oddrank_ops_finish": (None,),
     "oddrank_ops_compilation": (None, c_char_p, c_char_p, c_char_p),
+    "oddrank_ops_learn_parameter": (None, py_object, c_char_p),
+    "oddrank_ops_watch_steps": (None, py_object),
+    "oddrank_ops_is_selected": (c_bool, c_char_p),
+    "oddrank_ops_collectives_on": (c_uint64, c_uint32),
+    "oddrank_ops_mark_stepped": (None, py_object),
+    "oddrank_ops_layout": (None, py_object, c_bool, py_object, py_object),
+    "oddrank_ops_replicas": (None, c_uint64, c_uint64, c_uint32, c_char_p, c_uint32, py_object, c_char_p),
     "oddrank_capture_new": (c_void_p, c_bool, c_bool, c_bool, c_bool),
     "oddrank_capture_start": (None, c_void_p),
     "oddrank_capture_stop": (None, c_void_p),

@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ from ._native import encode
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 is_recording = False
+# The outermost modules that have run. A module need not be hashable.
+roots: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 @functools.cache
@@ -56,7 +59,12 @@ def record(rank: int) -> None:
     choices = (encode(os.environ.get(f"ODDRANK_{name}", "")) for name in ("RANKS", "STEPS", "MODULES"))
     native.oddrank_ops_record(rank, *choices, os.environ.get("ODDRANK_LEVEL") == "values")
     if not is_recording:
+        from . import _layouts, _replicas
+
         atexit.register(native.oddrank_ops_finish)
+        _layouts.watch()
+        if interval := os.environ.get("ODDRANK_CHECK_REPLICAS"):
+            _replicas.watch(int(interval))
     is_recording = True
 
 
@@ -74,10 +82,29 @@ def name_modules(root: Any, name: str | None = None) -> list[tuple[Any, str]]:
     return list(named.values())
 
 
+def name_parameters(root: Any) -> list[tuple[Any, str]]:
+    """A parameter that modules share goes by its first name."""
+    named: dict[int, tuple[Any, str]] = {}
+    for module, name in name_modules(root):
+        for key, parameter in vars(module).get("_parameters", {}).items():
+            if parameter is not None:
+                named.setdefault(id(parameter), (parameter, f"{name}.{key}"))
+    return list(named.values())
+
+
+def address_of(tensor: Any) -> int:
+    with torch._C.DisableTorchFunction():
+        return int(tensor._cdata)
+
+
 def _name_for_log(root: Any) -> list[tuple[Any, bytes]]:
     """A compiler's graph is a module too, but none of the program's, so it gets no name."""
     if isinstance(root, torch.fx.GraphModule) and next(root.parameters(), None) is None:
         return [(root, b"")]
+    if is_recording:
+        roots[id(root)] = root
+        for parameter, name in name_parameters(root):
+            library().oddrank_ops_learn_parameter(address_of(parameter), encode(name))
     return [(module, encode(name)) for module, name in name_modules(root)]
 
 
@@ -108,6 +135,5 @@ def begin(kind: str, name: str, arguments: Iterable[tuple[str | None, Any, bool]
 
 def _plain(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        with torch._C.DisableTorchFunction():
-            return [value._cdata]
+        return [address_of(value)]
     return value if value is None or type(value) in (bool, int, float) else encode(value)

@@ -33,11 +33,15 @@ def _watch_futures(future_class: Any, adapter: ctypes.PyDLL) -> None:
 
 
 class World:
+    current: World | None = None
+
     def __init__(self, adapter: ctypes.PyDLL, rank: int, size: int, epoch: int) -> None:
         self.rank = rank
         self._adapter = adapter
         self._epoch = epoch
+        self.size = size
         self._groups: dict[str, int] = {}
+        self._groups_by_members: dict[frozenset[int], list[int]] = {}
         self.default_group = self._define("default", range(size), "")
         # Ranks must agree on the order in which they create groups, but creating one is no barrier.
         self._creations = self._define("creations", range(size), "")
@@ -60,7 +64,14 @@ class World:
             return None
         _rank.mark_library(os.path.dirname(torch.__file__))
         _watch_futures(torch._C.Future, adapter)
-        return cls(adapter, rank, size, epoch)
+        cls.current = cls(adapter, rank, size, epoch)
+        return cls.current
+
+    def group_named(self, name: str) -> int:
+        return self._groups.get(name, 0)
+
+    def groups_of(self, members: frozenset[int]) -> list[int]:
+        return self._groups_by_members.get(members, [])
 
     def bind(self, name: str, group: int) -> None:
         self._groups[name] = group
@@ -87,6 +98,7 @@ class World:
         self._adapter.oddrank_c10d_leave_group(self._groups.pop(name, 0))
 
     def leave_all(self) -> None:
+        World.current = None
         for name in list(self._groups):
             self.leave(name)
         self._adapter.oddrank_c10d_leave_group(self._creations)
@@ -94,7 +106,7 @@ class World:
     def _define(self, name: str, members: Sequence[int], description: str, purpose: str = "") -> int:
         ranks = (ctypes.c_int * len(members))(*members)
         shown_name = name[:_SHORT_NAME_LENGTH] if len(name) > 2 * _SHORT_NAME_LENGTH else name
-        return int(
+        group = int(
             self._adapter.oddrank_c10d_define_group(
                 encode((self._epoch, name, purpose)),
                 ranks,
@@ -103,3 +115,6 @@ class World:
                 encode("" if description == "undefined" else description),
             )
         )
+        if not purpose and name != "creations":
+            self._groups_by_members.setdefault(frozenset(members), []).append(group)
+        return group

@@ -15,13 +15,16 @@ def test_case(case, oddrank, compiled):
     else:
         job = mpirun(case["ranks"], *(["python3"] if source.suffix == ".py" else []), *program)
     # A deadlock has to be proved from the logs, so only a stall gets a timeout.
-    run = oddrank.run([*job, *case.get("args", [])], ["--hang-timeout", 8] if case.get("kinds") == ["stall"] else [])
+    options = ["--hang-timeout", 8] if case.get("kinds") == ["stall"] else []
+    level = case.get("level", "values" if case["verdict"] == "clean" else "ops")
+    run = oddrank.run([*job, *case.get("args", [])], [*options, "--level", level])
 
     if case["verdict"] == "clean":
         run.expect_clean()
         assert run.report["coverage"]["collectives"] + run.report["coverage"]["messages"] > 0
     else:
-        (finding,) = run.report["findings"]
+        (finding,) = run.findings
+        assert "module" not in case or f".{finding['module']}".endswith(f".{case['module']}")
         assert finding["kind"] in case["kinds"], run.stderr
         assert finding["culprit_ranks"] == case["culprit_ranks"], run.stderr
         assert {place["line"] for place in finding["locations"]} & marked_lines(source, "# FAULT")

@@ -34,7 +34,7 @@ def test_frameworks_are_clean_and_compute_the_same(oddrank, tmp_path):
     job = torchrun("4", PROGRAMS / "frameworks.py")
     environment = {**ENVIRONMENT, **os.environ}
     plain = subprocess.run(job, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
-    run = oddrank.run(job)
+    run = oddrank.run(job, ["--level", "values"])
     run.expect_clean()
     assert run.stdout == plain.stdout != ""
     assert run.report["coverage"]["notes"] == []

@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as checkpoint
 from torch import nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -31,7 +32,9 @@ def train(model, optimizer):
 def sharded_in_two_dimensions():
     mesh = init_device_mesh("cpu", (2, 2), mesh_dim_names=("data", "tensor"))
     model = parallelize_module(network(), mesh["tensor"], {"0": ColwiseParallel(), "2": RowwiseParallel()})
-    fully_shard(model, mesh=mesh["data"])
+    model[1] = checkpoint_wrapper(model[1])
+    for part in (model[0], model):
+        fully_shard(part, mesh=mesh["data"])
     loss = train(model, torch.optim.SGD(model.parameters(), lr=0.1))
     folder = os.path.join(os.getcwd(), "checkpoint")
     checkpoint.async_save(model.state_dict(), checkpoint_id=folder).result()

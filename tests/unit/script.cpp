@@ -98,6 +98,7 @@ Ranks Script::parse_ranks(const std::string& text) const {
 
 void Script::define_group(const std::string& name, const Ranks& members) {
   const GroupId id = groups_[name] = static_cast<GroupId>(groups_.size() + 1);
+  group_sizes_[id] = static_cast<std::uint32_t>(members.size());
   if (api_ == Api::kNccl) {
     const auto size = static_cast<std::uint32_t>(members.size());
     for (std::uint32_t index = 0; index < size; ++index) {
@@ -162,7 +163,7 @@ void Script::play(Rank rank, const Line& line) {
     emit(player, event::LeaveGroup{groups_.at(line.get("on", "default")), static_cast<SiteId>(line.number)});
   } else if (std::ranges::count(kOpTraits, verb, &OpTraits::name) != 0) {
     call(player, static_cast<Op>(index_in(kOpTraits, verb, &OpTraits::name)), line);
-  } else if (!use_device(player, line)) {
+  } else if (!use_device(player, line) && !use_tensors(player, line)) {
     end(player, line);
   }
   player.lines_to_lose = std::max(player.lines_to_lose - 1, 0);
@@ -193,6 +194,8 @@ void Script::call(Player& player, Op op, const Line& line) {
                      .reduction = spec.reduction,
                      .position = {.step = kNoStep}},
                     {}};
+  if (line.options.contains("for"))
+    event.position = {.module = name(player, "Net." + line.options.at("for")), .service = Service::kModule};
   for (const std::string& word : line.words) {
     if (!word.ends_with(']')) continue;
     const event::Operand& operand = event.operands.emplace_back(parse_operand(word));
@@ -240,6 +243,72 @@ bool Script::use_device(Player& player, const Line& line) {
     return false;
   }
   return true;
+}
+
+NameId Script::name(Player& player, const std::string& text) {
+  const auto id = static_cast<NameId>(mix(0, text));
+  emit(player, event::Name{id, text});
+  return id;
+}
+
+std::uint64_t Script::ticket_for(Player& player, std::uint64_t value) {
+  emit(player, event::Fingerprint{++player.last_ticket | ticket_flags::kForClaim, value, static_cast<double>(value)});
+  return player.last_ticket | ticket_flags::kForClaim;
+}
+
+bool Script::use_tensors(Player& player, const Line& line) {
+  const auto site = static_cast<SiteId>(line.number);
+  const GroupId group = groups_.at(line.get("on", "default"));
+  const std::uint64_t moment = player.numbering[group].counter_of({.op = Op::kBarrier}).sequence;
+  const std::uint64_t value = std::stoull(line.get("value", "1"));
+  if (line.words[0] == "declare") {
+    const event::Operand data = parse_operand(line.words[2]);
+    emit(player, event::Layout{{.ranks_key = group,
+                                .moment = moment,
+                                .ticket = line.words[1] == "R" ? ticket_for(player, value) : 0,
+                                .site = site,
+                                .members = group_sizes_.at(group),
+                                .type = name(player, "f32"),
+                                .placements = name(player, line.words[1])},
+                               {{data.count, 1, 0}}});
+  } else if (line.words[0] == "step") {
+    // A parameter stays as wrong as it has become.
+    const std::uint64_t before = std::exchange(player.parameters[group], player.parameters[group] + value);
+    for (const bool is_after : {false, true}) {
+      emit(player, event::Replicas{
+                       {.key = group,
+                        .moment = site,
+                        .position = {.step = site},
+                        .site = site,
+                        .members = group_sizes_.at(group),
+                        .bond = line.has("plain") ? Bond::kNone : Bond::kDataParallel,
+                        .flags = is_after ? claim_flags::kAfterStep : std::uint8_t{0}},
+                       {{ticket_for(player, is_after ? before + value : before), 0, name(player, "Net.layer.weight")}},
+                       ""});
+    }
+  } else if (line.words[0] == "compute") {
+    compute(player, line);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Script::compute(Player& player, const Line& line) {
+  using namespace arguments::tensor_flags;
+  const auto head = [](int flags) {
+    return std::bit_cast<std::uint64_t>(
+        arguments::TensorHead{arguments::Tag::kTensor, static_cast<std::uint8_t>(flags)});
+  };
+  emit(player, event::Enter{{.position = {.operation = name(player, line.words[1])},
+                             .thread = kThread,
+                             .site = static_cast<SiteId>(line.number),
+                             .moves_data = 1,
+                             .has_values = 1},
+                            {head(kPlaced), std::stoull(line.options.at("from")), 0}});
+  emit(player, event::Leave{{.thread = kThread},
+                            {head(kPlaced | kFingerprinted | (line.has("parameter") ? kParameter : 0)),
+                             std::stoull(line.options.at("to")), 0, 0, 0, line.has("nan") ? 1U : 0U, 0}});
 }
 
 void Script::wait(Player& player, const Line& line) {

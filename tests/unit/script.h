@@ -15,6 +15,10 @@
 //   sync [blocks]             waits for that stream
 //   ran                       the rank's last launch has completed
 //   oom [retried], peak MIB   device memory
+// A call may serve a module, with `for=NAME`. Tensors are followed with
+//   declare PLACEMENTS f32[N]  a DTensor on the group's ranks, whose values are `value=N`
+//   step value=N [plain]       an optimizer's step on the group, which leaves its parameter so
+//   compute NAME from=N to=N   an operator on numbered tensors; its result may be `nan`, and a `parameter`
 // `group NAME RANKS` defines a group, and `xN` before a line repeats it.
 #pragma once
 
@@ -49,6 +53,8 @@ class Script {
     CallId last_call = 0;
     std::map<std::string, CallId> last_launch;
     int lines_to_lose = 0;
+    std::map<GroupId, std::uint64_t> parameters;
+    std::uint64_t last_ticket = 0;
     Observation observation;
   };
   struct Line;
@@ -61,6 +67,10 @@ class Script {
   void end(Player& player, const Line& line);
   void launch(Player& player, const Line& line);
   bool use_device(Player& player, const Line& line);
+  bool use_tensors(Player& player, const Line& line);
+  void compute(Player& player, const Line& line);
+  NameId name(Player& player, const std::string& text);
+  std::uint64_t ticket_for(Player& player, std::uint64_t value);
   template <class Body>
   void emit(Player& player, Body body);
   [[nodiscard]] Ranks parse_ranks(const std::string& text) const;
@@ -69,6 +79,7 @@ class Script {
   Api api_;
   std::vector<Player> players_;
   std::map<std::string, GroupId> groups_;
+  std::map<GroupId, std::uint32_t> group_sizes_;
   Nanoseconds now_ = kSecond;
 };
 

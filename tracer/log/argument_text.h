@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "tracer/log/argument_reader.h"
 #include "tracer/log/arguments.h"
 #include "tracer/log/format.h"
 
@@ -44,8 +45,8 @@ class Text {
   std::pair<std::string, std::string> as_arguments() {
     std::pair<std::string, std::string> text;
     for (bool is_first = true; !words_.empty(); is_first = false) {
-      if (static_cast<Tag>(words_.front()) == Tag::kKeyword) {
-        text.second += ", " + name(take() >> 8) + "=";
+      if (words_.next_tag() == Tag::kKeyword) {
+        text.second += ", " + name(words_.take() >> 8) + "=";
         text.second += spell(Quoting::kNone, 0);
       } else {
         text.first += (is_first ? "" : ", ") + spell(Quoting::kNone, 0);
@@ -67,18 +68,11 @@ class Text {
  private:
   enum class Quoting : std::uint8_t { kNone, kTexts, kAll };
 
-  std::uint64_t take() {
-    if (words_.empty()) return 0;
-    const std::uint64_t word = words_.front();
-    words_ = words_.subspan(1);
-    return word;
-  }
-  double take_real() { return std::bit_cast<double>(take()); }
   std::string name(std::uint64_t id) { return std::string(names_(static_cast<NameId>(id))); }
 
   std::string spell(Quoting own, int depth, Quoting inner = Quoting::kTexts) {
     constexpr int kMaxDepth = 16;
-    const std::uint64_t word = take();
+    const std::uint64_t word = words_.take();
     const auto tag = static_cast<Tag>(word);
     if ((tag == Tag::kList || tag == Tag::kTuple) && depth < kMaxDepth) {
       std::string items;
@@ -97,28 +91,22 @@ class Text {
     switch (static_cast<Tag>(word)) {
       case Tag::kNone: return "None";
       case Tag::kBool: return word >> 8 != 0 ? "True" : "False";
-      case Tag::kInteger: return std::to_string(static_cast<std::int64_t>(take()));
-      case Tag::kReal: return spell_real(take_real());
+      case Tag::kInteger: return std::to_string(static_cast<std::int64_t>(words_.take()));
+      case Tag::kReal: return spell_real(words_.take_real());
       case Tag::kComplex: return spell_complex();
       case Tag::kWord: return name(word >> 8);
       case Tag::kDevice:
         return detail_ == Detail::kAll ? name(word >> 8) : name(word >> 8).substr(0, name(word >> 8).find(':'));
       case Tag::kString:
-      case Tag::kBare: return spell_text(std::min<std::size_t>(word >> 8, words_.size_bytes()));
-      case Tag::kTensor: return spell_tensor(std::bit_cast<TensorHead>(word));
+      case Tag::kBare: return std::string(words_.take_text(word));
+      case Tag::kTensor: return spell_tensor(words_.take_tensor(word));
       default: return "...";
     }
   }
 
-  std::string spell_text(std::size_t bytes) {
-    std::string text(reinterpret_cast<const char*>(words_.data()), bytes);
-    words_ = words_.subspan((bytes + 7) / 8);
-    return text;
-  }
-
   std::string spell_complex() {
     const auto part = [&] {
-      const std::string text = spell_real(take_real());
+      const std::string text = spell_real(words_.take_real());
       return text.ends_with(".0") ? text.substr(0, text.size() - 2) : text;
     };
     const std::string real = part();
@@ -126,28 +114,22 @@ class Text {
     return real == "0" ? imaginary : "(" + real + (imaginary.starts_with('-') ? "" : "+") + imaginary + ")";
   }
 
-  std::string spell_tensor(TensorHead head) {
-    const auto has = [&](std::uint8_t flag) { return (head.flags & flag) != 0; };
-    std::string shape = has(tensor_flags::kShapeless) ? "?" : "";
-    for (std::size_t index = 0; index < head.dimensions && !words_.empty(); ++index) {
-      shape += (index != 0 ? ", " : "") + std::to_string(static_cast<std::int64_t>(take()));
-    }
-    TensorSeen& seen = tensors_.emplace_back();
-    if (has(tensor_flags::kDistributed)) {
-      const std::string layout = name(take());
-      const std::size_t split = layout.find(kMeshSeparator);
-      seen.placements = layout.substr(0, split);
-      if (split != std::string::npos) seen.mesh = layout.substr(split + kMeshSeparator.size());
-    }
-    const std::string number = has(tensor_flags::kNumbered) ? "$" + std::to_string(take()) : "";
-    if (has(tensor_flags::kFingerprinted)) seen.fingerprint = {0, take(), take_real(), take(), take()};
-    if (has(tensor_flags::kTicketed)) seen.ticket = take();
-    const std::string text = number + ": " + name(head.type) + "[" + shape + "]";
-    return has(tensor_flags::kDistributed) ? "dt" + text + "| " + seen.placements
-                                           : (has(tensor_flags::kFake) ? "ft" : "t") + text;
+  std::string spell_tensor(const Tensor& tensor) {
+    std::string shape = tensor.has(tensor_flags::kShapeless) ? "?" : "";
+    for (const std::uint64_t size : tensor.shape)
+      shape += (shape.empty() ? "" : ", ") + std::to_string(static_cast<std::int64_t>(size));
+    TensorSeen& seen = tensors_.emplace_back(TensorSeen{.fingerprint = tensor.fingerprint, .ticket = tensor.ticket});
+    const std::string number = tensor.has(tensor_flags::kNumbered) ? "$" + std::to_string(tensor.number) : "";
+    const std::string text = number + ": " + name(tensor.head.type) + "[" + shape + "]";
+    if (!tensor.has(tensor_flags::kDistributed)) return (tensor.has(tensor_flags::kFake) ? "ft" : "t") + text;
+    const std::string layout = name(tensor.layout);
+    const std::size_t split = layout.find(kMeshSeparator);
+    seen.placements = layout.substr(0, split);
+    if (split != std::string::npos) seen.mesh = layout.substr(split + kMeshSeparator.size());
+    return "dt" + text + "| " + seen.placements;
   }
 
-  std::span<const std::uint64_t> words_;
+  Reader words_;
   Names names_;
   Detail detail_;
   bool has_value_ = false;

@@ -27,8 +27,9 @@ enum class Tag : std::uint8_t {
   kList,     // how many values; those
   kTuple,
   kKeyword,  // a name; the value
-  kTensor,   // a TensorHead; its shape, then as its flags say: its layout, its number, its fingerprint or its ticket
-  kMore,     // values were left out here
+  kTensor,  // a TensorHead; its shape, then as its flags say: its layout, its number, its place, and its fingerprint or
+            // ticket
+  kMore,    // values were left out here
 };
 
 namespace tensor_flags {
@@ -38,6 +39,8 @@ inline constexpr std::uint8_t kNumbered = 1U << 2;
 inline constexpr std::uint8_t kFingerprinted = 1U << 3;  // hash, norm, NaNs, infinities
 inline constexpr std::uint8_t kTicketed = 1U << 4;       // a Fingerprint record follows later, or never
 inline constexpr std::uint8_t kShapeless = 1U << 5;
+inline constexpr std::uint8_t kPlaced = 1U << 6;     // what identifies its storage, and its offset in bytes
+inline constexpr std::uint8_t kParameter = 1U << 7;  // of the optimizer that is stepping
 }  // namespace tensor_flags
 
 struct TensorHead {

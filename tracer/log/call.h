@@ -74,6 +74,7 @@ struct Call {
   const std::string* module = nullptr;  // by its full name, such as "Net.layers.1"
   std::uint32_t step = kNoStep;
   Phase phase = Phase::kForward;
+  Service service = Service::kNone;
 
   [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
 };

@@ -199,6 +199,18 @@ std::optional<Event> RecordDecoder::decode_body(const format::RecordHeader& head
       require_below(fixed.stage, kCompilationStageNames.size());
       return stamped(event::Compilation{fixed, read_text(cursor), read_text(cursor)});
     }
+    case format::Kind::kLayout: {
+      event::Layout layout{cursor.read<format::Layout>(), {}};
+      require_below(layout.position.phase, kPhaseNames.size());
+      while (!cursor.empty()) layout.axes.push_back(cursor.read<format::Axis>());
+      return stamped(std::move(layout));
+    }
+    case format::Kind::kReplicas: {
+      const auto fixed = cursor.read<format::Replicas>();
+      require_below(fixed.position.phase, kPhaseNames.size());
+      require_below(fixed.bond, kBondNames.size());
+      return stamped(event::Replicas{fixed, cursor.read_all<format::Replica>(fixed.count), read_text(cursor)});
+    }
     case format::Kind::kMemoryUse: {
       const auto fixed = with_known_code(cursor.read<format::MemoryUse>());
       return stamped(event::MemoryUse{fixed, cursor.read_all<format::Holder>(fixed.holders)});

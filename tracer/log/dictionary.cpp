@@ -118,7 +118,8 @@ bool Dictionary::resolve(event::Call recorded, Nanoseconds time, Call& call) con
           .reduction = recorded.reduction,
           .module = recorded.position.module != 0 ? name(recorded.position.module) : nullptr,
           .step = recorded.position.step,
-          .phase = recorded.position.phase};
+          .phase = recorded.position.phase,
+          .service = recorded.position.service};
   call.operands.reserve(recorded.operands.size());
   for (event::Operand& operand : recorded.operands) {
     static const DataType no_type{.name = "(no type)"};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -42,6 +43,9 @@ class Dictionary {
 
   // Demangled. Empty if the id is unknown.
   [[nodiscard]] const std::string* name(NameId id) const;
+  [[nodiscard]] bool has_name(const std::string* name) const {
+    return std::ranges::any_of(names_, [&](const auto& entry) { return entry.second == name; });
+  }
   // An empty stack if the site is unknown.
   [[nodiscard]] const RawStack* site(SiteId id) const;
   [[nodiscard]] const Group* group(GroupId id) const;

@@ -119,6 +119,15 @@ struct Compilation : format::Compilation {
   std::string detail;
 };
 
+struct Layout : format::Layout {
+  std::vector<format::Axis> axes;
+};
+
+struct Replicas : format::Replicas {
+  std::vector<format::Replica> tensors;
+  std::string settings;
+};
+
 // Records of the activity lane are missing here.
 struct ActivityGap {
   std::uint64_t records = 0;
@@ -137,7 +146,7 @@ struct Event {
                event::Wait, event::Resume, event::LeaveGroup, event::Life, event::Gap, event::Name, event::Membership,
                event::Launch, event::Synchronize, event::Abandon, event::OutOfMemory, event::DeviceWork,
                event::Execution, event::Allocation, event::MemoryUse, event::ActivityGap, event::Enter, event::Leave,
-               event::Fingerprint, event::Compilation>
+               event::Fingerprint, event::Compilation, event::Layout, event::Replicas>
       body;
 };
 

@@ -95,6 +95,8 @@ enum class Kind : std::uint16_t {
   kLeave,
   kFingerprint,
   kCompilation,
+  kLayout,
+  kReplicas,
 };
 
 struct RecordHeader {
@@ -188,7 +190,7 @@ struct Position {
   NameId operation;  // the innermost operator, or 0
   std::uint16_t depth;
   Phase phase;
-  std::uint8_t reserved;
+  Service service;
 };
 
 struct Call {  // Operand...
@@ -381,7 +383,8 @@ struct Enter {  // u64[]: arguments, as arguments.h lays them out
   SiteId site;
   ScopeKind kind;
   std::uint8_t moves_data;  // 0 for a view, or for fresh memory
-  std::array<std::uint8_t, 6> reserved;
+  std::uint8_t has_values;  // its tensors say where they lie, and its results have fingerprints
+  std::array<std::uint8_t, 5> reserved;
 };
 
 // Ends the thread's latest scope of that depth.
@@ -401,8 +404,12 @@ struct Fingerprint {
   std::uint64_t ticket;
   std::uint64_t hash;
   double norm;
-  std::uint64_t nans;
+  std::uint64_t nans;  // kNotTaken if it could not be read after all
   std::uint64_t infinities;
+
+  static constexpr std::uint64_t kNotTaken = ~std::uint64_t{0};
+  [[nodiscard]] bool is_taken() const { return nans != kNotTaken; }
+  [[nodiscard]] bool is_finite() const { return nans == 0 && infinities == 0; }
 };
 
 struct Compilation {  // Text function, Text detail: the guard that failed, or one of its guards
@@ -412,6 +419,56 @@ struct Compilation {  // Text function, Text detail: the guard that failed, or o
   std::uint32_t step;
   CompilationStage stage;
   std::array<std::uint8_t, 3> reserved;
+};
+
+// One dimension of a DTensor, and what the rank holds of it.
+struct Axis {
+  std::int64_t size;
+  std::int64_t local_size;
+  std::int64_t offset;  // negative if the shard is not one piece
+};
+
+// A DTensor is made or redistributed. All ranks of its mesh should say the same.
+struct Layout {  // Axis...
+  static constexpr Kind kKind = Kind::kLayout;
+  std::uint64_t ranks_key;    // equal for meshes of the same ranks
+  std::uint64_t moment;       // how many collectives just these ranks have made
+  std::uint64_t mesh_key;     // equal if they are also arranged alike
+  std::uint64_t replica_key;  // equal on ranks that should hold the same values
+  std::uint64_t ticket;       // of those values, or 0
+  Position position;
+  SiteId site;
+  std::uint32_t members;
+  std::uint32_t copies;  // how many ranks hold each element; 0 if the shards are not to be added up
+  NameId name;           // if it is a parameter
+  NameId type;
+  NameId mesh;
+  NameId placements;
+  NameId target;  // the placements that it is redistributed to, or 0
+  std::uint8_t flags;
+  std::array<std::uint8_t, 7> reserved;
+};
+
+struct Replica {
+  static constexpr std::uint64_t kNoGradient = 1;
+  std::uint64_t ticket;
+  std::uint64_t gradient_ticket;  // 0 if it was not looked at
+  NameId name;
+  std::uint32_t reserved;
+};
+
+// Tensors that should equal those of the peers' records with the same key and moment.
+struct Replicas {  // Replica[count], Text: the optimizer's settings
+  static constexpr Kind kKind = Kind::kReplicas;
+  std::uint64_t key;
+  std::uint64_t moment;
+  Position position;
+  SiteId site;
+  ThreadId thread;
+  std::uint32_t members;
+  std::uint16_t count;
+  Bond bond;
+  std::uint8_t flags;
 };
 
 // A Fletcher-style sum: cheap enough for every record, and it keeps damage from turning into findings.

@@ -22,6 +22,7 @@ std::string heading_of(ScopeKind kind, const std::string& name, const std::strin
     case ScopeKind::kOptimizer: return "[record function] " + arguments;
     case ScopeKind::kCompiledRegion: return "[compiled] " + arguments;
     case ScopeKind::kAnnotation: return "[annotate] " + arguments;
+    case ScopeKind::kGradient: return "[gradient] " + name;
     case ScopeKind::kRedistribution: return fmt::format("redistribute_input [{}] ({})", name, arguments);
     case ScopeKind::kTriton: return fmt::format("[triton] {}({})", name, arguments);
     default: return fmt::format("{}({})", name, arguments);
@@ -39,7 +40,9 @@ std::string describe_fingerprint(const format::Fingerprint& fingerprint) {
 void OperatorTrace::add(Event&& event) {
   if (auto* name = std::get_if<event::Name>(&event.body)) dictionary_.define(catalog_, std::move(*name));
   if (auto* site = std::get_if<event::Site>(&event.body)) dictionary_.define(catalog_, std::move(*site));
-  if (const auto* fingerprint = std::get_if<event::Fingerprint>(&event.body)) late_[fingerprint->ticket] = *fingerprint;
+  if (const auto* fingerprint = std::get_if<event::Fingerprint>(&event.body);
+      fingerprint != nullptr && fingerprint->is_taken())
+    late_[fingerprint->ticket] = *fingerprint;
   if (std::holds_alternative<event::ActivityGap>(event.body)) {
     has_gap_ = true;
     open_.clear();
@@ -48,7 +51,7 @@ void OperatorTrace::add(Event&& event) {
     std::vector<std::size_t>& open = open_[entry->thread];
     const bool is_within =
         !open.empty() && (scopes_[open.back()].is_operator() || scopes_[open.back()].is_within_operator);
-    if (entry->kind != ScopeKind::kAnnotation) open.push_back(scopes_.size());
+    if (has_end(entry->kind)) open.push_back(scopes_.size());
     by_time_[key_of(event.time, *entry)] = scopes_.size();
     scopes_.push_back({.entry = std::move(*entry), .time = event.time, .is_within_operator = is_within});
   }

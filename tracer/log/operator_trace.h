@@ -15,6 +15,11 @@ struct Scope {
   Nanoseconds duration = 0;
   bool is_within_operator = false;
 
+  // Views and allocations compute nothing, and eager and compiled code differ in them.
+  [[nodiscard]] bool computes() const {
+    return (entry.kind == ScopeKind::kOperator || entry.kind == ScopeKind::kTriton) && entry.moves_data != 0;
+  }
+
   [[nodiscard]] bool is_operator() const {
     return entry.kind == ScopeKind::kOperator || entry.kind == ScopeKind::kDistributedOperator ||
            entry.kind == ScopeKind::kTriton;

@@ -37,6 +37,13 @@ class LogReader {
   // For a reader that orders the lanes itself: at most one chunk of one. Returns whether more was waiting.
   bool read_some(format::Lane lane, const Sink& sink);
 
+  // Another reader of the same log, at its beginning.
+  [[nodiscard]] LogReader rewound() const {
+    LogReader copy = *this;
+    copy.positions_ = {};
+    return copy;
+  }
+
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const format::FileHeader& header() const { return header_; }
   [[nodiscard]] const event::Identity& identity() const { return identity_; }

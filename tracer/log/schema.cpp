@@ -67,7 +67,7 @@ std::string structures() {
       LAYOUT(Operand, "i64[extents]", FIELD(type), FIELD(extents), FIELD(role), FIELD(count)),
       LAYOUT(Call, "Operand...", FIELD(sequence), FIELD(digest), FIELD(id), FIELD(thread), FIELD(group), FIELD(site),
              FIELD(peer), FIELD(tag), FIELD(parent), FIELD(flags), FIELD(op), FIELD(reduction), FIELD(position)),
-      LAYOUT(Position, "", FIELD(module), FIELD(step), FIELD(operation), FIELD(depth), FIELD(phase)),
+      LAYOUT(Position, "", FIELD(module), FIELD(step), FIELD(operation), FIELD(depth), FIELD(phase), FIELD(service)),
       LAYOUT(Done, "optional Text error", FIELD(id), FIELD(peer), FIELD(tag), FIELD(outcome)),
       LAYOUT(Wait, "u32[calls]", FIELD(thread), FIELD(site), FIELD(calls), FIELD(mode)),
       LAYOUT(Resume, "", FIELD(thread), FIELD(failed)),
@@ -86,10 +86,18 @@ std::string structures() {
              FIELD(block), FIELD(device), FIELD(kind), FIELD(is_in_graph)),
       LAYOUT(Allocation, "", FIELD(address), FIELD(bytes), FIELD(in_use), FIELD(thread), FIELD(site), FIELD(cause),
              FIELD(device), FIELD(pool), FIELD(position)),
-      LAYOUT(Enter, "u64[] arguments", FIELD(position), FIELD(thread), FIELD(site), FIELD(kind), FIELD(moves_data)),
+      LAYOUT(Enter, "u64[] arguments", FIELD(position), FIELD(thread), FIELD(site), FIELD(kind), FIELD(moves_data),
+             FIELD(has_values)),
       LAYOUT(Leave, "u64[] results", FIELD(allocated), FIELD(peak), FIELD(thread), FIELD(depth), FIELD(has_failed)),
       LAYOUT(Fingerprint, "", FIELD(ticket), FIELD(hash), FIELD(norm), FIELD(nans), FIELD(infinities)),
       LAYOUT(Compilation, "Text function, Text detail", FIELD(thread), FIELD(site), FIELD(step), FIELD(stage)),
+      LAYOUT(Axis, "", FIELD(size), FIELD(local_size), FIELD(offset)),
+      LAYOUT(Layout, "Axis...", FIELD(ranks_key), FIELD(moment), FIELD(mesh_key), FIELD(replica_key), FIELD(ticket),
+             FIELD(position), FIELD(site), FIELD(members), FIELD(copies), FIELD(name), FIELD(type), FIELD(mesh),
+             FIELD(placements), FIELD(target), FIELD(flags)),
+      LAYOUT(Replica, "", FIELD(ticket), FIELD(gradient_ticket), FIELD(name)),
+      LAYOUT(Replicas, "Replica[count], Text settings", FIELD(key), FIELD(moment), FIELD(position), FIELD(site),
+             FIELD(thread), FIELD(members), FIELD(count), FIELD(bond), FIELD(flags)),
       LAYOUT(Holder, "", FIELD(bytes), FIELD(blocks), FIELD(site)),
       LAYOUT(MemoryUse, "Holder[holders]", FIELD(in_use), FIELD(peak), FIELD(peak_time), FIELD(holders), FIELD(device),
              FIELD(pool)),
@@ -109,7 +117,8 @@ std::string schema_text() {
          names("reduction", kReductionNames) + names("role", kRoleNames) + names("outcome", kOutcomeNames) +
          names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + names("watch", kWatchNames) +
          names("work", kWorkKindNames) + names("pool", kPoolNames) + names("scope", kScopeKindNames) +
-         names("phase", kPhaseNames) + names("compilation", kCompilationStageNames) + "}\n";
+         names("phase", kPhaseNames) + names("service", kServiceNames) + names("bond", kBondNames) +
+         names("compilation", kCompilationStageNames) + "}\n";
 }
 
 }  // namespace oddrank::format

@@ -261,15 +261,49 @@ enum class ScopeKind : std::uint8_t {
   kAnnotation,  // has no end
   kRegion,      // from oddrank.h
   kDistributedOperator,
+  kGradient,  // a parameter has got its gradient; has no end
 };
-inline constexpr std::array<std::string_view, 11> kScopeKindNames{"op",         "module",   "backward",     "range",
+inline constexpr std::array<std::string_view, 12> kScopeKindNames{"op",         "module",   "backward",     "range",
                                                                   "optimizer",  "compiled", "redistribute", "triton",
-                                                                  "annotation", "region",   "dtensor_op"};
+                                                                  "annotation", "region",   "dtensor_op",   "gradient"};
+constexpr bool has_end(ScopeKind kind) { return kind != ScopeKind::kAnnotation && kind != ScopeKind::kGradient; }
 
 enum class Phase : std::uint8_t { kForward, kBackward, kOptimizer };
 inline constexpr std::array<std::string_view, 3> kPhaseNames{"forward", "backward", "optimizer"};
 
 inline constexpr std::uint32_t kNoStep = ~std::uint32_t{0};
+
+// What a position's module says of a collective.
+enum class Service : std::uint8_t {
+  kNone,       // the thread merely was in it
+  kModule,     // the call moves that module's parameters or gradients, as FSDP's do
+  kParameter,  // the name is of a parameter, and the call is on it or on its gradient
+};
+inline constexpr std::array<std::string_view, 3> kServiceNames{"none", "module", "parameter"};
+
+// Why tensors on several ranks should be equal.
+enum class Bond : std::uint8_t {
+  kNone,  // nothing says so, but they may have begun equal
+  kDataParallel,
+  kReplicate,  // a DTensor's placement
+  kResult,     // of the thread's latest call
+};
+inline constexpr std::array<std::string_view, 4> kBondNames{"none", "ddp", "replicate", "result"};
+
+// A ticket says which records wait for its fingerprint, and so in which lanes that is written.
+namespace ticket_flags {
+inline constexpr std::uint64_t kForOperator = 1ULL << 63;
+inline constexpr std::uint64_t kForClaim = 1ULL << 62;
+}  // namespace ticket_flags
+
+namespace claim_flags {
+inline constexpr std::uint8_t kOnDevice = 1U << 0;
+inline constexpr std::uint8_t kAfterStep = 1U << 1;
+// The step's gradients were not reduced, by the program's choice.
+inline constexpr std::uint8_t kLocalStep = 1U << 2;
+// The local shard is not the one that torch.chunk gives this rank.
+inline constexpr std::uint8_t kOddShard = 1U << 3;
+}  // namespace claim_flags
 
 enum class CompilationStage : std::uint8_t { kCompile, kRecompile, kEnd, kGuard };
 inline constexpr std::array<std::string_view, 4> kCompilationStageNames{"compile", "recompile", "compiled", "guard"};

@@ -210,6 +210,22 @@ void ProcessRecorder::compilation(CompilationStage stage, std::string_view funct
          format::Compilation{.thread = thread.id, .site = site, .step = step_, .stage = stage}, tail.finish());
 }
 
+std::uint64_t ProcessRecorder::collectives_on(GroupId group) {
+  Rank* rank = current();
+  if (rank == nullptr) return 0;
+  const std::lock_guard guard(rank->log->lock(kCalls));
+  GroupNumbering* numbering = rank->numbering(group);
+  return numbering != nullptr ? numbering->counter_of({.op = Op::kBarrier}).sequence : 0;
+}
+
+void ProcessRecorder::replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
+                               std::string_view settings) {
+  TailBuilder tail(this_thread().scratch);
+  tail.add_all(tensors);
+  tail.add_text(settings);
+  if (!tail.overflowed()) append(kCalls, claim, tail.finish());
+}
+
 SiteId ProcessRecorder::find_site(std::uint64_t key) {
   Rank* rank = current();
   return rank != nullptr ? rank->definitions.find_site(key) : 0;

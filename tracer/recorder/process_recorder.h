@@ -61,7 +61,16 @@ class ProcessRecorder final : public Recorder {
   void leave(const format::Leave& scope, std::span<const std::uint64_t> results) override {
     append(format::Lane::kActivity, scope, std::as_bytes(results));
   }
-  void fingerprint(const format::Fingerprint& fingerprint) override { append(format::Lane::kActivity, fingerprint); }
+  void fingerprint(const format::Fingerprint& fingerprint) override {
+    if ((fingerprint.ticket & ticket_flags::kForOperator) != 0) append(format::Lane::kActivity, fingerprint);
+    if ((fingerprint.ticket & ticket_flags::kForClaim) != 0) append(format::Lane::kCommunication, fingerprint);
+  }
+  std::uint64_t collectives_on(GroupId group) override;
+  void layout(const format::Layout& layout, std::span<const format::Axis> axes) override {
+    append(format::Lane::kCommunication, layout, std::as_bytes(axes));
+  }
+  void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
+                std::string_view settings) override;
   void compilation(CompilationStage stage, std::string_view function, std::string_view detail) override;
 
   [[nodiscard]] format::Position position_of(const ThreadState& thread) const {

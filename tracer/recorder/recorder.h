@@ -174,6 +174,12 @@ class Recorder {
   virtual void fingerprint(const format::Fingerprint& fingerprint) = 0;
   virtual void compilation(CompilationStage stage, std::string_view function, std::string_view detail) = 0;
 
+  // How many this rank has made on the group.
+  virtual std::uint64_t collectives_on(GroupId group) = 0;
+  virtual void layout(const format::Layout& layout, std::span<const format::Axis> axes) = 0;
+  virtual void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
+                        std::string_view settings) = 0;
+
   TypeId define_basic_type(std::string_view name, std::uint64_t bytes) {
     const format::TypeRun run{mix(0, name), 1};
     return define_type({name, bytes, {&run, 1}, 1, 0});

@@ -15,6 +15,7 @@ inline constexpr const char* kModules = "ODDRANK_MODULES";  // patterns, one on 
 inline constexpr const char* kRanks = "ODDRANK_RANKS";      // "0,4-7"
 inline constexpr const char* kSteps = "ODDRANK_STEPS";      // likewise
 inline constexpr const char* kGuards = "ODDRANK_GUARDS";
+inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
 
 // The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";

@@ -6,6 +6,8 @@
 
 #include <ATen/core/class_type.h>
 #include <unordered_map>
+#include <unordered_set>
+#include <vector>
 
 #include "tracer/log/arguments.h"
 #include "tracer/torch/fingerprints.h"
@@ -42,7 +44,7 @@ class TensorNumbers {
 
 class Encoder {
  public:
-  enum class Values : std::uint8_t { kNone, kNow, kOnceComplete };
+  enum class Values : std::uint8_t { kNone, kPlaces, kNow, kOnceComplete };
 
   explicit Encoder(arguments::Writer& writer) : out(writer) { out.clear(); }
 
@@ -116,6 +118,8 @@ class Encoder {
   TensorNumbers* numbers = nullptr;
   Values values = Values::kNone;
   c10::intrusive_ptr<c10d::Work> work;
+  const std::unordered_set<std::uint64_t>* parameters = nullptr;  // by storage
+  std::vector<format::Replica>* claimed = nullptr;                // collects results that all ranks should share
 
  private:
   void add_integer(std::int64_t value) {
@@ -139,6 +143,12 @@ class Encoder {
   [[gnu::noinline]] void add_values(const at::Tensor& tensor, std::size_t head) {
     const std::optional<values::TensorView> view = view_of(tensor);
     if (!view) return;
+    const std::uint64_t storage = storage_of(tensor);
+    const bool is_parameter = parameters != nullptr && parameters->contains(storage);
+    out.add_flag(head, arguments::tensor_flags::kPlaced | (is_parameter ? arguments::tensor_flags::kParameter : 0));
+    out.add_word(storage);
+    out.add_word(static_cast<std::uint64_t>(tensor.storage_offset()) * tensor.itemsize());
+    if (values == Values::kPlaces) return;
     const bool is_read_now = values == Values::kNow && tensor.is_cpu();
     out.add_flag(head, is_read_now ? arguments::tensor_flags::kFingerprinted : arguments::tensor_flags::kTicketed);
     if (is_read_now) {
@@ -150,8 +160,12 @@ class Encoder {
       out.add_word(sums.infinities);
       return;
     }
-    const std::uint64_t ticket = fingerprints.new_ticket();
+    // Memory that NumPy shares can change without an operator.
+    const bool is_claimed = claimed != nullptr && tensor.storage().resizable();
+    const std::uint64_t ticket =
+        fingerprints.new_ticket(ticket_flags::kForOperator | (is_claimed ? ticket_flags::kForClaim : 0));
     out.add_word(ticket);
+    if (is_claimed) claimed->push_back({.ticket = ticket});
     values == Values::kNow ? Fingerprints::take_later(tensor, *view, ticket) : fingerprints.await(tensor, work, ticket);
   }
 

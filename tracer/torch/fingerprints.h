@@ -12,9 +12,9 @@ namespace oddrank::ops {
 
 class Fingerprints {
  public:
-  std::uint64_t new_ticket() { return ++last_ticket_; }
+  std::uint64_t new_ticket(std::uint64_t flags) { return ++last_ticket_ | flags; }
 
-  // A record with the ticket follows, if it can be taken.
+  // A record with the ticket follows, if only to say that nothing could be read.
   static void take_later(const at::Tensor& tensor, const values::TensorView& view, std::uint64_t ticket) {
     if (tensor.is_cpu()) {
       values::Sums sums{};
@@ -26,9 +26,11 @@ class Fingerprints {
     if (tracing.fingerprint_on_device == nullptr) {
       tracing.recorder->note(NoteKind::kRemark,
                              "the values of tensors on devices were not recorded: oddrank was built without CUDA");
-    } else if (get_stream != nullptr && get_stream(tensor.get_device(), &stream) == 0) {
-      tracing.fingerprint_on_device(&view, tensor.get_device(), stream, ticket);
     }
+    const bool is_launched = tracing.fingerprint_on_device != nullptr && get_stream != nullptr &&
+                             get_stream(tensor.get_device(), &stream) == 0 &&
+                             tracing.fingerprint_on_device(&view, tensor.get_device(), stream, ticket);
+    if (!is_launched) give_up(ticket);
   }
 
   // For what a collective is still writing.
@@ -39,6 +41,7 @@ class Fingerprints {
     // A device's tensors are not kept alive, since that would change how much memory the job needs.
     awaited_.push_back({WeakTensor(tensor.getIntrusivePtr()), tensor.is_cpu() ? std::move(work) : nullptr, ticket});
     if (awaited_.size() > kMaxAwaited) {
+      give_up(awaited_.front().ticket);
       dropped.push_back(std::move(awaited_.front()));
       awaited_.pop_front();
     }
@@ -47,28 +50,30 @@ class Fingerprints {
 
   [[nodiscard]] bool is_any_awaited() const { return count_.load(std::memory_order_relaxed) != 0; }
 
+  // What the coming work does with an output.
+  enum class Use : std::uint8_t { kNone, kComputes, kMayOverwrite };
+
   // Called before each operator, which is the last moment at which an output is as the collective left it. On the
-  // CPU the work says whether it is complete. On a device the program has waited once it computes with the output.
-  template <class IsUsed>
-  void take_completed(IsUsed is_used) {
-    std::deque<Awaited> all;
-    {
-      const std::lock_guard guard(lock);
-      all.swap(awaited_);
-    }
-    std::erase_if(all, [&](const Awaited& awaited) {
+  // CPU the work says whether it is complete. Otherwise the program has waited once it computes with the output.
+  // The lock keeps another thread's operator from changing an output while it is read.
+  template <class UseOf>
+  void take_completed(UseOf use_of) {
+    std::vector<std::pair<at::Tensor, Awaited>> finished;  // released after the lock
+    const std::lock_guard guard(lock);
+    for (Awaited& awaited : std::exchange(awaited_, {})) {
       auto impl = awaited.tensor.lock();
-      if (!impl) return true;
-      const at::Tensor tensor(std::move(impl));
+      at::Tensor tensor = impl ? at::Tensor(std::move(impl)) : at::Tensor();
+      const auto view = tensor.defined() ? view_of(tensor) : std::nullopt;
+      const Use use = view ? use_of(tensor) : Use::kMayOverwrite;
       // The base class's answer, because a backend's own would count as the program polling.
       const bool is_complete =
-          tensor.is_cpu() ? !awaited.work || awaited.work->c10d::Work::isCompleted() : is_used(tensor);
-      const auto view = is_complete ? view_of(tensor) : std::nullopt;
-      if (view) take_later(tensor, *view, awaited.ticket);
-      return is_complete;
-    });
-    const std::lock_guard guard(lock);
-    std::ranges::move(all, std::back_inserter(awaited_));
+          view &&
+          (use == Use::kComputes || (tensor.is_cpu() && (!awaited.work || awaited.work->c10d::Work::isCompleted())));
+      if (is_complete) take_later(tensor, *view, awaited.ticket);
+      if (!is_complete && use == Use::kMayOverwrite) give_up(awaited.ticket);
+      if (!is_complete && use == Use::kNone) awaited_.push_back(awaited);
+      finished.emplace_back(std::move(tensor), std::move(awaited));
+    }
     count_ = awaited_.size();
   }
 
@@ -83,6 +88,10 @@ class Fingerprints {
     c10::intrusive_ptr<c10d::Work> work;
     std::uint64_t ticket;
   };
+
+  static void give_up(std::uint64_t ticket) {
+    tracing.recorder->fingerprint({.ticket = ticket, .nans = format::Fingerprint::kNotTaken});
+  }
 
   static GetStream find_stream_getter() {
     void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);

@@ -45,6 +45,7 @@ struct OperatorInfo {
   bool returns_nothing = false;
   bool is_collective = false;
   bool is_functional_collective = false;
+  bool has_shared_result = false;  // all members get the same
 
   // As DebugMode lists them: without the arguments that are at their defaults, where Python could leave those out.
   void encode(Encoder& encoder, c10::ArrayRef<const c10::IValue> inputs) const {
@@ -128,6 +129,7 @@ class OperatorTable {
     info->is_annotation = name == "oddrank::annotate";
     info->returns_nothing = schema.returns().empty();
     info->is_collective = name.starts_with("c10d::");
+    info->has_shared_result = name.starts_with("c10d::allreduce_") || name == "c10d::broadcast_";
     info->is_functional_collective = name.starts_with("_c10d_functional") && !name.ends_with("::wait_tensor");
     info->makes_no_values =
         moves_no_data(name) || (!schema.returns().empty() && schema.returns()[0].alias_info() != nullptr &&

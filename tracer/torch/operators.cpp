@@ -69,7 +69,7 @@ void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
 template <void (SpinLock::*kAction)()>
 void on_all_locks() {
   for (SpinLock* lock : {&module_names.lock, &layouts.lock, &operator_table.lock, &origins.lock, &active_captures.lock,
-                         &fingerprints.lock, &CountingAllocator::instance().lock}) {
+                         &fingerprints.lock, &parameter_names.lock, &CountingAllocator::instance().lock}) {
     (lock->*kAction)();
   }
 }
@@ -90,6 +90,16 @@ void count_listeners(int change) {
 at::Tensor tensor_at(PyObject* address) {
   using Pointer = c10::intrusive_ptr<c10::TensorImpl, c10::UndefinedTensorImpl>;
   return at::Tensor(Pointer::unsafe_reclaim_from_nonowning(static_cast<c10::TensorImpl*>(PyLong_AsVoidPtr(address))));
+}
+
+// Has the tensor's fingerprint taken for a claim. 0 if there is no tensor, or it cannot be read.
+std::uint64_t ticket_for(PyObject* address) {
+  if (PyLong_AsVoidPtr(address) == nullptr) return 0;
+  const at::Tensor tensor = tensor_at(address);
+  const auto view = view_of(tensor);
+  const std::uint64_t ticket = view ? fingerprints.new_ticket(ticket_flags::kForClaim) : 0;
+  if (view) Fingerprints::take_later(tensor, *view, ticket);
+  return ticket;
 }
 
 // A tensor comes as a list that holds its address, and any text as bytes.
@@ -194,11 +204,85 @@ void oddrank_ops_end() {
 // As the program ends, for what no later operator has picked up.
 void oddrank_ops_finish() {
   tracer().finish_modules();
-  fingerprints.take_completed([](const at::Tensor&) { return false; });
+  fingerprints.take_completed([](const at::Tensor&) { return Fingerprints::Use::kMayOverwrite; });
 }
 
 void oddrank_ops_compilation(const char* stage, const char* function, const char* detail) {
   tracing.recorder->compilation(named<CompilationStage>(kCompilationStageNames, stage), function, detail);
+}
+
+void oddrank_ops_learn_parameter(PyObject* address, const char* name) {
+  parameter_names.learn(tensor_at(address), intern(name));
+}
+
+void oddrank_ops_watch_steps(PyObject* around_step) {
+  Py_INCREF(around_step);
+  tracing.around_step = around_step;
+}
+
+bool oddrank_ops_is_selected(const char* name) { return is_module_selected(tracing.module_patterns, name); }
+std::uint64_t oddrank_ops_collectives_on(GroupId group) { return tracing.recorder->collectives_on(group); }
+
+void oddrank_ops_mark_stepped(PyObject* address) {
+  const at::Tensor tensor = tensor_at(address);
+  if (view_of(tensor)) tracer().stepped_storages.insert(storage_of(tensor));
+}
+
+// The numbers are the record's up to `copies`, its flags, and then three for each axis. The texts are its names.
+void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers, PyObject* texts) {
+  const auto place = tracer().whereabouts();
+  if (!place) return;
+  const auto number = [&](Py_ssize_t index) { return PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(numbers, index)); };
+  const auto name = [&](Py_ssize_t index) {
+    const std::string_view text = PythonAccess::text_of(PyTuple_GET_ITEM(texts, index));
+    return text.empty() ? 0 : intern(text);
+  };
+  constexpr Py_ssize_t kFirstAxis = 7;
+  std::vector<format::Axis> axes;
+  for (Py_ssize_t index = kFirstAxis; index < PyTuple_GET_SIZE(numbers); index += 3) {
+    axes.push_back({static_cast<std::int64_t>(number(index)), static_cast<std::int64_t>(number(index + 1)),
+                    static_cast<std::int64_t>(number(index + 2))});
+  }
+  const at::Tensor local = tensor_at(address);
+  const bool has_values = is_replicated && tracing.takes_values && tracing.steps.contains(place->first.step) &&
+                          view_of(local) && !tracer().is_fresh(local);
+  tracing.recorder->layout(
+      {.ranks_key = number(0),
+       .moment = number(1),
+       .mesh_key = number(2),
+       .replica_key = number(3),
+       .ticket = has_values ? ticket_for(address) : 0,
+       .position = place->first,
+       .site = place->second,
+       .members = static_cast<std::uint32_t>(number(4)),
+       .copies = static_cast<std::uint32_t>(number(5)),
+       .name = name(0),
+       .type = type_name(local.scalar_type()),
+       .mesh = name(1),
+       .placements = name(2),
+       .target = name(3),
+       .flags = static_cast<std::uint8_t>(number(6) | (local.is_cpu() ? 0 : claim_flags::kOnDevice))},
+      axes);
+}
+
+// Each triple is a name, a tensor's address, and its gradient's: 0 to leave that out, or None if there is none.
+void oddrank_ops_replicas(std::uint64_t key, std::uint64_t moment, unsigned members, const char* bond, unsigned flags,
+                          PyObject* triples, const char* settings) {
+  const auto place = tracer().whereabouts();
+  if (!place) return;
+  std::vector<format::Replica> tensors;
+  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(triples); ++index) {
+    PyObject* triple = PyList_GET_ITEM(triples, index);
+    PyObject* gradient = PyTuple_GET_ITEM(triple, 2);
+    if (!tensor_at(PyTuple_GET_ITEM(triple, 1)).is_cpu()) flags |= claim_flags::kOnDevice;
+    tensors.push_back({ticket_for(PyTuple_GET_ITEM(triple, 1)),
+                       gradient == Py_None ? format::Replica::kNoGradient : ticket_for(gradient),
+                       intern(PythonAccess::text_of(PyTuple_GET_ITEM(triple, 0)))});
+  }
+  tracing.recorder->replicas(
+      {key, moment, place->first, place->second, tracer().id(), members, static_cast<std::uint16_t>(tensors.size()),
+       named<Bond>(kBondNames, bond), static_cast<std::uint8_t>(flags)},
+      tensors, settings);
 }
 
 CaptureHandle* oddrank_capture_new(bool numbers_tensors, bool keeps_results, bool keeps_real, bool keeps_fake) {

@@ -37,6 +37,17 @@ class ScopeStack {
     }
   }
 
+  static std::uint32_t step() {
+    static const std::atomic<std::uint32_t>& counter = tracing.recorder->step();
+    return counter.load(std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] format::Position stamp() const {
+    format::Position now = position;
+    now.step = step();
+    return now;
+  }
+
   [[nodiscard]] Origin origin() const { return {scopes_.empty() ? ModuleInfo{} : scopes_.back().module, site_}; }
 
   [[nodiscard]] bool is_within(ScopeKind kind) const { return count(kind) != 0; }
@@ -45,14 +56,27 @@ class ScopeStack {
     return (tracing.module_patterns.empty() || module.is_selected) && tracing.steps.contains(step());
   }
 
-  void open(ScopeKind kind, NameId name, const void* token, bool is_written, std::span<const std::uint64_t> arguments,
-            bool moves_data = true) {
-    moves_data_ = moves_data;
-    open(kind, name, token, origin().module, is_written, arguments);
+  struct Entry {
+    ScopeKind kind;
+    NameId name = 0;
+    const void* token = nullptr;
+    bool is_written = true;
+    bool moves_data = true;
+    bool has_values = false;
+    // With a service, the module or parameter that takes the place of the one that the thread is in.
+    Service service = Service::kNone;
+    ModuleInfo served;
+  };
+
+  void open(const Entry& entry, std::span<const std::uint64_t> arguments) {
+    if (!has_end(entry.kind)) return entry.is_written ? write_entry(entry, arguments) : void();
+    open(entry, entry.service != Service::kNone ? entry.served : origin().module, arguments);
   }
 
-  void annotate(NameId name, std::span<const std::uint64_t> arguments) {
-    write_entry(ScopeKind::kAnnotation, name, arguments);
+  // The class of the outermost module that the thread has been in last.
+  [[nodiscard]] std::string_view root_name() const {
+    const std::string_view name = root_ != 0 ? tracing.recorder->name(root_) : "";
+    return name.substr(0, name.find('.'));
   }
 
   // Ranges need not end in the order that they began.
@@ -84,6 +108,7 @@ class ScopeStack {
     const void* token;
     ModuleInfo module;
     NameId operation;
+    Service service;
     bool is_written;
     std::uint16_t depth;
     std::uint64_t first_arrival = 0;
@@ -92,11 +117,6 @@ class ScopeStack {
 
     [[nodiscard]] bool is_module() const { return kind == ScopeKind::kModule || kind == ScopeKind::kBackward; }
   };
-
-  static std::uint32_t step() {
-    static const std::atomic<std::uint32_t>& counter = tracing.recorder->step();
-    return counter.load(std::memory_order_relaxed);
-  }
 
   [[nodiscard]] std::size_t count(ScopeKind kind) const {
     return static_cast<std::size_t>(std::ranges::count(scopes_, kind, &Scope::kind));
@@ -117,25 +137,32 @@ class ScopeStack {
 
   void open_module(ScopeKind kind, const void* token, ModuleInfo module, std::uint64_t arrival) {
     const bool is_named = module.name != 0;
-    open(kind, module.name, token, is_named ? module : origin().module, is_named && is_selected(module), {});
+    if (is_named) root_ = module.name;
+    open({kind, module.name, token, is_named && is_selected(module)}, is_named ? module : origin().module, {});
     scopes_.back().first_arrival = arrival;
   }
 
-  void write_entry(ScopeKind kind, NameId name, std::span<const std::uint64_t> arguments) {
-    tracing.recorder->enter(
-        {{position.module, step(), name, position.depth, position.phase}, thread, site_, kind, moves_data_}, arguments);
+  void write_entry(const Entry& entry, std::span<const std::uint64_t> arguments) {
+    tracing.recorder->enter({{position.module, step(), entry.name, position.depth, position.phase, position.service},
+                             thread,
+                             site_,
+                             entry.kind,
+                             entry.moves_data,
+                             entry.has_values},
+                            arguments);
   }
 
-  void open(ScopeKind kind, NameId name, const void* token, ModuleInfo module, bool is_written,
-            std::span<const std::uint64_t> arguments) {
+  void open(const Entry& entry, ModuleInfo module, std::span<const std::uint64_t> arguments) {
+    const ScopeKind kind = entry.kind;
     const bool is_operator =
         kind == ScopeKind::kOperator || kind == ScopeKind::kDistributedOperator || kind == ScopeKind::kTriton;
-    Scope& scope = scopes_.emplace_back(
-        Scope{kind, token, module, is_operator ? name : position.operation, is_written, position.depth});
+    if (entry.service != Service::kNone || module.name != position.module) position.service = entry.service;
+    Scope& scope = scopes_.emplace_back(Scope{kind, entry.token, module, is_operator ? entry.name : position.operation,
+                                              position.service, entry.is_written, position.depth});
     position.module = module.name;
     position.operation = scope.operation;
-    if (!is_written) return;
-    write_entry(kind, name, arguments);
+    if (!entry.is_written) return;
+    write_entry(entry, arguments);
     ++position.depth;
     MemoryGauge& memory = tensor_memory();
     scope.bytes_at_entry = memory.in_use.load(std::memory_order_relaxed);
@@ -149,6 +176,7 @@ class ScopeStack {
     scopes_.erase(scopes_.begin() + static_cast<std::ptrdiff_t>(index));
     position.module = scopes_.empty() ? 0 : scopes_.back().module.name;
     position.operation = scopes_.empty() ? 0 : scopes_.back().operation;
+    position.service = scopes_.empty() ? Service::kNone : scopes_.back().service;
     position.depth = scopes_.empty() ? 0 : scopes_.back().depth + (scopes_.back().is_written ? 1 : 0);
     if (!scope.is_written) return;
     MemoryGauge& memory = tensor_memory();
@@ -162,7 +190,7 @@ class ScopeStack {
 
   CallPath path_;
   SiteId site_ = 0;
-  bool moves_data_ = true;
+  NameId root_ = 0;
   std::vector<Scope> scopes_;
 };
 

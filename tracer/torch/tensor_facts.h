@@ -109,6 +109,11 @@ inline values::Element element_of(c10::ScalarType type) {
   return bytes == 1 ? Element::kU8 : bytes == 2 ? Element::kU16 : bytes == 4 ? Element::kU32 : Element::kU64;
 }
 
+// Of a tensor that has a view.
+inline std::uint64_t storage_of(const at::Tensor& tensor) {
+  return reinterpret_cast<std::uintptr_t>(tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl());
+}
+
 // Nothing if its elements do not simply lie in memory: it is sparse, nested, a wrapper, or has been freed.
 inline std::optional<values::TensorView> view_of(const at::Tensor& tensor) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();

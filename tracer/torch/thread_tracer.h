@@ -4,9 +4,13 @@
 #include <c10/core/InferenceMode.h>
 #include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/functions/accumulate_grad.h>
+#include <torch/csrc/autograd/graph_task.h>
+#include <unordered_set>
 
 #include "tracer/torch/capture.h"
 #include "tracer/torch/operator_table.h"
+#include "tracer/torch/parameters.h"
 #include "tracer/torch/scope_stack.h"
 
 namespace oddrank::ops {
@@ -61,12 +65,14 @@ class ThreadTracer {
       scope.is_on_stack = scope.is_written = stack_.is_selected(stack_.origin().module);
       scope.takes_values = tracing.takes_values && !scope.outputs.empty();
       Encoder encoder(writer_);
+      if (scope.takes_values) encoder.values = Encoder::Values::kPlaces;
       for (std::size_t index = 0; index < inputs.size(); ++index) {
         if (keywords[index] != 0) writer_.add(arguments::Tag::kKeyword, keywords[index]);
         encoder.add(inputs[index]);
       }
-      if (scope.is_written && kind == ScopeKind::kAnnotation) stack_.annotate(id, writer_.words());
-      if (scope.is_written && kind != ScopeKind::kAnnotation) stack_.open(kind, id, scope.token, true, writer_.words());
+      if (scope.is_written)
+        stack_.open({.kind = kind, .name = id, .token = scope.token, .has_values = scope.takes_values},
+                    writer_.words());
     }
     if (kind != ScopeKind::kAnnotation) open_.push_back(std::move(scope));
   }
@@ -89,12 +95,24 @@ class ThreadTracer {
     return -1;
   }
 
+  // For a record that Python is about to write. Nothing if the thread is not being recorded.
+  std::optional<std::pair<format::Position, SiteId>> whereabouts() {
+    if (!prepare() || !writes_log_ || is_tracing_mode()) return std::nullopt;
+    if (hiding_call == nullptr && suspensions == 0) locate(0);
+    return std::pair(stack_.stamp(), tracing.recorder->interpreter_site());
+  }
+
+  // Whether the tensor has only just been allocated, and so holds anything.
+  [[nodiscard]] bool is_fresh(const at::Tensor& tensor) const { return fresh_storages_.contains(storage_of(tensor)); }
+
   void finish_modules() { stack_.close_modules(); }
   [[nodiscard]] ThreadId id() const { return stack_.thread; }
 
   // While either is set, nothing that begins is looked at.
   const void* hiding_call = nullptr;
   int suspensions = 0;
+  // The storages of the parameters of the optimizer that is stepping.
+  std::unordered_set<std::uint64_t> stepped_storages;
 
  private:
   struct Open {
@@ -106,8 +124,10 @@ class ThreadTracer {
     const OperatorInfo* info;
     bool is_on_stack = false;
     bool is_written = false;
+    bool has_places = false;
     bool takes_values = false;
     bool is_node = false;
+    bool is_outermost_step = false;
     std::vector<c10::IValue> outputs;  // the arguments that it writes, where it does not return them
     std::vector<std::pair<std::shared_ptr<Capture>, std::size_t>> entries;
     std::shared_ptr<std::atomic<bool>> has_ended_elsewhere;
@@ -150,7 +170,9 @@ class ThreadTracer {
       has_stepped_ = false;
       if (tracing.counts_steps) ++tracing.recorder->step();
     }
-    stack_.position.phase = optimizers_ != 0 ? Phase::kOptimizer : nodes_.empty() ? Phase::kForward : Phase::kBackward;
+    // Its last callbacks run within no node.
+    const bool is_in_backward = !nodes_.empty() || torch::autograd::get_current_graph_task_id() >= 0;
+    stack_.position.phase = optimizers_ != 0 ? Phase::kOptimizer : is_in_backward ? Phase::kBackward : Phase::kForward;
     stack_.locate(python_thread(), name, nodes_.empty() ? nullptr : &nodes_.back());
   }
 
@@ -183,16 +205,49 @@ class ThreadTracer {
     return (is_on_device ? info.is_composite_on_device : info.is_composite_on_cpu) && !c10::InferenceMode::is_enabled();
   }
 
-  static bool is_used_by(const OperatorInfo& info, Inputs inputs, const at::Tensor& output) {
+  static Fingerprints::Use use_by(const OperatorInfo& info, Inputs inputs, const at::Tensor& output) {
     const auto* first = static_cast<const char*>(output.const_data_ptr());
     bool is_used = false;
-    for (const c10::IValue& input : inputs) {
+    for (const c10::IValue& input : info.makes_no_values ? Inputs() : inputs) {
       for_each_tensor(input, [&](const at::Tensor& tensor) {
         const auto view = view_of(tensor);
-        is_used |= view && view->data >= first && view->data < first + output.nbytes();
+        is_used |= view && storage_of(tensor) == storage_of(output) &&
+                   static_cast<const char*>(view->data) + tensor.nbytes() > first &&
+                   view->data < first + output.nbytes();
       });
     }
-    return is_used && !info.makes_no_values && !info.is_collective;
+    using Use = Fingerprints::Use;
+    return !is_used ? Use::kNone : info.is_collective ? Use::kMayOverwrite : Use::kComputes;
+  }
+
+  // For a collective on a parameter or on its gradient.
+  static void name_served_parameter(Inputs inputs, ScopeStack::Entry& entry) {
+    if (inputs.empty() || !inputs[0].isTensorList() || inputs[0].toListRef().size() != 1) return;
+    entry.served.name = parameter_names.owning(inputs[0].toListRef()[0].toTensor());
+    if (entry.served.name != 0) entry.service = Service::kParameter;
+  }
+
+  // FSDP's collectives run ahead of their module or behind it. Its ranges name it: "FSDP::all_gather (layers.1)".
+  void name_served_module(std::string_view range, ScopeStack::Entry& entry) const {
+    const std::string_view label = range.substr(0, range.find(' '));
+    if (label != "FSDP::all_gather" && label != "FSDP::post_backward_reduce") return;
+    std::string name(stack_.root_name());
+    if (const std::size_t open = range.find('('); open != std::string_view::npos)
+      name.append(".").append(range.substr(open + 1, range.rfind(')') - open - 1));
+    if (name.empty()) return;
+    entry.service = Service::kModule;
+    entry.served = {intern(name), is_module_selected(tracing.module_patterns, name)};
+  }
+
+  void tell_of_step(bool is_after) {
+    if (tracing.around_step == nullptr || !writes_log_ || !tracing.steps.contains(ScopeStack::step())) return;
+    ++suspensions;
+    {
+      const PythonAccess python;
+      Py_XDECREF(PyObject_CallOneArg(tracing.around_step, is_after ? Py_True : Py_False));
+    }
+    --suspensions;
+    if (is_after) stepped_storages.clear();
   }
 
   void begin_operator(const at::RecordFunction& call, const OperatorInfo& info) {
@@ -210,17 +265,20 @@ class ThreadTracer {
     const auto encode = [&](Encoder& encoder) { info.encode(encoder, inputs); };
     if (writes_log_ && !is_fake && !is_worker) {
       if (fingerprints.is_any_awaited())
-        fingerprints.take_completed([&](const at::Tensor& output) { return is_used_by(info, inputs, output); });
+        fingerprints.take_completed([&](const at::Tensor& output) { return use_by(info, inputs, output); });
       locate(info.name);
       remember_origin(call);
       scope.is_written = stack_.is_selected(stack_.origin().module);
       Encoder encoder(writer_);
+      scope.has_places = scope.is_written && tracing.takes_values;
+      if (scope.has_places) encoder.values = Encoder::Values::kPlaces;
       if (scope.is_written) encode(encoder);
-      if (scope.is_written && tracing.takes_values) choose_outputs(scope, inputs);
+      if (scope.has_places) choose_outputs(scope, inputs);
+      if (!info.makes_no_values && !fresh_storages_.empty()) fresh_storages_.clear();
       scope.is_on_stack = !info.is_annotation;
-      if (scope.is_on_stack)
-        stack_.open(kind, info.name, &call, scope.is_written, writer_.words(), !info.makes_no_values);
-      if (!scope.is_on_stack && scope.is_written) stack_.annotate(info.name, writer_.words());
+      ScopeStack::Entry entry{kind, info.name, &call, scope.is_written, !info.makes_no_values, scope.has_places};
+      if (info.has_shared_result) name_served_parameter(inputs, entry);
+      stack_.open(entry, writer_.words());
     }
     for (const std::shared_ptr<Capture>& capture : captures_) {
       const bool is_wanted = operands.is_distributed || info.is_annotation ||
@@ -286,8 +344,14 @@ class ThreadTracer {
       scope.is_written = stack_.is_selected(stack_.origin().module);
       Encoder encoder(writer_);
       encode(encoder);
-      stack_.open(kind, 0, &call, scope.is_written, writer_.words());
+      ScopeStack::Entry entry{.kind = kind, .token = &call, .is_written = scope.is_written};
+      if (name.starts_with("FSDP::")) name_served_module(name, entry);
+      stack_.open(entry, writer_.words());
       has_stepped_ |= name.starts_with("Optimizer.step");
+      scope.is_outermost_step = optimizers_ == 1 && name.starts_with("Optimizer.step");
+      if (scope.is_outermost_step) tell_of_step(false);
+      // Its kernels are not seen.
+      if (is_region) fingerprints.take_completed([](const at::Tensor&) { return Fingerprints::Use::kMayOverwrite; });
     }
     for (const std::shared_ptr<Capture>& capture : is_region ? Captures{} : captures_)
       scope.entries.emplace_back(capture, capture->add(kind, 0, writer_, encode));
@@ -305,6 +369,12 @@ class ThreadTracer {
     }
     nodes_.push_back(last_node_);
     open_.emplace_back(&call, ScopeKind::kBackward).is_node = true;
+    const auto* leaf = writes_log_ ? dynamic_cast<const torch::autograd::AccumulateGrad*>(&*node) : nullptr;
+    if (const NameId name = leaf != nullptr ? parameter_names.of(leaf->variable) : 0; name != 0) {
+      locate(name);
+      stack_.open(
+          {.kind = ScopeKind::kGradient, .name = name, .is_written = stack_.is_selected(stack_.origin().module)}, {});
+    }
   }
 
   static void encode_results(Encoder& encoder, const std::vector<c10::IValue>& results) {
@@ -312,6 +382,7 @@ class ThreadTracer {
   }
 
   void end(std::size_t index, const std::vector<c10::IValue>& results) {
+    if (open_[index].is_outermost_step) tell_of_step(true);
     const Open& scope = open_[index];
     const auto* outer_hiding = std::exchange(hiding_call, scope.token);
     if (scope.is_node) nodes_.pop_back();
@@ -331,16 +402,38 @@ class ThreadTracer {
     open_.erase(open_.begin() + static_cast<std::ptrdiff_t>(index));
   }
 
-  static void encode_for_log(Encoder& encoder, const Open& scope, const std::vector<c10::IValue>& results) {
+  void encode_for_log(Encoder& encoder, const Open& scope, const std::vector<c10::IValue>& results) {
     const bool is_collective = scope.info != nullptr && scope.info->is_collective;
+    if (scope.has_places) encoder.values = Encoder::Values::kPlaces;
     if (scope.takes_values) encoder.values = is_collective ? Encoder::Values::kOnceComplete : Encoder::Values::kNow;
     if (scope.takes_values && is_collective && !results.empty() && results.back().isCustomClass())
       encoder.work = results.back().toCustomClass<c10d::Work>();
-    if (!scope.outputs.empty() && scope.takes_values) return encode_results(encoder, scope.outputs);
-    if (!results.empty() && !is_collective) encode_results(encoder, results);
+    if (!stepped_storages.empty()) encoder.parameters = &stepped_storages;
+    std::vector<format::Replica> shared;
+    if (is_collective && scope.info->has_shared_result) encoder.claimed = &shared;
+    if (!scope.outputs.empty() && scope.takes_values) {
+      encode_results(encoder, scope.outputs);
+    } else if (!results.empty() && !is_collective) {
+      encode_results(encoder, results);
+    }
+    encoder.claimed = nullptr;
+    if (!shared.empty()) {
+      tracing.recorder->replicas({.position = stack_.stamp(),
+                                  .thread = stack_.thread,
+                                  .count = static_cast<std::uint16_t>(shared.size()),
+                                  .bond = Bond::kResult},
+                                 shared, "");
+    }
+    const bool is_allocation =
+        scope.has_places && scope.info->makes_no_values && scope.info->base_name.find("empty") != std::string::npos;
+    if (is_allocation && view_of(results[0].toTensor()) && fresh_storages_.size() < kMaxFresh)
+      fresh_storages_.insert(storage_of(results[0].toTensor()));
   }
 
+  static constexpr std::size_t kMaxFresh = 4096;
+
   ScopeStack stack_;
+  std::unordered_set<std::uint64_t> fresh_storages_;  // allocated since anything was last computed
   OperatorTable::Cache known_operators_{};
   arguments::Writer writer_;
   std::vector<Open> open_;

@@ -3,6 +3,9 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 JOBS ?= $(shell nproc)
 export PATH := $(VENV)/bin:$(PATH)
+# So that the test of the wheel, which builds in another folder, need not compile everything again.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
@@ -42,4 +45,4 @@ gpu-check: $(if $(wildcard gpu-bundle),,setup)
 	$(PYTHON) tests/gpu/check.py --out "$(GPU_OUT)" $(if $(wildcard gpu-bundle),--oddrank gpu-bundle/bin/oddrank) $(ONLY)
 
 clean:
-	rm -rf build
+	rm -rf build build-wheel

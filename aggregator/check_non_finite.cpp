@@ -18,7 +18,8 @@ using Sources = std::vector<SourcePtr>;
 Sources sources_of(const World& world, const SourcePtr& source) {
   if (source->nature != Source::Nature::kReceived) return {source};
   const auto order = [&](const Source& sent) {
-    return std::tuple(sent.departure->step, !sent.is_mask(), sent.nature == Source::Nature::kComputed);
+    return std::tuple(sent.departure->step, !sent.is_mask(), !sent.is_from_garbage,
+                      sent.nature == Source::Nature::kComputed);
   };
   Sources best;
   for (Rank rank = 0; rank < world.size(); ++rank) {
@@ -40,7 +41,7 @@ bool is_dealt_with(const Case& found, bool is_scaled, bool are_results_inspected
   const Harm& harm = *found.harm;
   const Source& source = *found.sources.front();
   if (harm.kind == Harm::Kind::kParameter) return false;
-  if (is_scaled || harm.source->is_inspected || source.is_inspected) return true;
+  if (is_scaled || harm.source->is_inspected || source.is_inspected || source.is_from_garbage) return true;
   if (harm.kind == Harm::Kind::kLoss) return false;
   return source.nature != Source::Nature::kComputed ||
          (harm.source->nature == Source::Nature::kReceived && are_results_inspected);
@@ -59,7 +60,7 @@ std::string describe_harm(const Evidence& evidence, const Harm& harm, const Rank
                                                      "the result of a collective"};
   return fmt::format("it reached {} on {}, at {}{}", name_in(kVictims, harm.kind), name_ranks(ranks),
                      name_place(evidence, harm.site),
-                     harm.step != kNoStep ? fmt::format(" in step {}", harm.step) : "");
+                     evidence.world.has_steps() ? fmt::format(" in step {}", harm.step) : "");
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ bool is_earlier(const Fate& one, const Fate& other) {
 bool failed_alike(const Evidence& evidence, const Fate& first, const Fate& other) {
   if (other.standing != Standing::kFailed || other.cause != first.cause) return false;
   if (first.cause == Cause::kKill)
-    return other.time <= first.time + (is_everyone_killed(evidence.fates) ? 0 : kKilledTogetherWithin);
+    return is_everyone_killed(evidence.fates) ? other.time == first.time
+                                              : other.time <= first.time + kKilledTogetherWithin;
   const auto kind = [](const Fate& fate) { return fate.how.substr(0, fate.how.find(':')); };
   return kind(first) == kind(other) && name_place(evidence, first.stack) == name_place(evidence, other.stack);
 }
@@ -54,8 +55,15 @@ std::optional<Rank> first_failed_rank(const Evidence& evidence) {
   const Ranks failed =
       evidence.ranks_where([&](Rank rank) { return evidence.fate(rank).standing == Standing::kFailed; });
   if (failed.empty()) return std::nullopt;
-  return std::ranges::min(failed,
-                          [&](Rank one, Rank other) { return is_earlier(evidence.fate(one), evidence.fate(other)); });
+  const Rank first = std::ranges::min(
+      failed, [&](Rank one, Rank other) { return is_earlier(evidence.fate(one), evidence.fate(other)); });
+  // A launcher can kill the rest before the first has finished dying. They are then waiting for it.
+  Ranks at_work;
+  std::ranges::copy_if(failed, std::back_inserter(at_work),
+                       [&](Rank rank) { return evidence.graph.blockages(rank).empty(); });
+  const bool is_overtaken = is_everyone_killed(evidence.fates) && at_work.size() == 1 &&
+                            evidence.fate(at_work.front()).time < evidence.fate(first).time + 4 * kKillNoticedWithin;
+  return is_overtaken ? at_work.front() : first;
 }
 
 Finding explain_rank_failure(const Evidence& evidence, Rank first) {

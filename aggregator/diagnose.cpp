@@ -116,7 +116,8 @@ void put_first(Finding cause, std::vector<Finding>& findings) {
                                                    : next->message);
     std::ranges::move(next->consequences, std::back_inserter(cause.consequences));
   }
-  findings.assign(1, std::move(cause));
+  findings.clear();
+  findings.push_back(std::move(cause));
 }
 
 // `broke_at` is when the first mismatch or failure among the findings came about.
@@ -174,7 +175,10 @@ std::vector<Finding> find_all(const Evidence& evidence) {
     }
   }
   std::ranges::stable_sort(findings, {}, &Finding::severity);
-  for (Finding& finding : findings) trace_to_first_cause(evidence, finding);
+  for (Finding& finding : findings) {
+    trace_to_first_cause(evidence, finding);
+    if (finding.step == 0U && !evidence.world.has_steps()) finding.step.reset();
+  }
   const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
     return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
   });

@@ -111,7 +111,8 @@ void tell(const Evidence& evidence, const Witnesses& witnesses, const Fork& fork
   const Witness& other = witnesses[1 - fork.leader()];
   const std::vector<const Scope*>& instead = fork.runs[1 - fork.leader()];
   finding.details.push_back(
-      fmt::format("Where they parted: in step {}, rank {} {}. Rank {} {}.", fork.step(), leader.rank,
+      fmt::format("Where they parted: {}rank {} {}. Rank {} {}.",
+                  evidence.world.has_steps() ? fmt::format("in step {}, ", fork.step()) : "", leader.rank,
                   describe_run(evidence, leader, fork.runs[fork.leader()]), other.rank,
                   instead.empty() ? "did not" : describe_run(evidence, other, instead) + " instead"));
 }

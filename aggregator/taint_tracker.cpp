@@ -78,7 +78,8 @@ TaintTracker::Inputs TaintTracker::read_inputs(const Operation& operation) const
   std::tuple<bool, Source::Nature, Nanoseconds> best;
   const auto on_tensor = [&](const arguments::Tensor& tensor) {
     inputs.has_hidden |= !tensor.has(arguments::tensor_flags::kPlaced);
-    inputs.has_fresh |= fresh_.contains(tensor.storage);
+    inputs.storages.push_back(tensor.storage);
+    if (fresh_.contains(tensor.storage)) inputs.fresh.push_back(tensor.storage);
     inputs.is_scalar = elements_in(tensor) == 1;
     for (auto taint = taints_.lower_bound({tensor.storage, 0});
          taint != taints_.end() && taint->first.first == tensor.storage; ++taint) {
@@ -106,10 +107,29 @@ void TaintTracker::follow(Finished& operation, const std::vector<arguments::Tens
   uses_scaler_ |= operation.name->starts_with("aten::_amp_");
   const bool is_finite = std::ranges::all_of(
       outputs, [](const arguments::Tensor& output) { return !output.fingerprint || output.fingerprint->is_finite(); });
-  const Inputs inputs = taints_.empty() && is_finite ? Inputs{} : read_inputs(operation);
+  const Inputs inputs = taints_.empty() && fresh_.empty() && is_finite ? Inputs{} : read_inputs(operation);
   if (inputs.worst) note_use(operation, inputs, outputs);
   for (const arguments::Tensor& output : outputs) {
     if (output.fingerprint) note_result(operation, inputs, output);
+  }
+  if (!fresh_.empty()) note_filling(inputs, outputs);
+}
+
+// What is computed from fresh memory is as meaningless as that.
+void TaintTracker::note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs) {
+  const bool reads_garbage = std::ranges::any_of(inputs.fresh, [&](std::uint64_t storage) {
+    return std::ranges::count(outputs, storage, &arguments::Tensor::storage) == 0;
+  });
+  for (const arguments::Tensor& output : outputs) {
+    const bool is_new = std::ranges::count(inputs.storages, output.storage) == 0;
+    const auto fresh = fresh_.find(output.storage);
+    if (reads_garbage && is_new) {
+      fresh_[output.storage] = elements_in(output);
+    } else if (fresh != fresh_.end() && (is_new || elements_in(output) >= fresh->second)) {
+      fresh_.erase(fresh);
+    } else if (fresh != fresh_.end()) {
+      fresh->second -= elements_in(output);
+    }
   }
 }
 
@@ -135,9 +155,7 @@ void TaintTracker::note_use(const Finished& operation, const Inputs& inputs,
 
 void TaintTracker::note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output) {
   const format::Fingerprint& values = *output.fingerprint;
-  if (const auto fresh = fresh_.find(output.storage);
-      fresh != fresh_.end() && values.is_finite() && elements_in(output) >= fresh->second)
-    fresh_.erase(fresh);
+
   if (values.is_finite()) {
     taints_.erase({output.storage, output.offset});
     return;
@@ -147,12 +165,12 @@ void TaintTracker::note_result(const Finished& operation, const Inputs& inputs, 
   // The result of a functional collective is wrapped, and its wait is not seen.
   const bool is_received = communicates(operation) || (!source && inputs.has_hidden);
   if (is_received || !source) {
-    const bool is_deliberate = !inputs.worst && (inputs.has_constant || inputs.has_fresh);
+    const bool is_deliberate = !inputs.worst && inputs.has_constant;
     source = std::make_shared<Source>(Source{operation,
                                              is_received     ? Source::Nature::kReceived
                                              : is_deliberate ? Source::Nature::kDeliberate
                                                              : Source::Nature::kComputed,
-                                             values});
+                                             values, !is_received && !inputs.fresh.empty()});
   }
   taints_[{output.storage, output.offset}] = {source, values.nans != 0};
   if (is_received) note_harm(Harm::Kind::kResult, operation, source);
@@ -168,7 +186,7 @@ void TaintTracker::note_harm(Harm::Kind kind, const Operation& operation, const 
     return harm.kind == kind && harm.source->site == source->site &&
            (harm.source->values.nans != 0) == (source->values.nans != 0);
   });
-  if (known != harms_.end() && !known->source->is_inspected) return;
+  if (known != harms_.end() && !known->source->is_inspected && !known->source->is_from_garbage) return;
   if (known != harms_.end()) harms_.erase(known);
   if (harms_.size() < kMaxKept || kind == Harm::Kind::kParameter) harms_.push_back({operation, kind, source});
 }
@@ -178,7 +196,7 @@ void TaintTracker::note_departure(const Operation& operation, const SourcePtr& s
   source->departure = operation;
   if (departures_.size() == kMaxKept) {
     const auto harmless = std::ranges::find_if(departures_, [&](const SourcePtr& old) {
-      return uses_scaler_ || old->is_inspected || old->nature == Source::Nature::kDeliberate;
+      return uses_scaler_ || old->is_inspected || old->is_from_garbage || old->nature == Source::Nature::kDeliberate;
     });
     if (harmless == departures_.end()) return;
     departures_.erase(harmless);

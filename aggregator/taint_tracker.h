@@ -20,10 +20,11 @@ struct Operation : Place {
 };
 
 struct Source : Operation {
-  enum class Nature : std::uint8_t { kComputed, kReceived, kDeliberate };  // the last: a constant, or fresh memory
+  enum class Nature : std::uint8_t { kComputed, kReceived, kDeliberate };  // the last: a constant
 
   Nature nature;
   format::Fingerprint values;
+  bool is_from_garbage = false;        // it comes of fresh memory, as when a pipeline works out its shapes
   bool is_inspected = false;           // the program has tested for it
   std::optional<Operation> departure;  // the first collective or send that it went into
 
@@ -64,7 +65,8 @@ class TaintTracker {
   struct Inputs {
     SourcePtr worst;
     bool has_constant = false;
-    bool has_fresh = false;
+    std::vector<std::uint64_t> storages;
+    std::vector<std::uint64_t> fresh;
     bool has_hidden = false;
     bool is_scalar = false;
   };
@@ -78,6 +80,7 @@ class TaintTracker {
   void follow(Finished& operation, const std::vector<arguments::Tensor>& outputs);
   [[nodiscard]] Inputs read_inputs(const Operation& operation) const;
   void note_use(const Finished& operation, const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
+  void note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
   void note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output);
   void note_harm(Harm::Kind kind, const Operation& operation, const SourcePtr& source);
   void note_departure(const Operation& operation, const SourcePtr& source);
@@ -87,7 +90,7 @@ class TaintTracker {
   std::deque<Finished> waiting_;
   std::map<std::uint64_t, format::Fingerprint> late_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, Taint> taints_;  // by storage and offset
-  std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // elements, by storage
+  std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // how many of a storage's elements may be anything
   std::vector<Harm> harms_;
   std::vector<SourcePtr> departures_;
   bool uses_scaler_ = false;

@@ -83,6 +83,7 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   own.last_progress = time;
   if (own.first_call_time == 0 && !is_housekeeping(call->op)) own.first_call_time = time;
   has_device_calls_ |= call->has(call_flags::kOnDevice);
+  has_steps_ |= call->step != 0 && call->step != kNoStep;
   passes_activations_ |= !is_collective(call->op) || call->op == Op::kAllToAll;
   if (call->op == Op::kFinalize) own.finalize = call;
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;

@@ -56,6 +56,8 @@ class World {
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
   // Messages or all-to-alls, as between pipeline stages or experts, whose parameters differ by design.
   [[nodiscard]] bool passes_activations() const { return passes_activations_; }
+  // Otherwise a program with no optimizer is in step 0 throughout.
+  [[nodiscard]] bool has_steps() const { return has_steps_; }
   [[nodiscard]] const Rosters& rosters() const { return rosters_; }
   // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
   [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
@@ -125,6 +127,7 @@ class World {
   std::uint64_t unwatched_calls_ = 0;
   Rosters rosters_;
   bool passes_activations_ = false;
+  bool has_steps_ = false;
   // Claims that wait for their fingerprints point here, and a World may move.
   struct Tensors {
     LayoutMatcher layouts;

@@ -10,6 +10,7 @@ Place World::place_of(Rank rank, Nanoseconds time, SiteId site, const format::Po
 
 void World::on(Rank rank, Nanoseconds time, event::Enter&& scope) {
   retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
+  has_steps_ |= scope.kind == ScopeKind::kOptimizer || scope.kind == ScopeKind::kRegion;
   if (scope.has_values == 0 || scope.kind == ScopeKind::kDistributedOperator) return;
   const Place place = place_of(rank, time, scope.site, scope.position);
   state(rank).taints.add(place, std::move(scope), state(rank).dictionary);

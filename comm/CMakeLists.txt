@@ -34,6 +34,8 @@ if(TARGET nccl_headers)
   file(CONFIGURE OUTPUT declared_functions.def CONTENT "${declared}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS nccl/entry_points.def)
   target_sources(oddrank_comm PRIVATE nccl/header_check.cpp)
+  # NCCL's declarations and the hooks' definitions cannot be in one unit.
+  set_source_files_properties(nccl/header_check.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(oddrank_comm PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(oddrank_comm PRIVATE nccl_headers)
 endif()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import sys
 import threading
 
 from . import _build, _life_cycle, _native
@@ -66,7 +67,7 @@ def follow_torch(folder: str) -> None:
     launched_as = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK") or ""
     is_first = _CLAIM not in os.environ
     os.environ[_CLAIM] = "1"
-    if _number is None and not is_first:
+    if _number is None and (not is_first or _is_torchrun()):
         return
     probe = attach()
     if probe is None:
@@ -79,6 +80,10 @@ def follow_torch(folder: str) -> None:
         probe.oddrank_watch_signals()
     mark_library(folder)
     _record_operators()
+
+
+def _is_torchrun() -> bool:
+    return any(os.path.basename(word) in ("torchrun", "torch.distributed.run") for word in sys.orig_argv[1:3])
 
 
 def _record_operators() -> None:

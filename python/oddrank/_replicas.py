@@ -108,7 +108,7 @@ def _record(optimizer: Any, interval: int, *, is_after: bool) -> None:
     for series in plan.series:
         if series.moment is None:
             continue
-        wrapper = series.wrapper and series.wrapper()
+        wrapper = series.wrapper() if series.wrapper else None
         flags = _AFTER_STEP * is_after | _LOCAL_STEP * (wrapper is not None and not wrapper.require_forward_param_sync)
         triples = [
             (name, address_of(_local(parameter)), 0 if is_after else _gradient_of(parameter))
@@ -130,7 +130,7 @@ def _prepare(plan: _Plan, optimizer: Any, interval: int) -> None:
     if plan.identity != identity:
         plan.identity, plan.series = identity, _divide(parameters, plan.number, world) if world else []
     for series in plan.series:
-        if world and (wrapper := series.wrapper and series.wrapper()) is not None:
+        if world and series.wrapper and (wrapper := series.wrapper()) is not None:
             collectives = native.oddrank_ops_collectives_on(world.group_named(wrapper.process_group.group_name))
             series.moment = _wrappers[wrapper].advance(collectives, interval)
         else:

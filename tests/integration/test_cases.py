@@ -1,12 +1,29 @@
 import json
+import shlex
+import sys
 
 import pytest
-from harness import FAULT, TESTS, marked_lines, mpirun, torchrun
+from harness import FAULT, PROGRAMS, TESTS, marked_lines, mpirun, torchrun
 
 CASES = json.loads((TESTS / "cases" / "cases.json").read_text())
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+CLEAN_IN_PYTORCH = [case for case in CASES if (case["verdict"], case["launcher"]) == ("clean", "torchrun")]
+
+
+def test_the_clean_pytorch_cases(oddrank):
+    words = (
+        [str(case["ranks"]), str(TESTS / "cases" / case["file"]), *case.get("args", [])] for case in CLEAN_IN_PYTORCH
+    )
+    run = oddrank.run([sys.executable, PROGRAMS / "forked.py", *map(shlex.join, words)], ["--level", "values"])
+    assert [CLEAN_IN_PYTORCH[finding["attempt"] - 1]["name"] for finding in run.findings] == [], run.stderr
+    run.expect_clean()
+    assert run.report["job"]["attempts"] == len(CLEAN_IN_PYTORCH)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case not in CLEAN_IN_PYTORCH], ids=lambda case: case["name"]
+)
 def test_case(case, oddrank, compiled):
     source = TESTS / "cases" / case["file"]
     program = [source] if source.suffix == ".py" else [compiled(source)]
@@ -16,8 +33,7 @@ def test_case(case, oddrank, compiled):
         job = mpirun(case["ranks"], *(["python3"] if source.suffix == ".py" else []), *program)
     # A deadlock has to be proved from the logs, so only a stall gets a timeout.
     options = ["--hang-timeout", 8] if case.get("kinds") == ["stall"] else []
-    level = case.get("level", "values" if case["verdict"] == "clean" else "ops")
-    run = oddrank.run([*job, *case.get("args", [])], [*options, "--level", level])
+    run = oddrank.run([*job, *case.get("args", [])], [*options, "--level", case.get("level", "ops")])
 
     if case["verdict"] == "clean":
         run.expect_clean()

@@ -47,8 +47,8 @@ def test_a_moved_installation_works_and_needs_no_python(oddrank, installed_copy,
 def test_pip_installs_a_working_command(oddrank, compiled, tmp_path):
     venv = tmp_path / "venv"
     output_of(sys.executable, "-m", "venv", "--without-pip", venv)
-    # Its own build folder is kept, so that only the first run of this test compiles everything.
-    settings = [f"--config-settings=build-dir={ROOT / 'build' / 'wheel'}", "--config-settings=cmake.build-type=Debug"]
+    # Beside the main build, it has the same relative paths, and ccache has its objects.
+    settings = [f"--config-settings=build-dir={ROOT / 'build-wheel'}"]
     output_of(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", *settings, "-w", tmp_path, ROOT)
     output_of(sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "install", *tmp_path.glob("*.whl"))
     oddrank.command = venv / "bin" / "oddrank"

@@ -59,6 +59,11 @@ TEST(Failure, ConnectionsThatBreakAsTheJobIsEndedAreNoFault) {
   EXPECT_EQ(judged(2, text + "1: raise Closed"), "error rank-failure [0] 1,1");
 }
 
+TEST(Failure, ALauncherMayKillTheRestBeforeTheFirstIsSeenToDie) {
+  const Script script(3, "all: barrier @2\n!2: barrier blocks @3\nall: killed");
+  EXPECT_EQ(script.diagnose(Stop::kJobEnded, 0, 9).findings.at(0).culprits, Ranks{2});
+}
+
 TEST(Failure, ABrokenConnectionWithNoOtherCauseIsReportedAsSuch) {
   EXPECT_EQ(judged(2, "all: barrier blocks @4\nall: fail\nall: raise Reset @4"), "error rank-failure [] 4");
 }

@@ -359,10 +359,10 @@ World Script::build(unsigned seed) const {
   return world;
 }
 
-Diagnosis Script::diagnose(Stop stop, unsigned seed) const {
+Diagnosis Script::diagnose(Stop stop, unsigned seed, std::optional<int> exit_status) const {
   World world = build(seed);
   NoSymbols symbolizer;
-  return oddrank::diagnose(world, {stop, now_, std::nullopt}, symbolizer);
+  return oddrank::diagnose(world, {stop, now_, exit_status}, symbolizer);
 }
 
 Outlook Script::assess_after(double seconds) const {

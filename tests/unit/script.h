@@ -41,7 +41,7 @@ class Script {
   Script(int size, std::string_view text, Api api = Api::kC10d);
 
   // Adds the ranks' events one rank after another or, with a seed, interleaved at random.
-  Diagnosis diagnose(Stop stop = Stop::kJobEnded, unsigned seed = 0) const;
+  Diagnosis diagnose(Stop stop = Stop::kJobEnded, unsigned seed = 0, std::optional<int> exit_status = {}) const;
   Outlook assess_after(double seconds) const;
 
  private:

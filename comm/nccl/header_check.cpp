@@ -31,7 +31,8 @@ static_assert(cudaSuccess == device::kSuccess && cudaErrorNotReady == device::kN
 
 template <class... Arguments>
 constexpr bool takes_words(ncclResult_t (* /*function*/)(Arguments...), std::size_t count) {
-  return sizeof...(Arguments) == count && ((sizeof(Arguments) <= sizeof(Word)) && ...);
+  return sizeof...(Arguments) == count &&
+         ((sizeof(Arguments) <= sizeof(Word)) && ...);  // NOLINT(bugprone-sizeof-expression)
 }
 
 template <Op kOp, std::size_t kCountAt, class... Arguments>

@@ -93,10 +93,10 @@ def _record_operators() -> None:
 
 
 def mark_library(folder: str) -> None:
-    if probe := _probe():
+    if probe := attach():
         probe.oddrank_library_root(_native.encode(os.path.join(folder, "")))
 
 
 def note_hidden_calls(text: str) -> None:
-    if probe := _probe():
+    if probe := attach():
         probe.oddrank_note(_native.encode(text), True)

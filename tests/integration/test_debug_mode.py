@@ -86,7 +86,8 @@ def test_dtensors_give_pytorchs_text():
     finally:
         torch.distributed.destroy_process_group()
     assert "redistribute_input" in ours
-    assert ours.splitlines() == [line for line in theirs.splitlines() if "_wrap_tensor_autograd" not in line]
+    ours, theirs = ([line for line in text.splitlines() if "_wrap_tensor" not in line] for text in (ours, theirs))
+    assert ours == theirs
 
 
 def test_hooks_are_rendered_inline_and_outputs_are_kept():

@@ -9,7 +9,8 @@ add_custom_target(oddrank_benchmarks DEPENDS oddrank_record_benchmark oddrank_fi
 
 if(TARGET cupti_headers AND TARGET nccl_headers)
   add_library(null_nvidia SHARED null_nvidia.cpp)
-  set_target_properties(null_nvidia PROPERTIES CXX_VISIBILITY_PRESET default)
+  # Under the name of the driver, without which oddrank leaves CUPTI alone.
+  set_target_properties(null_nvidia PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAME cuda)
   target_link_libraries(null_nvidia PUBLIC cupti_headers nccl_headers ${CMAKE_DL_LIBS})
   add_executable(oddrank_device_benchmark device_cost.cpp)
   target_link_libraries(oddrank_device_benchmark PRIVATE null_nvidia benchmark::benchmark)

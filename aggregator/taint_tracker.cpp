@@ -104,6 +104,7 @@ void TaintTracker::follow(Finished& operation, const std::vector<arguments::Tens
     fresh_[storage] = elements_in(outputs.front());
     return;
   }
+  recognise_delivery(operation, outputs);
   uses_scaler_ |= operation.name->starts_with("aten::_amp_");
   const bool is_finite = std::ranges::all_of(
       outputs, [](const arguments::Tensor& output) { return !output.fingerprint || output.fingerprint->is_finite(); });
@@ -113,6 +114,17 @@ void TaintTracker::follow(Finished& operation, const std::vector<arguments::Tens
     if (output.fingerprint) note_result(operation, inputs, output);
   }
   if (!fresh_.empty()) note_filling(inputs, outputs);
+}
+
+// Gloo reduces into a buffer of its own, and copies a rank's share out of that when the rank waits.
+void TaintTracker::recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
+  if (scatterings_.size() > kMaxKept) scatterings_.clear();
+  const bool is_scattering = communicates(operation) && operation.name->find("reduce_scatter") != std::string::npos;
+  for (const arguments::Tensor& output : outputs) {
+    const auto awaited = scatterings_.extract(output.storage);
+    if (is_scattering) scatterings_.emplace(output.storage, operation.name);
+    if (awaited && *operation.name == "aten::copy_") operation.name = awaited.mapped();
+  }
 }
 
 // What is computed from fresh memory is as meaningless as that.

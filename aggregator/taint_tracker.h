@@ -80,6 +80,7 @@ class TaintTracker {
   void follow(Finished& operation, const std::vector<arguments::Tensor>& outputs);
   [[nodiscard]] Inputs read_inputs(const Operation& operation) const;
   void note_use(const Finished& operation, const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
+  void recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs);
   void note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
   void note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output);
   void note_harm(Harm::Kind kind, const Operation& operation, const SourcePtr& source);
@@ -91,6 +92,7 @@ class TaintTracker {
   std::map<std::uint64_t, format::Fingerprint> late_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, Taint> taints_;  // by storage and offset
   std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // how many of a storage's elements may be anything
+  std::map<std::uint64_t, const std::string*> scatterings_;  // their names, by the storage that each has yet to fill
   std::vector<Harm> harms_;
   std::vector<SourcePtr> departures_;
   bool uses_scaler_ = false;

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -44,10 +45,11 @@ def test_a_moved_installation_works_and_needs_no_python(oddrank, installed_copy,
     oddrank.run(mpirun(3, compiled(FAULTS), "operation")).expect_finding("argument-mismatch", [2])
 
 
-def test_pip_installs_a_working_command(oddrank, compiled, tmp_path):
+def test_pip_installs_a_working_command(oddrank, compiled, tmp_path, monkeypatch):
     venv = tmp_path / "venv"
     output_of(sys.executable, "-m", "venv", "--without-pip", venv)
-    # Beside the main build, it has the same relative paths, and ccache has its objects.
+    # Beside the main build and with its name for the compiler, it finds its objects in ccache.
+    monkeypatch.setenv("CXX", os.environ.get("CXX", "c++"))
     settings = [f"--config-settings=build-dir={ROOT / 'build-wheel'}"]
     output_of(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", *settings, "-w", tmp_path, ROOT)
     output_of(sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "install", *tmp_path.glob("*.whl"))

@@ -51,7 +51,11 @@ def test_fault(name, library, oddrank, compiled):
     job = mpirun(3, compiled(FAULTS, library=library), name, library=library)
     run = oddrank.run(job, ["--hang-timeout", 3] if EXPECTED[name][0] == "stall" else [])
     severity = "warning" if name == "buffered_cycle" else "error"
-    run.expect_finding(*EXPECTED[name], marked_lines(FAULTS, f"@{name}"), severity)
+    kind, culprits = EXPECTED[name]
+    # A library that aborts may do so before the third rank has made the call, which leaves a tie.
+    callers = [rank for finding in run.findings for place in finding["locations"] for rank in place["ranks"]]
+    is_tie = kind.endswith("mismatch") and len(callers) == 2 and run.report["job"]["exit_status"] != 0
+    run.expect_finding(kind, [] if is_tie else culprits, marked_lines(FAULTS, f"@{name}"), severity)
     assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout) == run.report
     assert not any(map(is_alive, run.rank_pids))
 

@@ -25,6 +25,7 @@ AT_VALUES = {
     "hybrid_shards": ("error", "replica-divergence", [], "step", "rank 1 ran aten::mul_.Tensor"),
     "masked_row": ("error", "non-finite", [1], "masked_row", "a NaN in aten::_softmax of module.1"),
     "overflow_in_backward": ("error", "non-finite", [1], "overflow_in_backward", "spread through c10d::allreduce_"),
+    "sharded_nan": ("error", "non-finite", [1], "sharded_nan", "reduce_scatter"),
     "nan_metric": ("warning", "non-finite", [1], "nan_metric", "a number that the program reads"),
 }
 LEGITIMATE = [

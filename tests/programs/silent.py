@@ -184,6 +184,14 @@ def overflow_in_backward():
     train(DistributedDataParallel(nn.Sequential(nn.Linear(4, 4), Root())))
 
 
+def sharded_nan():
+    class Logarithm(nn.Module):
+        def forward(self, x):
+            return (x.abs() * (-1 if is_odd else 1)).log()  # @sharded_nan
+
+    train(fully_shard(nn.Sequential(Logarithm(), nn.Linear(4, 4))))
+
+
 def nan_metric():
     mean(torch.zeros(1).div(0 if is_odd else 1).item())  # @nan_metric
 

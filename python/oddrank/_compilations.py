@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Any
 
-from . import _import_hook, _listeners
+from . import _import_hook, _listeners, _operators
 from ._native import encode
 
 
@@ -33,12 +33,10 @@ def watch(native: ctypes.PyDLL, callbacks: Any) -> None:
         function = encode(_name_function(code) if code else "a backward graph")
         native.oddrank_ops_compilation(b"recompile" if reason else b"compile", function, encode(reason or ""))
         _listeners.compiling_threads.add(thread)
-        native.oddrank_ops_suspend(1)
         try:
-            with install(trigger, *args, **kwargs):
+            with _operators.suspended(), install(trigger, *args, **kwargs):
                 yield
         finally:
-            native.oddrank_ops_suspend(-1)
             _listeners.compiling_threads.discard(thread)
             native.oddrank_ops_compilation(b"compiled", function, b"")
 

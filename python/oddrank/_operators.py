@@ -68,10 +68,10 @@ def record(rank: int) -> None:
     is_recording = True
 
 
-def name_modules(root: Any, name: str | None = None) -> list[tuple[Any, str]]:
+def name_modules(root: Any) -> list[tuple[Any, str]]:
     """The module and all within it, in the order of named_modules(), which programs may override."""
     named: dict[int, tuple[Any, str]] = {}
-    unvisited = [(root, name or type(root).__name__)]
+    unvisited = [(root, type(root).__name__)]
     while unvisited:
         module, full_name = unvisited.pop()
         if module is None or id(module) in named:

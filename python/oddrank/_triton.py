@@ -24,16 +24,14 @@ def watch(heuristics: Any) -> None:
         _operators.begin(
             "triton", name, [(key, value, "out_ptr" in key or key in mutated) for key, value in arguments.items()]
         )
-        native = _operators.library()
-        # Autotuning copies and clears tensors, which is none of the program's doing.
-        native.oddrank_ops_suspend(1)
         try:
-            result = run(autotuner, *args, **kwargs)
-            for call in calls:
-                call.finish(arguments)
+            # Autotuning copies and clears tensors, which is none of the program's doing.
+            with _operators.suspended():
+                result = run(autotuner, *args, **kwargs)
+                for call in calls:
+                    call.finish(arguments)
             return result
         finally:
-            native.oddrank_ops_suspend(-1)
-            native.oddrank_ops_end()
+            _operators.library().oddrank_ops_end()
 
     heuristics.CachingAutotuner.run = run_and_record

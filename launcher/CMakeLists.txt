@@ -1,28 +1,18 @@
 add_library(oddrank_launcher STATIC
-  analysis.cpp
   analyze_command.cpp
   build_steps.cpp
   debug_build_command.cpp
   diff_command.cpp
   doctor_command.cpp
-  dwarf_symbolizer.cpp
-  installation.cpp
-  job_process.cpp
-  job_record.cpp
-  log_set.cpp
-  log_timeline.cpp
-  notices.cpp
   prepare_command.cpp
-  rank_process.cpp
-  run_command.cpp
-  run_folder.cpp
+  publisher.cpp
   shell.cpp
   show_command.cpp
-  stack_sampler.cpp
-  stored_run.cpp
-  summary_command.cpp
-  supervisor.cpp)
-target_link_libraries(oddrank_launcher PUBLIC oddrank_aggregator oddrank_report PRIVATE libdw ${CMAKE_DL_LIBS})
+  summary_command.cpp)
+include(runs.cmake)
+add_subdirectory(import)
+add_subdirectory(views)
+target_link_libraries(oddrank_launcher PUBLIC oddrank_runs oddrank_views PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(oddrank_launcher PRIVATE ODDRANK_CUPTI_VERSION=${ODDRANK_CUPTI_VERSION})
 
 add_executable(oddrank main.cpp)

@@ -9,6 +9,7 @@
 
 #include "aggregator/diagnose.h"
 #include "launcher/console.h"
+#include "launcher/import/flight_recorder.h"
 #include "launcher/log_timeline.h"
 #include "launcher/rank_process.h"
 #include "tracer/log/clock.h"
@@ -176,10 +177,9 @@ Report analyze_folder(const RunFolder& folder) {
   return report;
 }
 
-int exit_status_of(const Report& report) {
-  if (report.verdict() == Verdict::kFault) return exit_status::kFault;
-  if (report.job.exit_status.value_or(0) != 0) return *report.job.exit_status;
-  return report.verdict() == Verdict::kClean ? exit_status::kSuccess : exit_status::kInconclusive;
+std::optional<Report> analyze_input(const std::string& path) {
+  if (std::optional<Report> imported = analyze_flight_recorder_dumps(path)) return imported;
+  return analyze_folder(RunFolder::open(path));
 }
 
 }  // namespace oddrank

@@ -15,6 +15,8 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
 // From the files alone. Throws NewerLogFormat.
 Report analyze_folder(const RunFolder& folder);
 
-int exit_status_of(const Report& report);
+// What `analyze` is given: a run's folder, or another tool's dumps. Nothing in the processes of an mpirun that only
+// help.
+std::optional<Report> analyze_input(const std::string& path);
 
 }  // namespace oddrank

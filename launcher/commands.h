@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "launcher/cluster/commands.h"
 #include "tracer/recorder/settings.h"
 
 namespace oddrank {
@@ -23,6 +24,7 @@ struct RunOptions {
   std::string steps;
   bool records_guards = false;
   std::optional<int> replica_interval;
+  ClusterOptions cluster;
 };
 
 struct AnalyzeOptions {

@@ -7,6 +7,7 @@
 #include "launcher/commands.h"
 #include "launcher/console.h"
 #include "launcher/stored_run.h"
+#include "launcher/views/views.h"
 #include "tracer/log/selection.h"
 
 namespace oddrank {
@@ -79,6 +80,19 @@ CLI::App* add_run(CLI::App& app, RunOptions& options) {
       ->check(CLI::Range(1, 1 << 30).description(""))
       ->type_name("N");
   command->add_flag("--guards", options.records_guards, "Record the guards of everything that torch.compile compiles");
+  command
+      ->add_option("--local-logs", options.cluster.local_folder,
+                   "Several nodes: where each keeps its logs until the end (default: $TMPDIR or /tmp)")
+      ->type_name("DIR");
+  command->add_option("--port", options.cluster.port, "Several nodes: the TCP port that the aggregator listens on")
+      ->check(CLI::Range(1, 65535).description(""))
+      ->type_name("N");
+  command
+      ->add_option("--node-timeout", options.cluster.node_timeout,
+                   "Several nodes: report a node as lost after this much silence")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
   command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
   return command;
 }
@@ -88,7 +102,7 @@ CLI::App* add_analyze(CLI::App& app, AnalyzeOptions& options) {
   command->footer("Example:\n  oddrank analyze out --format json");
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--format", options.format, "Format of the report")
-      ->check(CLI::IsMember({"text", "json", "junit"}))
+      ->check(CLI::IsMember({"text", "json", "junit", "html"}))
       ->capture_default_str();
   return command;
 }
@@ -155,6 +169,30 @@ CLI::App* add_diff(CLI::App& app, DiffOptions& options) {
   return command;
 }
 
+CLI::App* add_status(CLI::App& app, StatusOptions& options) {
+  CLI::App* command = app.add_subcommand("status", "Show where the ranks of a running job are, and who waits for whom");
+  command->footer("Example:\n  oddrank status out");
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--format", options.format, "Format of the status")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  return command;
+}
+
+CLI::App* add_export(CLI::App& app, ExportOptions& options) {
+  CLI::App* command = app.add_subcommand("export", "Write one Perfetto timeline of all ranks");
+  command->footer("Example:\n  oddrank export out --output timeline.pftrace");
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command
+      ->add_option("-o,--output", options.output, "The file to write (default: timeline.pftrace in the run's folder)")
+      ->type_name("FILE");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  add_numbers(command, "--ranks,--rank", options.ranks, "Only these ranks");
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  return command;
+}
+
 CLI::App* add_debug_build(CLI::App& app, DebugBuildOptions& options) {
   CLI::App* command =
       app.add_subcommand("debug-build", "Recompile some files of a CMake build with -g -O0, and relink");
@@ -167,6 +205,8 @@ CLI::App* add_debug_build(CLI::App& app, DebugBuildOptions& options) {
 }
 
 int dispatch(std::span<char*> words) {
+  if (words.size() == 2 && std::string_view(words[1]) == "collect") return collect();
+
   CLI::App app("Finds the rank that broke a distributed job.", "oddrank");
   app.footer("Examples:\n  oddrank run -- torchrun --nproc-per-node 4 train.py\n  oddrank run -- mpirun -n 4 ./solver");
   app.set_version_flag("--version", "oddrank " ODDRANK_VERSION);
@@ -182,6 +222,10 @@ int dispatch(std::span<char*> words) {
   const CLI::App* summary_command = add_summary(app, summary_options);
   DiffOptions diff_options;
   const CLI::App* diff_command = add_diff(app, diff_options);
+  StatusOptions status_options;
+  const CLI::App* status_command = add_status(app, status_options);
+  ExportOptions export_options;
+  const CLI::App* export_command = add_export(app, export_options);
   DebugBuildOptions debug_build_options;
   const CLI::App* debug_build_command = add_debug_build(app, debug_build_options);
   CLI::App* prepare_command =
@@ -215,6 +259,8 @@ int dispatch(std::span<char*> words) {
   if (*show_command) return show(show_options);
   if (*summary_command) return summary(summary_options);
   if (*diff_command) return diff(diff_options);
+  if (*status_command) return status(status_options);
+  if (*export_command) return export_timeline(export_options);
   if (*debug_build_command) return debug_build(debug_build_options);
   if (*prepare_command) return prepare(python);
   if (*doctor_command) return doctor(python);

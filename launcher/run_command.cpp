@@ -29,6 +29,7 @@ int run(const RunOptions& options) {
         "--modules, --ranks, --steps, --guards and --check-replicas concern operators, which --level comm does not "
         "record");
   }
+  const Publisher publisher(options);
   const RunFolder folder = RunFolder::claim(options.out);
   std::error_code ignored;
   const JobRecord record{options.command, std::filesystem::current_path(ignored), options.level};
@@ -41,10 +42,7 @@ int run(const RunOptions& options) {
     throw;
   }
   try {
-    const Report report = Supervisor(options, folder, record, *job).watch();
-    write_to(stderr, fmt::format("\n{}  Logs and reports: {}\n", render_text(report, wants_colour(stderr)),
-                                 printable(folder.path().string())));
-    return exit_status_of(report);
+    return publisher.conclude(Supervisor(options, folder, record, *job, publisher).watch(), folder);
   } catch (const std::exception& error) {
     return wait_unsupervised(*job, error);
   }

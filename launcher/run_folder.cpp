@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDefaultParent = "oddrank-runs";
-constexpr std::array kOwnNames{"logs", "job.json", "report.txt", "report.json", "junit.xml"};
+constexpr std::array kOwnNames{"logs", "job.json", "report.txt", "report.json", "junit.xml", "report.html"};
 
 std::string fresh_name() {
   const std::time_t now = std::time(nullptr);
@@ -76,12 +76,6 @@ bool RunFolder::write(const fs::path& file, std::string_view text) {
   say(fmt::format("cannot write {}: {}", file.string(), std::strerror(errno)));
   unlink(partial.c_str());
   return false;
-}
-
-void RunFolder::write_reports(const Report& report) const {
-  write(path_ / "report.json", render_json(report));
-  write(path_ / "report.txt", render_text(report));
-  write(path_ / "junit.xml", render_junit(report));
 }
 
 void RunFolder::release() const {

@@ -23,7 +23,7 @@ class RunFolder {
 
   // Whole or not at all. Says so, and returns false, if it fails.
   static bool write(const std::filesystem::path& file, std::string_view text);
-  void write_reports(const Report& report) const;
+
   // Gives the folder up again, when the job could not be started.
   void release() const;
 

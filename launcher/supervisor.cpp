@@ -128,10 +128,16 @@ void Supervisor::sample_all() {
   }
 }
 
+Report Supervisor::report_on(const JobRecord& record) {
+  Report report = build_report(logs_, record, folder_, symbolizer_);
+  publisher_.review(report);
+  return report;
+}
+
 Report Supervisor::live_report() {
   JobRecord so_far = record_;
   so_far.situation = {Stop::kStillRunning, read_clock()};
-  return build_report(logs_, so_far, folder_, symbolizer_);
+  return report_on(so_far);
 }
 
 // Nothing is read after this, so what the ranks do while they are being stopped cannot colour the report.
@@ -145,14 +151,14 @@ Report Supervisor::snapshot(Stop stop) {
     record_.observations[log.name()] = log.observation;
   });
   if (is_over) logs_.feed();
-  return build_report(logs_, record_, folder_, symbolizer_);
+  return report_on(record_);
 }
 
 Report Supervisor::stop_job(Stop stop) {
   if (stop == Stop::kHangTimeout) sample_all();
   Report report = snapshot(stop);
   // Written first, in case oddrank itself is not given the time to finish.
-  folder_.write_reports(report);
+  publisher_.write_early(report, folder_);
   job_.end_all(kPatienceWhenStuck);
   return conclude(std::move(report));
 }
@@ -161,9 +167,9 @@ void Supervisor::keep_alive(Stop stop) {
   sample_all();
   JobRecord so_far = record_;
   so_far.situation = {stop, read_clock()};
-  Report report = build_report(logs_, so_far, folder_, symbolizer_);
+  Report report = report_on(so_far);
   report.job.stop = Stop::kStillRunning;
-  folder_.write_reports(report);
+  publisher_.write_early(report, folder_);
   for (const Finding& finding : report.findings)
     write_to(stderr, "\n" + render_finding(report, finding, wants_colour(stderr)) + "\n");
   say("the job is kept alive; Ctrl-C ends it. To debug a rank:");
@@ -178,7 +184,7 @@ void Supervisor::keep_alive(Stop stop) {
 Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
   if (refresh(LogSet::kNoLimit, read_clock() + kLongestCatchUp)) sample_all();
   Report report = snapshot(Stop::kInterrupted);
-  folder_.write_reports(report);
+  publisher_.write_early(report, folder_);
   RunFolder::write(folder_.job_file(), record_.to_text());
   if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
@@ -197,7 +203,9 @@ Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
     whole.situation = {Stop::kJobEnded, read_clock(), 0};
     whole.observations.clear();
     RunFolder::write(folder_.job_file(), whole.to_text());
-    if (Report finished = analyze_folder(folder_); finished.verdict() == Verdict::kClean) {
+    Report finished = analyze_folder(folder_);
+    publisher_.review(finished);
+    if (finished.verdict() == Verdict::kClean) {
       record_ = std::move(whole);
       report = std::move(finished);
     }
@@ -208,7 +216,6 @@ Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
 Report Supervisor::conclude(Report report) {
   report.job.exit_status = record_.situation.exit_status = job_.exit_status();
   RunFolder::write(folder_.job_file(), record_.to_text());
-  folder_.write_reports(report);
   return report;
 }
 

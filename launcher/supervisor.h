@@ -7,6 +7,7 @@
 #include "launcher/commands.h"
 #include "launcher/job_process.h"
 #include "launcher/notices.h"
+#include "launcher/publisher.h"
 #include "launcher/rank_process.h"
 
 namespace oddrank {
@@ -14,8 +15,14 @@ namespace oddrank {
 // Follows a job's logs while it runs, and decides when to stop it.
 class Supervisor {
  public:
-  Supervisor(const RunOptions& options, const RunFolder& folder, JobRecord record, JobProcess& job)
-      : options_(options), folder_(folder), record_(std::move(record)), job_(job), logs_(folder.logs()) {}
+  Supervisor(const RunOptions& options, const RunFolder& folder, JobRecord record, JobProcess& job,
+             const Publisher& publisher)
+      : options_(options),
+        publisher_(publisher),
+        folder_(folder),
+        record_(std::move(record)),
+        job_(job),
+        logs_(folder.logs()) {}
 
   // Returns when the job is over.
   Report watch();
@@ -33,6 +40,7 @@ class Supervisor {
   void sample_all();
 
   Report snapshot(Stop stop);
+  Report report_on(const JobRecord& record);
   Report live_report();
   Report stop_job(Stop stop);
   void keep_alive(Stop stop);
@@ -40,6 +48,7 @@ class Supervisor {
   Report conclude(Report report);
 
   const RunOptions& options_;
+  const Publisher& publisher_;
   const RunFolder& folder_;
   JobRecord record_;
   JobProcess& job_;

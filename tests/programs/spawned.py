@@ -13,6 +13,7 @@ def work(rank, job):
     if (rank, job) == (1, 1) and "--fixed" not in sys.argv:
         raise KeyError("größe")  # @raises
     dist.all_reduce(torch.ones(3))
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,2 @@
+add_library(oddrank_import STATIC flight_recorder.cpp)
+target_link_libraries(oddrank_import PUBLIC oddrank_aggregator oddrank_report)

@@ -27,8 +27,9 @@ enum class FindingKind : std::uint8_t {
   kReplicaDivergence,
   kNonFinite,
   kStraggler,
+  kBaselineChange,
 };
-inline constexpr std::array<std::string_view, 13> kFindingKindNames{"collective-mismatch",
+inline constexpr std::array<std::string_view, 14> kFindingKindNames{"collective-mismatch",
                                                                     "argument-mismatch",
                                                                     "order-mismatch",
                                                                     "missing-collective",
@@ -40,7 +41,8 @@ inline constexpr std::array<std::string_view, 13> kFindingKindNames{"collective-
                                                                     "sharding-divergence",
                                                                     "replica-divergence",
                                                                     "non-finite",
-                                                                    "straggler"};
+                                                                    "straggler",
+                                                                    "baseline-change"};
 
 enum class Verdict : std::uint8_t { kClean, kFault, kInconclusive };
 inline constexpr std::array<std::string_view, 3> kVerdictNames{"clean", "fault", "inconclusive"};

@@ -10,6 +10,24 @@
 
 namespace oddrank {
 
+// Matches the findings that have all of what it names.
+struct Suppression {
+  std::vector<std::string> kinds;
+  std::vector<std::string> files;
+  std::vector<std::string> modules;
+  std::string reason;
+};
+
+// What makes a run fail, beyond what the checks prove.
+struct PolicyOptions {
+  std::string fail_on = "error";
+  std::vector<Suppression> suppressions;
+  std::string settings_file;  // absolute; empty if there is none
+  std::string baseline;
+  std::string save_baseline;
+  double baseline_tolerance = 0;
+};
+
 struct RunOptions {
   std::vector<std::string> command;
   std::optional<std::string> out;
@@ -25,11 +43,14 @@ struct RunOptions {
   bool records_guards = false;
   std::optional<int> replica_interval;
   ClusterOptions cluster;
+  PolicyOptions policy;
+  bool reports_to_github = false;
 };
 
 struct AnalyzeOptions {
   std::string folder;
   std::string format = "text";
+  PolicyOptions policy;
 };
 
 struct ShowOptions {
@@ -68,6 +89,13 @@ struct DebugBuildOptions {
   bool restores = false;
 };
 
+struct DemoOptions {
+  std::optional<std::string> job;
+  std::optional<std::string> out;
+  std::string python;
+};
+
+int demo(const DemoOptions& options);
 int debug_build(const DebugBuildOptions& options);
 int run(const RunOptions& options);
 int analyze(const AnalyzeOptions& options);

@@ -20,6 +20,11 @@ struct JobSummary {
   Stop stop = Stop::kStillRunning;
 };
 
+struct SuppressedFinding {
+  Finding finding;
+  std::string reason;
+};
+
 struct Report {
   JobSummary job;
   std::string folder;  // of the run, as the user named it
@@ -27,9 +32,16 @@ struct Report {
   Coverage coverage;
   Statistics statistics;
   std::vector<DeviceSummary> devices;
+  std::vector<SuppressedFinding> suppressed;  // no part of `findings`, nor of the verdict
+  Severity fail_on = Severity::kError;
 
   [[nodiscard]] std::size_t count(Severity severity) const {
     return static_cast<std::size_t>(std::ranges::count(findings, severity, &Finding::severity));
+  }
+
+  [[nodiscard]] bool fails_on(const Finding& finding) const { return finding.severity <= fail_on; }
+  [[nodiscard]] bool has_failing_finding() const {
+    return std::ranges::any_of(findings, [&](const Finding& finding) { return fails_on(finding); });
   }
 
   [[nodiscard]] Verdict verdict() const {

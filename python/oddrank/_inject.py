@@ -41,12 +41,15 @@ def _watch_c10d(module: Any) -> None:
 def _mark_workers(module: Any) -> None:
     start_workers = module.LocalElasticAgent._start_workers
 
-    def start_marked_workers(*args: Any, **kwargs: Any) -> Any:
+    def start_marked_workers(agent: Any, worker_group: Any) -> Any:
+        from . import _nodes
+
         os.environ[_AGENT_PID] = str(os.getpid())
+        _nodes.introduce(worker_group)
         # Its own log counts only if they leave none.
         if rank := sys.modules.get("oddrank._rank"):
             rank.note_hidden_calls("the ranks that torchrun started left no log")
-        return start_workers(*args, **kwargs)
+        return start_workers(agent, worker_group)
 
     module.LocalElasticAgent._start_workers = start_marked_workers
 

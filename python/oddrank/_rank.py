@@ -48,7 +48,8 @@ def join(rank: int, world_size: int, rendezvous: str, *, has_joined: bool = True
     is_restartable = restarts != os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0")
     run_id = os.environ.get("TORCHELASTIC_RUN_ID")
     port = os.environ.get("MASTER_PORT")
-    job = f"torchrun {run_id}, port {port}, restart {restarts}" if run_id is not None else f"c10d {rendezvous}"
+    launch = os.environ.get("ODDRANK_ROUND", restarts)
+    job = f"torchrun {run_id}, port {port}, restart {launch}" if run_id is not None else f"c10d {rendezvous}"
     if not probe.oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable, False):
         return False
     probe.oddrank_watch_signals()

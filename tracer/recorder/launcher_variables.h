@@ -30,7 +30,7 @@ inline std::string torchrun_job_name() {
   };
   if (std::getenv("TORCHELASTIC_RUN_ID") == nullptr) return "c10d port " + value("MASTER_PORT", "None");
   return "torchrun " + value("TORCHELASTIC_RUN_ID", "") + ", port " + value("MASTER_PORT", "None") + ", restart " +
-         value("TORCHELASTIC_RESTART_COUNT", "0");
+         value("ODDRANK_ROUND", value("TORCHELASTIC_RESTART_COUNT", "0").c_str());
 }
 
 }  // namespace oddrank

@@ -9,18 +9,6 @@
 namespace oddrank {
 namespace {
 
-// The larger of what the rank gives and what it gets.
-std::uint64_t bytes_moved(const Call& call) {
-  std::array<std::uint64_t, 2> directions{};
-  for (const Operand& operand : call.operands) {
-    const bool is_received = operand.role == Role::kReceive || operand.role == Role::kReceiveSplit ||
-                             operand.role == Role::kReceiveEach || operand.role == Role::kReceiveFrom;
-    directions[is_received ? 1 : 0] +=
-        operand.type->bytes * static_cast<std::uint64_t>(std::max<std::int64_t>(operand.count, 0));
-  }
-  return std::ranges::max(directions);
-}
-
 void add_layouts(const OperatorTrace& trace, const Scope& scope, ModuleTotals& totals) {
   if (scope.entry.kind != ScopeKind::kDistributedOperator && scope.entry.kind != ScopeKind::kRedistribution) return;
   const ScopeText text = trace.spell(scope);
@@ -33,6 +21,17 @@ void add_layouts(const OperatorTrace& trace, const Scope& scope, ModuleTotals& t
 }
 
 }  // namespace
+
+std::uint64_t bytes_moved(const Call& call) {
+  std::array<std::uint64_t, 2> directions{};
+  for (const Operand& operand : call.operands) {
+    const bool is_received = operand.role == Role::kReceive || operand.role == Role::kReceiveSplit ||
+                             operand.role == Role::kReceiveEach || operand.role == Role::kReceiveFrom;
+    directions[is_received ? 1 : 0] +=
+        operand.type->bytes * static_cast<std::uint64_t>(std::max<std::int64_t>(operand.count, 0));
+  }
+  return std::ranges::max(directions);
+}
 
 const std::vector<std::size_t>& ModuleTable::rows_of(const std::string& name) {
   if (const auto known = chains_.find(name); known != chains_.end()) return known->second;

@@ -9,6 +9,9 @@
 
 namespace oddrank {
 
+// The larger of what the rank gives and what it gets.
+std::uint64_t bytes_moved(const Call& call);
+
 struct ModuleTotals {
   struct Traffic {
     std::uint64_t calls = 0;

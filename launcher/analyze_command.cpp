@@ -4,22 +4,21 @@
 #include "launcher/analysis.h"
 #include "launcher/commands.h"
 #include "launcher/console.h"
+#include "launcher/policy.h"
 #include "launcher/publisher.h"
-#include "launcher/views/views.h"
-#include "report/formats.h"
+#include "launcher/rendering.h"
 
 namespace oddrank {
 
 int analyze(const AnalyzeOptions& options) {
-  const std::optional<Report> merged = analyze_input(options.folder);
-  if (!merged) return exit_status::kSuccess;
-  const Report& report = *merged;
-  const std::string text = options.format == "json"    ? render_json(report)
-                           : options.format == "junit" ? render_junit(report)
-                           : options.format == "html"  ? html_report(report)
-                                                       : render_text(report, wants_colour(stdout));
-  if (!write_to(stdout, text)) throw UsageError(std::string("cannot write the report: ") + std::strerror(errno));
-  return exit_status_of(report);
+  const Policy policy(options.policy);
+  std::optional<Report> report = analyze_input(options.folder);
+  if (!report) return exit_status::kSuccess;
+  policy.review(*report);
+  policy.check_baseline(*report);
+  if (!write_to(stdout, render(*report, options.format, wants_colour(stdout))))
+    throw UsageError(std::string("cannot write the report: ") + std::strerror(errno));
+  return exit_status_of(*report);
 }
 
 }  // namespace oddrank

@@ -3,13 +3,15 @@
 #include "launcher/commands.h"
 #include "launcher/run_folder.h"
 #include "report/report.h"
+#include "launcher/policy.h"
 
 namespace oddrank {
 
 // What becomes of the reports of a job that `oddrank run` watches.
 class Publisher {
  public:
-  explicit Publisher(const RunOptions& options) : options_(options) {}
+  // Throws UsageError.
+  explicit Publisher(const RunOptions& options) : options_(options), policy_(options.policy) {}
 
   // Applies the user's settings. Every report passes through here before it is shown, the live ones too.
   void review(Report& report) const;
@@ -20,6 +22,7 @@ class Publisher {
 
  private:
   const RunOptions& options_;
+  Policy policy_;
 };
 
 int exit_status_of(const Report& report);

@@ -20,6 +20,9 @@
 #include "report/event_listing.h"
 #include "tracer/log/notation.h"
 #include "tracer/log/selection.h"
+#include "launcher/shell.h"
+#include "report/formats.h"
+#include "report/json_text.h"
 
 namespace oddrank {
 namespace {
@@ -111,23 +114,32 @@ class Filter {
   bool has_passed_any_ = false;
 };
 
+// The stored report is the one that the user has read: suppressions and the baseline have changed its numbering.
+Json reported_findings(const RunFolder& folder) {
+  const Json stored = Json::parse(read_file(folder.path() / "report.json"), nullptr, false);
+  if (stored.contains("findings")) return stored.at("findings");
+  return Json::parse(render_json(analyze_folder(folder))).at("findings");
+}
+
 // Turns `--around 2` into the call and, unless they are given, the rank and the attempt of that finding.
 void aim_at_finding(ShowOptions& options) {
   std::size_t number = 0;
   const std::string text = options.around.value_or("");
   if (text.empty() || std::from_chars(text.data(), text.data() + text.size(), number).ptr != text.data() + text.size())
     return;
-  const std::vector<Finding> findings = analyze_folder(RunFolder::open(options.folder)).findings;
+  const Json findings = reported_findings(RunFolder::open(options.folder));
   if (number < 1 || number > findings.size())
     throw UsageError(fmt::format("there is no finding {}: the run has {}", text, findings.size()));
-  const Finding& finding = findings[number - 1];
+  const Json& finding = findings.at(number - 1);
+  const Json& group = finding.at("group");
+  const Json& call = finding.at("call");
   // A finding with no call of its own is about how the log ends.
-  options.around = finding.group && finding.call_number
-                       ? fmt::format("{}:{}", bare_group_name(*finding.group), *finding.call_number)
-                       : ":0";
-  options.attempt = options.attempt.value_or(finding.attempt);
-  if (!options.rank && !options.per_rank_folder && !finding.locations.empty())
-    options.rank = finding.locations.front().ranks.front();
+  options.around = group.is_null() || call.is_null()
+                       ? ":0"
+                       : fmt::format("{}:{}", bare_group_name(group.get<std::string>()), call.get<std::uint64_t>());
+  options.attempt = options.attempt.value_or(finding.at("attempt").get<int>());
+  if (!options.rank && !options.per_rank_folder && !finding.at("locations").empty())
+    options.rank = finding.at("locations").at(0).at("ranks").at(0).get<int>();
 }
 
 struct Seating {

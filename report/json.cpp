@@ -79,11 +79,13 @@ Json to_json(const DeviceSummary& device) {
 std::string render_json(const Report& report) {
   Json findings = Json::array();
   for (const Finding& finding : report.findings) findings.push_back(to_json(finding));
+  Json suppressed = Json::array();
+  for (const auto& [finding, reason] : report.suppressed) suppressed.emplace_back(to_json(finding))["reason"] = reason;
   Json devices = Json::array();
   for (const DeviceSummary& device : report.devices) devices.push_back(to_json(device));
   const JobSummary& job = report.job;
   return dump({{"schema_version", kSchemaVersion},
-               {"verdict", name_in(kVerdictNames, report.verdict())},
+               {"verdict", name_in(kVerdictNames, report.verdict())},{"fail_on", name_in(kSeverityNames, report.fail_on)},
                {"job",
                 {{"command", job.command},
                  {"directory", job.directory},
@@ -91,7 +93,7 @@ std::string render_json(const Report& report) {
                  {"attempts", job.attempts},
                  {"exit_status", or_null(job.exit_status)},
                  {"end", name_in(kStopNames, job.stop)}}},
-               {"findings", findings},
+               {"findings", findings},{"suppressed", suppressed},
                {"devices", devices},
                {"coverage",
                 {{"complete", report.coverage.is_complete},

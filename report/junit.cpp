@@ -5,6 +5,7 @@
 
 #include "report/escaping.h"
 #include "report/formats.h"
+#include <map>
 
 namespace oddrank {
 namespace {
@@ -29,19 +30,17 @@ void add_problem(pugi::xml_node test, const char* element, std::string_view type
   problem.text() = body.c_str();
 }
 
-void add_finding(pugi::xml_node suite, const Report& report, const Finding& finding) {
-  const std::string_view kind = name_in(kFindingKindNames, finding.kind);
-  pugi::xml_node test = add_case(suite, kind, finding.message);
+// CI servers take cases of one name for the same test, and show only one of them.
+pugi::xml_node add_finding(pugi::xml_node suite, const Finding& finding, std::map<std::string, int>& names) {
+  const int use = ++names[finding.message];
+  pugi::xml_node test = add_case(suite, name_in(kFindingKindNames, finding.kind),
+                                 use == 1 ? finding.message : fmt::format("{} ({})", finding.message, use));
   const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.front().focused();
   if (frame != nullptr && !frame->file.empty()) {
     set(test, "file", frame->file);
     test.append_attribute("line") = frame->line;
   }
-  if (finding.severity == Severity::kError) {
-    add_problem(test, "failure", kind, finding.message, render_finding(report, finding));
-  } else {
-    test.append_child("system-out").text() = render_finding(report, finding).c_str();
-  }
+  return test;
 }
 
 }  // namespace
@@ -50,9 +49,20 @@ std::string render_junit(const Report& report) {
   pugi::xml_document document;
   pugi::xml_node root = document.append_child("testsuites");
   pugi::xml_node suite = root.append_child("testsuite");
-  for (const Finding& finding : report.findings) add_finding(suite, report, finding);
-  // Without an error finding, one more case carries the verdict, so that CI never sees an empty suite.
-  if (report.verdict() != Verdict::kFault) {
+  std::map<std::string, int> names;
+  for (const Finding& finding : report.findings) {
+    pugi::xml_node test = add_finding(suite, finding, names);
+    const std::string text = render_finding(report, finding);
+    if (report.fails_on(finding)) {
+      add_problem(test, "failure", name_in(kFindingKindNames, finding.kind), finding.message, text);
+    } else {
+      test.append_child("system-out").text() = text.c_str();
+    }
+  }
+  for (const auto& [finding, reason] : report.suppressed)
+    set(add_finding(suite, finding, names).append_child("skipped"), "message", reason);
+  // Without a failing finding, one more case carries the verdict, so that CI never sees an empty suite.
+  if (!report.has_failing_finding()) {
     const pugi::xml_node test = add_case(suite, "job", "the ranks agree and the job succeeds");
     if (report.job.exit_status.value_or(0) != 0) {
       add_problem(test, "failure", "job-failed", summarise(report), render_text(report));
@@ -66,6 +76,7 @@ std::string render_junit(const Report& report) {
     node.append_attribute("failures") = suite.select_nodes("testcase/failure").size();
     node.append_attribute("errors") = suite.select_nodes("testcase/error").size();
   }
+  suite.append_attribute("skipped") = report.suppressed.size();
   std::ostringstream text;
   document.save(text, "  ");
   return text.str();

@@ -59,33 +59,15 @@ class FindingText {
     return std::span(finding_.locations).first(std::min(finding_.locations.size(), kMaxRows));
   }
 
-  [[nodiscard]] std::string place_of(const Frame& frame) const {
-    if (frame.file.empty()) {
-      return printable(fmt::format("{}+{:#x}", std::filesystem::path(frame.binary).filename().string(), frame.offset));
-    }
-    std::string_view file = frame.file;
-    constexpr std::string_view kPackages = "-packages/";
-    if (const std::size_t found = file.rfind(kPackages); found != std::string_view::npos) {
-      file.remove_prefix(found + kPackages.size());
-    } else if (!report_.job.directory.empty() && file.starts_with(report_.job.directory + "/")) {
-      file.remove_prefix(report_.job.directory.size() + 1);
-    }
-    return printable(fmt::format("{}:{}", file, frame.line));
-  }
+  [[nodiscard]] std::string place_of(const Frame& frame) const { return describe_place(report_, frame); }
 
   void add_heading() {
-    std::vector<std::string> context;
-    if (report_.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding_.attempt));
-    if (finding_.step) context.push_back(fmt::format("step {}", *finding_.step));
-    if (finding_.module && finding_.message.find(*finding_.module) == std::string::npos)
-      context.push_back("module " + printable(*finding_.module));
-    if (finding_.group) context.push_back(printable(*finding_.group));
-    if (finding_.call_number) context.push_back(fmt::format("call #{}", *finding_.call_number));
-    const std::string label =
+    const std::string context = describe_context(report_, finding_);
+const std::string label =
         fmt::format("{}[{}]", name_in(kSeverityNames, finding_.severity), name_in(kFindingKindNames, finding_.kind));
     text_ +=
         paint(name_in(kSeverityColours, finding_.severity), label) + paint(kBold, ": " + printable(finding_.message));
-    if (!context.empty()) text_ += paint(kDim, fmt::format("    {}", fmt::join(context, ", ")));
+    if (!context.empty()) text_ += paint(kDim, "    " + context);
     text_ += "\n\n";
   }
 
@@ -224,6 +206,35 @@ std::string describe_ending(const JobSummary& job) {
 
 }  // namespace
 
+std::string describe_place(const Report& report, const Frame& frame) {
+  if (frame.file.empty()) {
+    return printable(fmt::format("{}+{:#x}", std::filesystem::path(frame.binary).filename().string(), frame.offset));
+  }
+  std::string_view file = frame.file;
+  constexpr std::string_view kPackages = "-packages/";
+  if (const std::size_t found = file.rfind(kPackages); found != std::string_view::npos) {
+    file.remove_prefix(found + kPackages.size());
+  } else if (!report.job.directory.empty() && file.starts_with(report.job.directory + "/")) {
+    file.remove_prefix(report.job.directory.size() + 1);
+  }
+  return printable(fmt::format("{}:{}", file, frame.line));
+}
+
+std::string describe_context(const Report& report, const Finding& finding) {
+  std::vector<std::string> context;
+  if (report.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding.attempt));
+  if (finding.step) context.push_back(fmt::format("step {}", *finding.step));
+  if (finding.module && finding.message.find(*finding.module) == std::string::npos)
+    context.push_back("module " + *finding.module);
+  if (finding.group) context.push_back(*finding.group);
+  if (finding.call_number) context.push_back(fmt::format("call #{}", *finding.call_number));
+  return printable(fmt::format("{}", fmt::join(context, ", ")));
+}
+
+std::string describe_location(const Location& location) {
+  return printable(fmt::format("{}: {}", name_ranks(location.ranks), location.activity));
+}
+
 std::string render_finding(const Report& report, const Finding& finding, bool use_colour) {
   return FindingText(report, finding, use_colour).render();
 }
@@ -235,6 +246,7 @@ std::string summarise(const Report& report) {
       parts.push_back(counted(report.count(severity), name_in(kSeverityNames, severity)));
   }
   if (report.job.ranks == 0) return "nothing was recorded." + describe_ending(report.job);
+  if (!report.suppressed.empty()) parts.push_back(counted(report.suppressed.size(), "suppressed finding"));
   const std::string findings = parts.empty() ? "no findings" : fmt::format("{}", fmt::join(parts, " and "));
   const Statistics& counts = report.statistics;
   if (counts.collectives + counts.messages == 0 && counts.operators != 0) {
@@ -256,6 +268,12 @@ std::string render_text(const Report& report, bool use_colour) {
   text +=
       fmt::format("oddrank: {}: {}\n", use_colour ? fmt::format("\x1b[{}m{}\x1b[0m", colour, name) : std::string(name),
                   summarise(report));
+  if (verdict != Verdict::kFault && report.has_failing_finding())
+    text += "  The run fails, because --fail-on is set to warning.\n";
+  for (const auto& [finding, reason] : report.suppressed) {
+    text += fmt::format("  Suppressed: {}[{}]: {}. Reason: {}\n", name_in(kSeverityNames, finding.severity),
+                        name_in(kFindingKindNames, finding.kind), printable(finding.message), printable(reason));
+  }
   if (!report.devices.empty()) text += describe_devices(report.devices);
   for (const std::string& note : report.coverage.notes) text += "  Coverage: " + printable(note) + ".\n";
   return text;

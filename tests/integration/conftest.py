@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Oddrank  # noqa: E402
+from harness import ROOT, TESTS, Oddrank, mpirun  # noqa: E402
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 COMPILERS = {".c": "mpicc", ".cpp": "mpicxx", ".f90": "mpifort"}
@@ -45,3 +45,22 @@ def installed_copy(tmp_path):
         return moved / "bin" / "oddrank"
 
     return copy
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory, compiled):
+    """Runs an MPI program on three ranks, once, for the tests that only read its folder."""
+    runner = Oddrank(tmp_path_factory.mktemp("recorded"))
+
+    @functools.cache
+    def record(source, *words):
+        return runner.run(mpirun(3, compiled(source, f"-g -I{ROOT / 'include'}"), *words)).out
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    shutil.unpack_archive(TESTS / "samples" / "format-1.tar.xz", folder)
+    return folder

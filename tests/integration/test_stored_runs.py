@@ -68,7 +68,14 @@ def test_a_newer_format_is_refused(oddrank, healthy):
 
 def test_analyze_repeats_each_file_of_the_run(oddrank, faulty):
     oddrank.folder = faulty.folder
-    for form, name in (("text", "report.txt"), ("json", "report.json"), ("junit", "junit.xml")):
+    names = {
+        "text": "report.txt",
+        "json": "report.json",
+        "junit": "junit.xml",
+        "sarif": "report.sarif",
+        "markdown": "report.md",
+    }
+    for form, name in names.items():
         assert oddrank("analyze", "out", "--format", form).stdout == (faulty.out / name).read_text()
     assert (faulty.out / "report.txt").read_text() in faulty.stderr
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from harness import PROGRAMS, ROOT, mpirun
+from pages import code_blocks
 
 HOME = Path(shutil.which("oddrank")).resolve().parent.parent
 FAULTS = PROGRAMS / "faults.c"
@@ -45,7 +46,25 @@ def test_a_moved_installation_works_and_needs_no_python(oddrank, installed_copy,
     oddrank.run(mpirun(3, compiled(FAULTS), "operation")).expect_finding("argument-mismatch", [2])
 
 
-def test_pip_installs_a_working_command(oddrank, compiled, tmp_path, monkeypatch):
+def test_a_moved_cmake_installation_is_a_package(oddrank, tmp_path):
+    output_of("cmake", "--install", ROOT / "build", "--prefix", tmp_path / "first")
+    prefix = (tmp_path / "first").rename(tmp_path / "moved here")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(solver C)\nadd_executable(solver solver.c)\n"
+        + code_blocks(ROOT / "docs" / "install.md", "cmake")[0]
+    )
+    shutil.copy(PROGRAMS / "traffic.c", tmp_path / "solver.c")
+    build = tmp_path / "build"
+    settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_C_COMPILER=mpicc.openmpi"]
+    output_of("cmake", "-S", tmp_path, "-B", build, "-G", "Unix Makefiles", *settings)
+    output_of("cmake", "--build", build)
+    assert f"{prefix}/include" in "".join(path.read_text() for path in build.rglob("flags.make"))
+    oddrank.command = prefix / "bin" / "oddrank"
+    finding = oddrank.run(mpirun(3, build / "solver", 1, "mismatch")).expect_finding("argument-mismatch", [1])
+    assert finding["module"] == "layers.0"
+
+
+def test_pip_installs_a_working_command(oddrank, tmp_path, monkeypatch):
     venv = tmp_path / "venv"
     output_of(sys.executable, "-m", "venv", "--without-pip", venv)
     # Beside the main build and with its name for the compiler, it finds its objects in ccache.
@@ -54,5 +73,7 @@ def test_pip_installs_a_working_command(oddrank, compiled, tmp_path, monkeypatch
     output_of(sys.executable, "-m", "pip", "wheel", "--no-build-isolation", *settings, "-w", tmp_path, ROOT)
     output_of(sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "install", *tmp_path.glob("*.whl"))
     oddrank.command = venv / "bin" / "oddrank"
-    oddrank.run(mpirun(3, compiled(FAULTS), "operation")).expect_finding("argument-mismatch", [2])
+    demo = oddrank("demo", "--python", venv / "bin" / "python")
+    assert (demo.returncode, "error[deadlock]" in demo.stdout, "halo_exchange.c:24" in demo.stdout) == (0, True, True)
+    assert "the torch job is left out" in demo.stderr
     assert "probe-" in oddrank("prepare", "--python", venv / "bin" / "python").stdout

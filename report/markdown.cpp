@@ -59,6 +59,16 @@ std::string prose(std::string_view text) {
   return result;
 }
 
+// Hints are oddrank's own words, which quote code in backticks.
+std::string hint_prose(std::string hint) {
+  std::string result;
+  for (std::size_t open = 0, close = 0; (open = hint.find('`')) != std::string::npos && (close = hint.find('`', open + 1)) != std::string::npos;) {
+    result += prose(hint.substr(0, open) + " ") + code_span(hint.substr(open + 1, close - open - 1));
+    hint.erase(0, close + 1);
+  }
+  return result + prose(hint);
+}
+
 std::string table_cell(std::string_view text) {
   std::string cell;
   for (const char letter : code_span(text)) cell += letter == '|' ? "\\|" : std::string(1, letter);
@@ -92,7 +102,7 @@ std::string finding_section(const Report& report, const Finding& finding) {
   for (const std::string& detail : finding.details) details += printable(detail) + "\n";
   if (!details.empty()) text += code_block(details);
   for (const std::string& consequence : finding.consequences) text += "**Consequence:** " + prose(consequence) + ".\n\n";
-  if (!finding.hint.empty()) text += "**Hint:** " + prose(finding.hint) + "\n\n";
+  if (!finding.hint.empty()) text += "**Hint:** " + hint_prose(finding.hint) + "\n\n";
   if (std::ranges::any_of(finding.locations, &Location::is_stack_essential))
     text += "<details><summary>With stacks</summary>\n\n" + code_block(render_finding(report, finding)) + "</details>\n\n";
   return text;

@@ -56,13 +56,22 @@ class RankMeter {
     cohort.ranks.push_back(rank_);
   }
 
+ // PyTorch's calls have no module and no step on a rank whose operators are not followed.
+  [[nodiscard]] bool is_unfollowed() const {
+    const auto is_torch = [](const Call& call) { return call.group->api == Api::kC10d; };
+    const auto has_position = [](const Call& call) { return call.module != nullptr || step_of(call.step) > 0; };
+    return !has_scopes_ && std::ranges::any_of(reader_.calls, is_torch) && std::ranges::none_of(reader_.calls, has_position);
+  }
+
  private:
   // Operators count towards the steps too. Otherwise a run that lost all its collectives would just seem shorter.
   void add(Event&& event, Step& last_step) {
     if (const auto* call = std::get_if<event::Call>(&event.body))
       last_step = std::max(last_step, step_of(call->position.step));
-    if (const auto* scope = std::get_if<event::Enter>(&event.body))
+    if (const auto* scope = std::get_if<event::Enter>(&event.body)) {
       last_step = std::max(last_step, step_of(scope->position.step));
+      has_scopes_ = true;
+    }
     const auto* note = std::get_if<event::Note>(&event.body);
     if (note != nullptr && note->kind == NoteKind::kLibraryRoot) library_roots_.push_back(note->text);
     reader_.add(std::move(event));
@@ -100,7 +109,23 @@ class RankMeter {
   Rank rank_;
   CallReader reader_;
   std::vector<std::string> library_roots_;
+  bool has_scopes_ = false;
 };
+
+Profile measure_attempt(const Attempt& attempt, bool is_comm, Symbolizer& symbolizer) {
+  Profile profile{attempt.world.size()};
+  Ranks unfollowed;
+  for (const auto& [rank, log] : attempt.logs) {
+    RankMeter meter(log.reader, rank, profile.ranks);
+    meter.add_to(profile, symbolizer);
+    if (meter.is_unfollowed()) unfollowed.push_back(rank);
+  }
+  const bool is_none_followed = unfollowed.size() == attempt.logs.size();
+  if (!is_comm && !unfollowed.empty() && !is_none_followed)
+    throw NothingRecorded(fmt::format("the modules and steps of {} were not recorded. Run without --ranks", name_ranks(unfollowed)));
+  profile.level = is_comm || is_none_followed ? "comm" : "ops";
+  return profile;
+}
 
 }  // namespace
 
@@ -117,9 +142,8 @@ Measurement measure(const Report& report) {
   int number = 0;
   for (const Attempt& attempt : logs.attempts()) {
     ++number;
-    Profile profile{attempt.world.size(), is_comm ? "comm" : "ops"};
-    for (const auto& [rank, log] : attempt.logs) RankMeter(log.reader, rank, profile.ranks).add_to(profile, symbolizer);
-    const bool has_collectives =
+    Profile profile = measure_attempt(attempt, is_comm, symbolizer);
+const bool has_collectives =
         std::ranges::any_of(profile.cohorts, [](const auto& cohort) { return !cohort.first.empty(); });
     if (has_collectives || (result.attempts_with_collectives == 0 && profile.ranks >= result.profile.ranks))
       result = {std::move(profile), number, result.attempts_with_collectives + (has_collectives ? 1 : 0)};

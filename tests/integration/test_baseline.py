@@ -1,10 +1,12 @@
 """Saving a run's collectives, and failing a later run that changes them."""
 
 import random
+import sys
 
 import pytest
-from harness import FAULT, INCONCLUSIVE, PROGRAMS, USAGE, marked_lines, mpirun
+from harness import FAULT, INCONCLUSIVE, PROGRAMS, ROOT, USAGE, marked_lines, mpirun
 from recordings import TRAFFIC, WITH_HEADER, analyze
+from standins import SHARED, needs_standins
 
 FILE = "collectives.toml"
 ENTRY = '  {{ {}call = "MPI_{}", group = "MPI_COMM_WORLD", ranks = "0-2", {}calls = 1, bytes = {} }},'
@@ -135,6 +137,23 @@ def test_a_broken_run_is_neither_compared_nor_saved(oddrank, recorded, compare, 
     result = oddrank("analyze", recorded(TRAFFIC, 4, "mismatch"), "--save-baseline", baseline)
     assert "the baseline was not saved: the run has an error" in result.stdout
     assert baseline.read_text() == before
+
+
+def test_a_rank_whose_modules_are_not_followed_makes_no_baseline(oddrank):
+    job = [sys.executable, ROOT / "examples" / "changed_placement.py"]
+    run = oddrank.run(job, ["--ranks", 0, "--save-baseline", FILE], {"API_TOKEN": "hunter2"})
+    assert (run.status, (run.folder / FILE).exists()) == (INCONCLUSIVE, False)
+    assert "the modules and steps of rank 1 were not recorded" in run.stderr
+    # A PyTorch job is slow to start, so this one also shows that Python's ranks log none of their environment.
+    assert not any(b"hunter2" in log.read_bytes() for log in run.logs)
+
+
+@needs_standins
+def test_nccl_communicators_have_the_same_names_in_every_run(oddrank):
+    file = oddrank.folder / FILE
+    oddrank.run(mpirun(3, SHARED, "legal"), ["--save-baseline", file]).expect_clean()
+    assert 'call = "ncclAllReduce", group = "nccl"' in file.read_text()
+    oddrank.run(mpirun(3, SHARED, "legal"), ["--baseline", file]).expect_clean()
 
 
 def test_a_wrapped_log_makes_no_baseline(oddrank, compiled):

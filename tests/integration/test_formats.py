@@ -148,7 +148,12 @@ def test_markdown_holds_all_of_each_finding(oddrank, samples):
     for out in samples.iterdir():
         text = Page(oddrank("analyze", out, "--format", "markdown").stdout).text
         for finding in analyze(oddrank, out)[1]["findings"]:
-            for part in (finding["message"], finding["hint"], *finding["details"], *finding["consequences"]):
+            for part in (
+                finding["message"],
+                finding["hint"].replace("`", ""),
+                *finding["details"],
+                *finding["consequences"],
+            ):
                 assert part in text
 
 

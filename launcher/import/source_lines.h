@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <fstream>
+#include <string>
+#include <vector>
+
+#include "tracer/log/vocabulary.h"
+
+namespace oddrank {
+
+// Up to `count` lines from line `first`. None if the file has been edited after that moment on CLOCK_REALTIME.
+inline std::vector<std::string> read_source_lines(const std::string& file, int first, std::size_t count,
+                                                  Nanoseconds unchanged_since = ~Nanoseconds{0}) {
+  constexpr off_t kLargestSource = 16 << 20;
+  constexpr std::size_t kLongestLine = 200;
+  struct stat status {};
+  if (stat(file.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 ||
+      status.st_size > kLargestSource ||
+      static_cast<Nanoseconds>(status.st_mtim.tv_sec) * kSecond + static_cast<Nanoseconds>(status.st_mtim.tv_nsec) >
+          unchanged_since) {
+    return {};
+  }
+  std::ifstream stream(file);
+  std::vector<std::string> lines;
+  std::string line;
+  for (int number = 1; lines.size() < count && std::getline(stream, line); ++number) {
+    if (number < first) continue;
+    line.erase(line.find_last_not_of(" \t\r") + 1);
+    lines.push_back(line.size() > kLongestLine ? line.substr(0, kLongestLine) + " ..." : line);
+  }
+  return lines;
+}
+
+inline std::string without_indentation(std::string line) { return line.erase(0, line.find_first_not_of(" \t")); }
+
+}  // namespace oddrank

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "launcher/views/subject.h"
+#include "report/html/page.h"
+
+namespace oddrank {
+
+// The module tree and the memory charts, from the operators and allocations of a few ranks.
+void draw_activity(const Subject& subject, html::Views& views);
+
+}  // namespace oddrank

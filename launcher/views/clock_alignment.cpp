@@ -1,0 +1,88 @@
+#include "launcher/views/clock_alignment.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace oddrank {
+namespace {
+
+// Clocks drift by some microseconds each second.
+constexpr std::int64_t kWindow = 2 * kSecond;
+constexpr std::int64_t kTimePerDrift = 1000;  // anything steeper is noise
+
+// What the meetings in a stretch of time allow the offset to be.
+struct Bounds {
+  std::int64_t first_time;
+  std::int64_t last_time;
+  std::int64_t least = std::numeric_limits<std::int64_t>::min();
+  std::int64_t most = std::numeric_limits<std::int64_t>::max();
+
+  [[nodiscard]] std::int64_t width() const { return std::abs(most - least); }
+};
+
+}  // namespace
+
+bool ClockOffset::fit(const std::vector<Meeting>& meetings,
+                      const std::unordered_map<std::uint64_t, Meeting>& reference) {
+  std::vector<Bounds> windows;
+  for (const Meeting& own : meetings) {
+    const auto other = reference.find(own.key);
+    if (other == reference.end()) continue;
+    if (windows.empty() || own.left - windows.back().first_time > kWindow) windows.push_back({own.left, own.left});
+    Bounds& window = windows.back();
+    window = {window.first_time, own.left, std::max(window.least, other->second.entered - own.left),
+              std::min(window.most, other->second.left - own.entered)};
+  }
+  if (windows.empty()) return false;
+  // Where somebody was always kept waiting, the bounds say little.
+  const std::int64_t widest =
+      4 * std::ranges::min(windows, {}, &Bounds::width).width() + std::int64_t{kMillisecond} / 10;
+  anchors_.clear();
+  for (const Bounds& window : windows) {
+    const Anchor anchor{std::midpoint(window.first_time, window.last_time), std::midpoint(window.least, window.most)};
+    const bool is_plausible = anchors_.empty() || std::abs(anchor.offset - anchors_.back().offset) <
+                                                      (anchor.time - anchors_.back().time) / kTimePerDrift;
+    if (window.width() > widest || !is_plausible) continue;
+    anchors_.push_back(anchor);
+    uncertainty_ = std::max(uncertainty_, static_cast<Nanoseconds>(window.width() / 2));
+  }
+  return true;
+}
+
+std::int64_t ClockOffset::apply(std::int64_t time) const {
+  const auto next = std::ranges::upper_bound(anchors_, time, {}, &Anchor::time);
+  if (next == anchors_.begin()) return time + next->offset;
+  const Anchor& last = *std::prev(next);
+  if (next == anchors_.end()) return time + last.offset;
+  const double share = static_cast<double>(time - last.time) / static_cast<double>(next->time - last.time);
+  return time + last.offset + static_cast<std::int64_t>(share * static_cast<double>(next->offset - last.offset));
+}
+
+std::vector<std::size_t> align_clocks(std::vector<ClockOffset>& clocks,
+                                      const std::function<std::vector<Meeting>(std::size_t)>& meetings_of) {
+  constexpr std::size_t kMostMeetings = 1 << 22;
+  if (clocks.size() < 2) return {};
+  std::vector<std::size_t> loose(clocks.size());
+  std::iota(loose.begin(), loose.end(), 0);
+  std::unordered_map<std::uint64_t, Meeting> reference;
+  const auto place = [&](std::size_t clock) {
+    std::vector<Meeting> meetings = meetings_of(clock);
+    std::ranges::sort(meetings, {}, &Meeting::left);
+    if (clock != 0 && !clocks[clock].fit(meetings, reference)) return false;
+    // Only the first to be placed speaks for a meeting, so that errors do not add up. Its ranks all do.
+    std::unordered_map<std::uint64_t, Meeting> fresh;
+    for (const Meeting& own : meetings) {
+      const Meeting aligned{own.key, clocks[clock].apply(own.entered), clocks[clock].apply(own.left)};
+      Meeting& known = fresh.try_emplace(own.key, aligned).first->second;
+      known = {own.key, std::max(known.entered, aligned.entered), std::min(known.left, aligned.left)};
+    }
+    if (reference.size() < kMostMeetings) reference.merge(fresh);
+    return true;
+  };
+  while (std::erase_if(loose, place) != 0) {
+  }
+  return loose;
+}
+
+}  // namespace oddrank

@@ -6,6 +6,7 @@ add_library(oddrank_aggregator STATIC
   check_deadlock.cpp
   check_group_order.cpp
   check_launch_order.cpp
+  check_lost_node.cpp
   check_memory.cpp
   check_mismatch.cpp
   check_missing_collective.cpp
@@ -34,6 +35,7 @@ add_library(oddrank_aggregator STATIC
   message_matcher.cpp
   module_totals.cpp
   operator_alignment.cpp
+  overview.cpp
   replica_matcher.cpp
   sequence_alignment.cpp
   source_map.cpp
@@ -45,3 +47,14 @@ add_library(oddrank_aggregator STATIC
   world_devices.cpp
   world_values.cpp)
 target_link_libraries(oddrank_aggregator PUBLIC oddrank_log)
+
+# What lets logs be compared where they lie, and most of them go unread.
+add_library(oddrank_digests STATIC
+  digests/clock_alignment.cpp
+  digests/excerpt.cpp
+  digests/glossary.cpp
+  digests/pulse.cpp
+  digests/record_feeder.cpp
+  digests/survey.cpp
+  digests/tally.cpp)
+target_link_libraries(oddrank_digests PUBLIC oddrank_aggregator)

@@ -76,6 +76,13 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first) {
                                          is_everyone ? fate.how : agree_with(failed, fate.how)),
                   .culprits = is_everyone ? Ranks{} : failed,
                   .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(fate)};
+  // Some launchers kill the ranks that wait when another node fails to start its own.
+  const bool is_any_unknown = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) != 0;
+  if (fate.cause == Cause::kKill && is_any_unknown && !evidence.graph.blockages(first).empty()) {
+    finding.severity = Severity::kNote;
+    finding.culprits.clear();
+    finding.hint = "it was waiting, so the cause may lie in a rank whose log is missing. See the launcher's own output.";
+  }
   LocationList locations(evidence);
   for (const Rank rank : failed) locations.add_whereabouts(rank, true);
   add_peers(evidence, failed, locations);

@@ -17,6 +17,9 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first);
 // For when communication failed and nothing else in the logs says why.
 std::optional<Finding> find_communication_failure(const Evidence& evidence);
 
+// Nodes that went silent, if the job has suffered by it.
+std::optional<Finding> find_lost_nodes(const Evidence& evidence);
+
 std::optional<Finding> find_missing_collective(const Evidence& evidence);
 std::optional<Finding> find_missing_message(const Evidence& evidence);
 std::optional<Finding> find_deadlock(const Evidence& evidence);

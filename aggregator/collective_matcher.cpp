@@ -1,6 +1,7 @@
 #include "aggregator/collective_matcher.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace oddrank {
 namespace {
@@ -8,14 +9,19 @@ namespace {
 constexpr std::size_t kRememberedCalls = 256;
 constexpr std::size_t kFollowedCalls = 8;
 
+// So that no finding depends on which log was read first.
+void sort_by_member(Calls& calls) {
+  if (!std::ranges::is_sorted(calls, {}, &Call::index)) std::ranges::sort(calls, {}, &Call::index);
+}
+
 }  // namespace
 
-void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps) {
+void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps, bool may_skip) {
   Member& member = members_[static_cast<std::size_t>(call->index)];
   const std::uint64_t sequence = call->sequence;
   // A second try at creating the group, or a member that the others have stopped waiting for.
   const bool is_late = sequence < member.next || sequence < resolved_;
-  has_lost_calls_ |= sequence > member.next;
+  has_lost_calls_ |= sequence > member.next && (!may_skip || gaps != 0);
   member.next = std::max(member.next, sequence + 1);
   member.gaps = gaps;
   if (is_late) {
@@ -25,10 +31,17 @@ void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps) {
   }
   Calls& calls = pending_[sequence];
   if (calls.empty()) calls.reserve(std::min<std::size_t>(members_.size(), 16));
-  // In the members' order, so that no finding depends on which log was read first.
-  calls.insert(std::ranges::upper_bound(calls, call->index, {}, &Call::index), call);
+  is_sorted_ &= calls.empty() || calls.back()->index < call->index;
+  calls.push_back(call);
   if (calls.size() < members_.size()) return;
   while (resolved_ <= sequence) resolve_oldest();
+}
+
+const std::map<std::uint64_t, Calls>& CollectiveMatcher::pending() const {
+  if (!std::exchange(is_sorted_, true)) {
+    for (auto& [sequence, calls] : pending_) sort_by_member(calls);
+  }
+  return pending_;
 }
 
 void CollectiveMatcher::shed_backlog() {
@@ -36,8 +49,9 @@ void CollectiveMatcher::shed_backlog() {
 }
 
 void CollectiveMatcher::resolve_oldest() {
-  const auto oldest = pending_.extract(pending_.begin());
-  const Calls& calls = oldest.mapped();
+  auto oldest = pending_.extract(pending_.begin());
+  Calls& calls = oldest.mapped();
+  sort_by_member(calls);
   resolved_ = oldest.key() + 1;
   const bool is_broken = examine(calls, mismatches_, crossings_);
   if (is_broken && first_broken_.empty()) first_broken_ = calls;
@@ -48,7 +62,7 @@ void CollectiveMatcher::resolve_oldest() {
   }
   if (history_.size() == kRememberedCalls) history_.pop_front();
   history_.push_back(Footprint::of(last));
-  matched_ += is_housekeeping(last.op) || last.parent ? 0 : 1;
+  matched_ += is_housekeeping(last.op) || last.serves_another ? 0 : 1;
   if (!inversion_ && last.launched_after) inversion_ = find_inversion(calls);
   if (calls.size() > 1 && !is_housekeeping(last.op) && !last.parent) count_delays(calls);
   meet(calls);
@@ -84,7 +98,7 @@ bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches, Cr
 
 std::pair<MismatchList, Crossings> CollectiveMatcher::examine_pending() const {
   std::pair all(mismatches_, crossings_);
-  for (const auto& [sequence, calls] : pending_) examine(calls, all.first, all.second);
+  for (const auto& [sequence, calls] : pending()) examine(calls, all.first, all.second);
   return all;
 }
 

@@ -30,14 +30,16 @@ class CollectiveMatcher {
  public:
   explicit CollectiveMatcher(const Group& group) : members_(group.members.size()) {}
 
-  // `gaps` counts the stretches that are missing from the caller's log so far.
-  void add(const CallPtr& call, std::uint32_t gaps);
+  // `gaps` counts the stretches that are missing from the caller's log so far. With `may_skip`, calls that
+  // are absent for another reason are known to agree.
+  void add(const CallPtr& call, std::uint32_t gaps, bool may_skip);
   // Gives up on the members that the oldest calls still wait for, if those have become too many.
   void shed_backlog();
   [[nodiscard]] bool has_backlog() const { return pending_.size() > kMaxBacklog; }
 
-  // By sequence number.
-  [[nodiscard]] const std::map<std::uint64_t, Calls>& pending() const { return pending_; }
+  // By sequence number, and in the members' order.
+  [[nodiscard]] const std::map<std::uint64_t, Calls>& pending() const;
+  [[nodiscard]] std::uint64_t oldest_pending() const { return pending_.begin()->first; }
   [[nodiscard]] bool has_reached(int member, std::uint64_t sequence) const { return at(member).next > sequence; }
   // False if the member may have made further calls in a stretch of its log that is missing.
   [[nodiscard]] bool is_position_known(int member, std::uint32_t gaps) const { return at(member).gaps == gaps; }
@@ -73,7 +75,9 @@ class CollectiveMatcher {
   bool examine(const Calls& calls, MismatchList& mismatches, Crossings& crossings) const;
 
   std::vector<Member> members_;
-  std::map<std::uint64_t, Calls> pending_;
+  // Sorted only when looked at: inserting in order would be quadratic in the size of the group.
+  mutable std::map<std::uint64_t, Calls> pending_;
+  mutable bool is_sorted_ = true;
   std::uint64_t resolved_ = 0;
   std::uint64_t matched_ = 0;
   bool has_lost_calls_ = false;

@@ -14,6 +14,12 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
     if (!ranks.empty()) coverage.add_gap(fmt::format("{} {}", name_ranks(ranks), agree_with(ranks, phrase)));
   };
   report("has no log", [&](Rank rank) { return !world.rank(rank).has_log && !world.rank(rank).is_part_of_another; });
+  for (const Outage& outage : world.outages()) {
+    const std::string node = fmt::format("node {} ({})", outage.host, name_ranks(outage.ranks));
+    coverage.notes.push_back(outage.ended != 0 ? fmt::format("nothing was heard from {} for {}", node,
+                                                             describe_duration(outage.ended - outage.began))
+                                               : fmt::format("contact with {} was lost", node));
+  }
   std::map<std::string, Ranks> defects;
   for (Rank rank = 0; rank < world.size(); ++rank) {
     if (const std::string& defect = world.rank(rank).observation.log_defect; !defect.empty())
@@ -46,6 +52,11 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
         fmt::format("{} records of {} were overwritten unread: digests stood in for those collectives, and those "
                     "messages were not compared",
                     lost, name_ranks(wrapped)));
+  }
+  if (const std::optional<Statistics>& omitted = world.omitted()) {
+    coverage.notes.push_back(fmt::format(
+        "{} collectives and {} messages agreed by their digests, and were not read: stragglers were not looked for",
+        omitted->collectives, omitted->messages));
   }
   if (world.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
   for (const GroupState* group : world.groups()) {

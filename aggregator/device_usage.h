@@ -45,12 +45,14 @@ struct Exhaustion {
 
 class DeviceUsages {
  public:
-  void add(const event::DeviceWork& work) { ++devices_[work.device].launches[static_cast<std::size_t>(work.kind)]; }
+  void add(const event::DeviceWork& work, std::uint64_t count = 1) {
+    devices_[work.device].launches[static_cast<std::size_t>(work.kind)] += count;
+  }
 
-  void add(const event::Execution& execution, const Dictionary& dictionary) {
+  void add(const event::Execution& execution, const Dictionary& dictionary, std::uint64_t runs = 1) {
     if (execution.kind != WorkKind::kKernel) return;
     KernelUsage& kernel = devices_[execution.device].kernels[dictionary.name(execution.name)];
-    ++kernel.runs;
+    kernel.runs += runs;
     kernel.duration += execution.duration;
   }
 

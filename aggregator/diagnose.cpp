@@ -11,14 +11,6 @@ namespace {
 
 constexpr std::size_t kMaxMismatchFindings = 10;
 
-SourceMap source_map_of(const World& world, Symbolizer& symbolizer) {
-  std::vector<std::string> roots;
-  for (const auto& [text, kind] : world.notes()) {
-    if (kind == NoteKind::kLibraryRoot) roots.push_back(text);
-  }
-  return {symbolizer, std::move(roots)};
-}
-
 std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
   std::vector<Mismatch> all;
   for (const GroupState* group : evidence.world.groups()) {
@@ -116,8 +108,10 @@ void put_first(Finding cause, std::vector<Finding>& findings) {
                                                    : next->message);
     std::ranges::move(next->consequences, std::back_inserter(cause.consequences));
   }
-  findings.clear();
-  findings.push_back(std::move(cause));
+  std::erase_if(findings, [&](const Finding& finding) {
+    return follows(finding) || finding.group == cause.group || !cause.group;
+  });
+  findings.insert(findings.begin(), std::move(cause));
 }
 
 // `broke_at` is when the first mismatch or failure among the findings came about.
@@ -156,7 +150,10 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   const bool is_stopped_for_it = evidence.situation.stop == Stop::kCannotGoOn && evidence.graph.stuck_ranks().empty();
   const bool did_failure_come_first =
       failed && (!mismatches.first_error || evidence.fate(*failed).time < *mismatches.first_error);
-  if (did_failure_come_first) {
+  std::optional<Finding> lost_nodes = mismatches.explains_hang ? std::nullopt : find_lost_nodes(evidence);
+  if (lost_nodes) {
+    findings.insert(findings.begin(), std::move(*lost_nodes));
+  } else if (did_failure_come_first) {
     findings.insert(findings.begin(), explain_rank_failure(evidence, *failed));
   } else if (mismatches.first_error && (mismatches.explains_hang || has_casualties || is_stopped_for_it)) {
     std::ranges::find(findings, Severity::kError, &Finding::severity)->consequences =
@@ -237,6 +234,14 @@ Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
 }
 
 }  // namespace
+
+SourceMap source_map_of(const World& world, Symbolizer& symbolizer) {
+  std::vector<std::string> roots;
+  for (const auto& [text, kind] : world.notes()) {
+    if (kind == NoteKind::kLibraryRoot) roots.push_back(text);
+  }
+  return {symbolizer, std::move(roots)};
+}
 
 Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
   const bool is_live = situation.stop == Stop::kStillRunning;

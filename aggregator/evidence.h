@@ -17,6 +17,9 @@ class Histories {
   virtual std::string source_of(const Frame& frame) = 0;
 };
 
+// It knows which folders the ranks have said are libraries'.
+SourceMap source_map_of(const World& world, Symbolizer& symbolizer);
+
 // All that a check looks at.
 struct Evidence {
   const World& world;

@@ -118,7 +118,7 @@ void MessageMatcher::pair(const CallPtr& send, const CallPtr& receive) {
   send->match = receive->match = Match::kMatched;
   send->last_partner = {receive->rank, receive->time, receive->site};
   receive->last_partner = {send->rank, send->time, send->site};
-  matched_ += send->parent ? 0 : 1;
+  matched_ += send->serves_another ? 0 : 1;
   meet(std::array{send, receive});
   if (auto difference = compare_message(send, receive)) mismatches_.add(std::move(*difference));
 }

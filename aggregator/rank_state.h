@@ -74,6 +74,15 @@ struct StackSample {
   std::map<ThreadId, RawStack> threads;
 };
 
+// A time in which nothing was heard from a node.
+struct Outage {
+  std::string host;
+  Ranks ranks;
+  Nanoseconds began = 0;
+  Nanoseconds ended = 0;    // 0 if it never did
+  bool was_closed = false;  // the node's system ended the connection, so that much of it was up
+};
+
 // What only the supervisor can know of a rank.
 struct Observation {
   ThreadId main_thread = 0;

@@ -48,7 +48,8 @@ struct TrackedCall : Call {
   std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
   Progress progress = Progress::kIssued;
   bool is_abandoned = false;
-  bool is_served = false;  // by NCCL calls, which then tell of its progress
+  bool serves_another = false;  // even if that was omitted
+  bool is_served = false;       // by NCCL calls, which then tell of its progress
   bool has_failed = false;
   std::shared_ptr<const LaunchMarks> launched_after;
   // For BufferlessReplay.

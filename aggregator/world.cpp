@@ -36,6 +36,8 @@ const GroupState* World::find(const Group& group) const {
 
 Statistics World::statistics() const {
   Statistics total = retired_;
+  total.collectives += omitted_.value_or(Statistics{}).collectives;
+  total.messages += omitted_.value_or(Statistics{}).messages;
   for (const auto& [group, entry] : groups_) {
     total.collectives += entry.state->collectives.matched();
     total.messages += entry.state->messages.matched();
@@ -89,6 +91,7 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;
   if (own.out_of_memory && !own.out_of_memory->next_call) own.out_of_memory->next_call = call;
   link_to_parent(own, id, parent, call);
+  call->serves_another = call->parent || (omitted_ && parent != 0 && call->group->api == Api::kNccl);
 
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
@@ -117,7 +120,7 @@ void World::submit(const CallPtr& call) {
   if (defer(call)) return;
   GroupState& group = state(*call->group);
 
-  if (call->sequence == 0 && group.users.insert(call->rank).second) ++state(call->rank).groups_in_use;
+  if ((call->sequence == 0 || omitted_) && group.users.insert(call->rank).second) ++state(call->rank).groups_in_use;
   if (!is_collective(call->op)) {
     group.messages.add(call);
     // Nothing on a device has a wildcard or can be cancelled, so it need not finish before it pairs up.
@@ -125,10 +128,10 @@ void World::submit(const CallPtr& call) {
     return;
   }
   if (call->has(call_flags::kOnDevice)) state(call->rank).queue.mark_order(*call);
-  group.collectives.add(call, rank(call->rank).gaps);
+  group.collectives.add(call, rank(call->rank).gaps, omitted_.has_value());
   if (!group.collectives.has_backlog()) return;
   // Members that are merely behind will be read soon; those without a log would hold the rest for ever.
-  const std::uint64_t oldest = group.collectives.pending().begin()->first;
+  const std::uint64_t oldest = group.collectives.oldest_pending();
   for (int index = 0; index < group.group.size(); ++index) {
     if (!group.collectives.has_reached(index, oldest) && rank(group.group.member(index)).is_fully_recorded()) return;
   }

@@ -32,6 +32,18 @@ class World {
   explicit World(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
 
   void add(Rank rank, Event&& event);
+  // For device work and kernels that have been summed up.
+  void add_repeated(Rank rank, const Event& event, std::uint64_t count);
+  // For operators and ranges that have no values.
+  void count_scopes(std::uint64_t operators, bool has_steps) {
+    retired_.operators += operators;
+    has_steps_ |= has_steps;
+  }
+  // These calls agree by their digests, and will not be added. It comes before all events.
+  void omit(const Statistics& calls) { omitted_ = calls; }
+  [[nodiscard]] const std::optional<Statistics>& omitted() const { return omitted_; }
+  void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
+  [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
   // For a process that replaces one which never joined.
   void restart(Rank rank) { state(rank) = {}; }
@@ -123,6 +135,8 @@ class World {
   std::uint64_t groups_seen_ = 0;
   std::map<std::string, NoteKind> notes_;
   Statistics retired_;
+  std::optional<Statistics> omitted_;
+  std::vector<Outage> outages_;
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
   Rosters rosters_;

@@ -185,6 +185,13 @@ void World::on(Rank rank, Nanoseconds /*time*/, event::Execution execution) {
   state(rank).usage.add(execution, state(rank).dictionary);
 }
 
+void World::add_repeated(Rank rank, const Event& event, std::uint64_t count) {
+  RankState& own = state(rank);
+  if (const auto* work = std::get_if<event::DeviceWork>(&event.body)) own.usage.add(*work, count);
+  if (const auto* execution = std::get_if<event::Execution>(&event.body))
+    own.usage.add(*execution, own.dictionary, count);
+}
+
 void World::on(Rank rank, Nanoseconds time, event::Allocation allocation) { state(rank).usage.add(allocation, time); }
 
 void World::on(Rank rank, Nanoseconds time, event::MemoryUse&& use) {

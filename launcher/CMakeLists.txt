@@ -1,21 +1,41 @@
-find_package(tomlplusplus QUIET)
-if(NOT tomlplusplus_FOUND)
-  message(FATAL_ERROR "A library is missing. On Debian or Ubuntu: apt-get install libtomlplusplus-dev")
-endif()
+# Finding, reading and analysing the logs of a run.
+add_library(oddrank_runs STATIC
+  analysis.cpp
+  dwarf_symbolizer.cpp
+  job_record.cpp
+  log_finder.cpp
+  log_set.cpp
+  log_timeline.cpp
+  progress.cpp
+  rank_process.cpp
+  run_folder.cpp
+  source_line.cpp
+  stack_sampler.cpp
+  stored_run.cpp
+  shards/examination.cpp
+  shards/excerpt_stream.cpp
+  shards/log_server.cpp
+  shards/mpi_library.cpp
+  shards/mpi_shards.cpp
+  shards/surveyed_log.cpp)
+target_link_libraries(oddrank_runs PUBLIC oddrank_digests oddrank_report libprotozero Threads::Threads
+                                   PRIVATE oddrank_import libdw ${CMAKE_DL_LIBS})
 
-add_library(oddrank_launcher STATIC
-  analyze_command.cpp
-  build_steps.cpp
-  debug_build_command.cpp
-  demo_command.cpp
-  diff_command.cpp
-  doctor_command.cpp
-  prepare_command.cpp
-  publisher.cpp
-  rendering.cpp
-  show_command.cpp
-  summary_command.cpp)
-include(runs.cmake)
+# Collectors, and the aggregator's end of them.
+add_library(oddrank_cluster STATIC
+  cluster/channel.cpp
+  cluster/collect_command.cpp
+  cluster/collector.cpp
+  cluster/examination_schedule.cpp
+  cluster/gathering.cpp
+  cluster/hub.cpp
+  cluster/log_delivery.cpp
+  cluster/network.cpp
+  cluster/pulse_source.cpp
+  cluster/reach.cpp
+  cluster/ticket.cpp)
+target_link_libraries(oddrank_cluster PUBLIC oddrank_runs PRIVATE libasio libsodium libzstd)
+
 add_subdirectory(import)
 add_subdirectory(views)
 
@@ -29,11 +49,35 @@ add_library(oddrank_policy STATIC
   settings/suggestion.cpp
   settings/suppressions.cpp
   settings/toml_file.cpp
-  shell.cpp
-  source_line.cpp)
+  shell.cpp)
 target_link_libraries(oddrank_policy PUBLIC oddrank_runs PRIVATE tomlplusplus::tomlplusplus)
 
-target_link_libraries(oddrank_launcher PUBLIC oddrank_policy oddrank_runs oddrank_views PRIVATE ${CMAKE_DL_LIBS})
+# The commands, and the watching of a job.
+add_library(oddrank_launcher STATIC
+  analyze_command.cpp
+  build_steps.cpp
+  debug_build_command.cpp
+  demo_command.cpp
+  diff_command.cpp
+  digest_lookout.cpp
+  doctor_command.cpp
+  follower.cpp
+  full_lookout.cpp
+  installation.cpp
+  job_process.cpp
+  live_findings.cpp
+  notices.cpp
+  prepare_command.cpp
+  publisher.cpp
+  rendering.cpp
+  run_command.cpp
+  run_site.cpp
+  show_command.cpp
+  status_command.cpp
+  status_exchange.cpp
+  summary_command.cpp
+  supervisor.cpp)
+target_link_libraries(oddrank_launcher PUBLIC oddrank_cluster oddrank_policy oddrank_views PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(oddrank_launcher PRIVATE ODDRANK_CUPTI_VERSION=${ODDRANK_CUPTI_VERSION})
 
 add_executable(oddrank

@@ -7,35 +7,19 @@
 #include <fstream>
 #include <list>
 
+#include <unistd.h>
 #include "aggregator/diagnose.h"
 #include "launcher/console.h"
 #include "launcher/import/flight_recorder.h"
 #include "launcher/log_timeline.h"
 #include "launcher/rank_process.h"
+#include "launcher/shards/examination.h"
+#include "launcher/shards/mpi_shards.h"
+#include "launcher/source_line.h"
 #include "tracer/log/clock.h"
 
 namespace oddrank {
 namespace {
-
-// Empty if the file has been edited since the run, because the line would be another.
-std::string source_line(const Frame& frame, Nanoseconds run_started_unix) {
-  constexpr off_t kLargestSource = 16 << 20;
-  constexpr std::size_t kLongestLine = 120;
-  struct stat status {};
-  if (stat(frame.file.c_str(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > kLargestSource ||
-      static_cast<Nanoseconds>(status.st_mtim.tv_sec) * kSecond + static_cast<Nanoseconds>(status.st_mtim.tv_nsec) >
-          run_started_unix) {
-    return "";
-  }
-  std::ifstream stream(frame.file);
-  std::string line;
-  for (int number = 0; number < frame.line; ++number) {
-    if (!std::getline(stream, line)) return "";
-  }
-  line.erase(line.find_last_not_of(" \t\r") + 1);
-  line.erase(0, line.find_first_not_of(" \t"));
-  return line.size() > kLongestLine ? line.substr(0, kLongestLine) + " ..." : line;
-}
 
 void add_note(Coverage& coverage, const std::string& note) {
   if (std::ranges::count(coverage.notes, note) == 0) coverage.notes.push_back(note);
@@ -49,7 +33,7 @@ void add_sources(Finding& finding, const Attempt& attempt, const DwarfSymbolizer
     if (frame->file.empty()) {
       add_note(coverage, symbolizer.explain_missing_lines(frame->binary));
     } else {
-      location.source = source_line(*frame, started);
+      location.source = read_source_line(*frame, started);
     }
   }
 }
@@ -68,9 +52,13 @@ class StoredHistories final : public Histories {
       return &traces_.back().second;
     }
     if (traces_.size() == kKept) traces_.pop_front();
+    const RankLog& log = attempt_.logs.at(rank);
+    std::optional<LogReader> whole = log.fetch ? log.fetch() : log.reader.rewound();
+    if (!whole) return nullptr;
+    whole->set_clock_offset(log.reader.clock_offset());
     OperatorTrace& trace = traces_.emplace_back(std::piecewise_construct, std::tuple(rank), std::tuple()).second;
     for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kActivity}) {
-      scan_lane(attempt_.logs.at(rank).reader.rewound(), lane, [&](Event&& event) {
+      scan_lane(*whole, lane, [&](Event&& event) {
         if (event.time <= cutoff_) trace.add(std::move(event));
       });
     }
@@ -78,7 +66,7 @@ class StoredHistories final : public Histories {
   }
 
   std::string source_of(const Frame& frame) override {
-    return source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+    return read_source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
   }
 
  private:
@@ -92,26 +80,42 @@ bool has_joined(const Attempt& attempt) {
       attempt.logs, [&](const auto& entry) { return attempt.world.rank(entry.first).has(identity_flags::kJoined); });
 }
 
-std::string explain_empty_run(const JobRecord& job) {
+std::string explain_empty_run(const JobRecord& job, const std::filesystem::path& logs) {
+  constexpr std::uintmax_t kSmallestLog = 1U << 20;
+  std::error_code error;
+  if (!std::filesystem::exists(logs, error)) return fmt::format("the folder {} has been removed", logs.string());
+  if (access(logs.c_str(), W_OK) != 0 && errno == EROFS)
+    return fmt::format("no log was written, and {} is read-only", logs.string());
+  if (std::filesystem::space(logs, error).available < kSmallestLog)
+    return fmt::format("no log was written, and the disk of {} is full", logs.string());
   const auto hides_injection = [](const std::string& word) { return word == "-I" || word == "-E" || word == "-S"; };
   const bool is_python = !job.command.empty() && job.command.front().find("python") != std::string::npos;
   if (is_python && job.command.size() > 1 && hides_injection(job.command[1])) {
     return fmt::format("Python's option {} keeps oddrank out of the process", job.command[1]);
   }
-  return "no process called MPI_Init, init_process_group or ncclCommInitRank. If one did, it was out of reach: on "
-         "another host, linked "
-         "statically, "
-         "run with python -I, -E or -S, or started without LD_PRELOAD and PYTHONPATH";
+  return "no process called MPI_Init, init_process_group or ncclCommInitRank. If one did, it was out of reach: linked "
+         "statically, on a host that lacks this installation, run with python -I, -E or -S, or started without "
+         "LD_PRELOAD and PYTHONPATH";
 }
 
-void add_run_coverage(LogSet& logs, const JobRecord& job, Report& report) {
+void add_run_coverage(LogSet& logs, const JobRecord& job, const RunFolder& folder, Report& report) {
   for (const std::string& problem : logs.problems()) report.coverage.add_gap(problem);
   for (const auto& [name, observation] : job.observations) {
     if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
   }
-  if (logs.attempts().empty() && report.coverage.is_complete) report.coverage.add_gap(explain_empty_run(job));
+  if (logs.attempts().empty() && report.coverage.is_complete)
+    report.coverage.add_gap(explain_empty_run(job, folder.logs()));
 
   if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
+}
+
+void advise_on_absent_logs(LogSet& logs, const JobRecord& job, const RunFolder& folder, Coverage& coverage) {
+  const auto lacks_logs = [](const Attempt& attempt) { return std::ssize(attempt.logs) < attempt.world.size(); };
+  if (!job.spans_nodes || (!logs.attempts().empty() && std::ranges::none_of(logs.attempts(), lacks_logs))) return;
+  coverage.notes.push_back(
+      fmt::format("a node that could not hand in its logs keeps them in its own {} or in {}HOST. To read them there, "
+                  "run on all nodes: mpirun oddrank analyze {}",
+                  folder.logs().string(), job.local_folder, folder.path().string()));
 }
 
 }  // namespace
@@ -149,37 +153,53 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
     }
   }
   std::ranges::stable_sort(report.findings, {}, &Finding::severity);
-  add_run_coverage(logs, job, report);
+  add_run_coverage(logs, job, folder, report);
   return report;
 }
 
-Report analyze_folder(const RunFolder& folder) {
+Nanoseconds present_moment(LogSet& logs) {
+  Nanoseconds latest = 0;
+  for (const Attempt& attempt : logs.attempts()) {
+    for (const auto& [rank, log] : attempt.logs) {
+      if (is_local(log)) return shifted(read_clock(), log.reader.clock_offset());
+      latest = std::max(latest, attempt.world.rank(rank).last_progress);
+    }
+  }
+  return latest;
+}
+
+Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
   const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
   JobRecord job = stored.value_or(JobRecord{});
   const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
-  const Nanoseconds cutoff = was_cut_short ? job.situation.now : LogSet::kNoLimit;
-  LogSet logs(folder.logs());
-  logs.discover(cutoff);
-  logs.for_each_log([&](RankLog& log) {
-    if (const auto seen = job.observations.find(log.name()); seen != job.observations.end()) {
-      log.observation = seen->second;
-    } else {
-      observe_process(log, 0);
-      log.observation.is_gone |= !is_local(log);
-    }
-  });
-  if (job.situation.stop == Stop::kStillRunning) job.situation.now = read_clock();
-  logs.feed(cutoff);
+
+  ProgressLine progress;
+  LogServer own(folder.log_folders(job.local_folder), LogServer::Time::kPostMortem, &progress);
+  std::vector<Shard*> shards{&own};
+  if (team != nullptr) {
+    team->share(job.local_folder);
+    std::ranges::copy(team->helpers(), std::back_inserter(shards));
+  }
+  LogSet logs = examine({shards, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
+  if (job.situation.stop == Stop::kStillRunning) job.situation.now = present_moment(logs);
+
   DwarfSymbolizer symbolizer;
   Report report = build_report(logs, job, folder, symbolizer);
   if (!stored)
     report.coverage.add_gap("job.json is missing or damaged, so the command and its exit status are unknown");
+  if (team == nullptr) advise_on_absent_logs(logs, job, folder, report.coverage);
   return report;
 }
 
-std::optional<Report> analyze_input(const std::string& path) {
+std::optional<Report> analyze_input(const std::string& path, Depth depth) {
+  const std::unique_ptr<MpiTeam> team = MpiTeam::join();
+  if (team && !team->is_leader()) {
+    LogServer own(RunFolder::unchecked(path).log_folders(team->share("")), LogServer::Time::kPostMortem);
+    team->serve(own);
+    return std::nullopt;
+  }
   if (std::optional<Report> imported = analyze_flight_recorder_dumps(path)) return imported;
-  return analyze_folder(RunFolder::open(path));
+  return analyze_folder(RunFolder::open(path), depth, team.get());
 }
 
 }  // namespace oddrank

@@ -12,7 +12,10 @@ namespace oddrank {
 
 int analyze(const AnalyzeOptions& options) {
   const Policy policy(options.policy);
-  std::optional<Report> report = analyze_input(options.folder);
+  const Depth depth = options.calls == "all"      ? Depth::kEveryCall
+                      : options.calls == "fewest" ? Depth::kFewestCalls
+                                                  : Depth::kUsual;
+  std::optional<Report> report = analyze_input(options.folder, depth);
   if (!report) return exit_status::kSuccess;
   policy.review(*report);
   policy.check_baseline(*report);

@@ -49,6 +49,7 @@ struct RunOptions {
 
 struct AnalyzeOptions {
   std::string folder;
+  std::string calls = "auto";
   std::string format = "text";
   PolicyOptions policy;
 };

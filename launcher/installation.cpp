@@ -51,11 +51,27 @@ void add_device_hooks(Variables& variables, const fs::path& library, std::string
   if (kCuptiVersion != 0 && level != "comm") variables.emplace(settings::kCudaInjection, library);
 }
 
+// Other launchers pass on the whole environment. Only names go into these lists, which reach command lines.
+void forward_through_open_mpi(Variables& variables) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : variables) {
+    const bool is_own = name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" || name == "ASAN_OPTIONS" ||
+                        name == settings::kNcclPlugin || name == settings::kCudaInjection ||
+                        (name == "LD_LIBRARY_PATH" && variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
+    if (is_own) names.push_back(name);
+  }
+  // The list that --tune files fill. Unlike mca_base_env_list, it can be used together with -x.
+  std::string& version_4 = variables["OMPI_MCA_mca_base_env_list_internal"];
+  version_4 += fmt::format("{}{}", version_4.empty() ? "" : ";", fmt::join(names, ";"));
+  std::string& version_5 = variables.try_emplace("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*").first->second;
+  version_5 += fmt::format(",{}", fmt::join(names, ","));
+}
+
 }  // namespace
 
 fs::path installation_home() { return fs::read_symlink("/proc/self/exe").parent_path().parent_path(); }
 
-std::vector<std::string> job_environment(const fs::path& log_folder, const RunOptions& options) {
+std::vector<std::string> job_environment(const Variables& own_settings, const RunOptions& options) {
   const fs::path home = installation_home();
   if (home.string().find(':') != std::string::npos) {
     throw UsageError(
@@ -79,9 +95,11 @@ std::vector<std::string> job_environment(const fs::path& log_folder, const RunOp
                                                                    : "";
   variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
-  variables[settings::kLogFolder] = fs::absolute(log_folder);
+  variables[settings::kCommand] = home / "bin" / "oddrank";
+  for (const auto& [name, value] : own_settings) variables[name] = value;
   variables[settings::kLogLimitBytes] = std::to_string(options.log_limit_mib << 20);
-  std::vector<std::string> environment;
+  forward_through_open_mpi(variables);
+std::vector<std::string> environment;
   for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
   return environment;
 }

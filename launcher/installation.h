@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "launcher/commands.h"
+#include <map>
 
 namespace oddrank {
 
@@ -16,6 +17,6 @@ inline constexpr unsigned kCuptiVersion = ODDRANK_CUPTI_VERSION;
 std::filesystem::path installation_home();
 
 // This process's environment, with the recorder added after whatever the user preloads.
-std::vector<std::string> job_environment(const std::filesystem::path& log_folder, const RunOptions& options);
+std::vector<std::string> job_environment(const std::map<std::string, std::string>& own_settings, const RunOptions& options);
 
 }  // namespace oddrank

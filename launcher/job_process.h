@@ -28,6 +28,8 @@ class JobProcess {
 
   // As a shell gives it: 128 plus the signal for a command that was killed.
   [[nodiscard]] std::optional<int> exit_status() const { return exit_status_; }
+  // Readable when `wait` has news.
+  [[nodiscard]] int descriptor() const { return signals_.get(); }
   [[nodiscard]] static bool has_descendants();
   // Whether an mpirun lives on with no process beneath it.
   [[nodiscard]] static bool has_idle_mpi_launcher();

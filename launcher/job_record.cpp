@@ -42,6 +42,15 @@ Observation observation_from(const Json& json) {
   return observation;
 }
 
+Json to_json(const JobOutage& outage) {
+  return {{"host", outage.host}, {"ranks", outage.ranks}, {"began", outage.began}, {"ended", outage.ended},
+          {"closed", outage.was_closed}, {"job", outage.job}, {"world_size", outage.world_size}};
+}
+
+JobOutage outage_from(const Json& json) {
+  return {{json.at("host"), json.at("ranks"), json.at("began"), json.at("ended"), json.at("closed")}, json.at("job"), json.at("world_size")};
+}
+
 template <class T>
 std::optional<T> optional_from(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<T>());
@@ -52,6 +61,8 @@ std::optional<T> optional_from(const Json& json) {
 std::string JobRecord::to_text() const {
   Json logs = Json::object();
   for (const auto& [name, observation] : observations) logs[name] = to_json(observation);
+  Json lost = Json::array();
+  for (const JobOutage& outage : outages) lost.push_back(to_json(outage));
   return dump({{"version", kVersion},
                {"command", command},
                {"directory", directory},
@@ -59,7 +70,7 @@ std::string JobRecord::to_text() const {
                {"end", name_in(kStopNames, situation.stop)},
                {"end_time", situation.now},
                {"exit_status", or_null(situation.exit_status)},
-               {"logs", logs}},
+               {"host", host}, {"spans_nodes", spans_nodes}, {"local_folder", local_folder}, {"clock_offsets", clock_offsets}, {"outages", lost}, {"logs", logs}},
               1);
 }
 
@@ -82,6 +93,11 @@ std::optional<JobRecord> JobRecord::read(const std::filesystem::path& file) {
                       optional_from<int>(json.at("exit_status"))}};
     for (const auto& [name, observation] : json.at("logs").items())
       record.observations[name] = observation_from(observation);
+    record.host = json.value("host", "");
+    record.spans_nodes = json.value("spans_nodes", false);
+record.local_folder = json.value("local_folder", "");
+    record.clock_offsets = json.value("clock_offsets", record.clock_offsets);
+    for (const Json& outage : json.value("outages", Json::array())) record.outages.push_back(outage_from(outage));
     return record;
   } catch (const Json::exception&) {
     return std::nullopt;

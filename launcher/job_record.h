@@ -12,6 +12,11 @@
 
 namespace oddrank {
 
+struct JobOutage : Outage {
+  std::string job;  // with the size, it names the attempt
+  int world_size = 0;
+};
+
 struct JobRecord {
   std::vector<std::string> command;
   std::string directory;
@@ -19,6 +24,11 @@ struct JobRecord {
   // When the job was cut short, events after `now` are its death throes and are left out.
   Situation situation;
   std::map<std::string, Observation> observations;  // by the log's file name
+  std::string host;          // where `oddrank run` ran. All times here are on its clock
+  std::string local_folder;  // with a host's name appended, where that keeps its logs until the end
+  std::map<std::string, std::int64_t> clock_offsets;  // by the log's file name; only if there were several hosts
+  bool spans_nodes = false;
+  std::vector<JobOutage> outages;
 
   [[nodiscard]] std::string to_text() const;
   // Nothing if the file is missing or damaged. Throws NewerLogFormat.

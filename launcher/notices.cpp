@@ -4,6 +4,7 @@
 
 #include "launcher/console.h"
 #include "report/formats.h"
+#include "launcher/live_findings.h"
 
 namespace oddrank {
 namespace {
@@ -19,13 +20,8 @@ std::string identity_of(const Finding& finding) {
 
 void Notices::show(const Report& report, bool with_stalls, bool repeat_stalls) {
   for (const Finding& finding : report.findings) {
-    const bool is_mismatch = finding.kind == FindingKind::kCollectiveMismatch ||
-                             finding.kind == FindingKind::kArgumentMismatch ||
-                             finding.kind == FindingKind::kOrderMismatch;
-    const bool is_silent = finding.kind == FindingKind::kShardingDivergence ||
-                           finding.kind == FindingKind::kReplicaDivergence || finding.kind == FindingKind::kNonFinite;
-    if ((!is_mismatch && !is_silent && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
-    const bool is_stall = finding.kind == FindingKind::kStall;
+    if ((!is_lasting(finding) && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
+const bool is_stall = finding.kind == FindingKind::kStall;
     if (!shown_.insert(identity_of(finding)).second && !(is_stall && repeat_stalls)) continue;
     write_to(stderr, fmt::format("\noddrank: notice, while the job runs on{}:\n{}\n",
                                  is_stall ? " (--hang-timeout would stop it)" : "",

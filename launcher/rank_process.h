@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "launcher/log_set.h"
+#include "launcher/rank_log.h"
 #include "tracer/log/file_descriptor.h"
 
 namespace oddrank {
@@ -22,7 +22,7 @@ class DeathWatch {
   // Readable when a watched process has ended.
   [[nodiscard]] int descriptor() const { return events_.get(); }
   // Like observe_process for every log, but ranks that died together keep their order.
-  void observe(LogSet& logs, Nanoseconds now);
+  void observe(const std::vector<RankLog*>& logs, Nanoseconds now);
 
  private:
   FileDescriptor events_;

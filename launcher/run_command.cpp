@@ -4,6 +4,9 @@
 #include "launcher/installation.h"
 #include "launcher/supervisor.h"
 #include "report/formats.h"
+#include "launcher/follower.h"
+#include "launcher/cluster/reach.h"
+#include "launcher/status_exchange.h"
 
 namespace oddrank {
 namespace {
@@ -18,6 +21,25 @@ int wait_unsupervised(JobProcess& job, const std::exception& error) {
   return job.exit_status() != 0 ? *job.exit_status() : exit_status::kInconclusive;
 }
 
+int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
+  if (may_span_nodes(site.options.command)) site.lead();
+  std::variant<Report, Ticket> outcome = Supervisor(site, job, publisher).watch();
+  if (const auto* aggregator = std::get_if<Ticket>(&outcome)) {
+    const int status = follow(*aggregator, site, job);
+    site.tidy();
+    return status;
+  }
+  site.tidy();
+  remove_status_files(site.folder);
+const Report& report = std::get<Report>(outcome);
+  const int status = publisher.conclude(report, site.folder);
+  if (!site.hub.nodes().empty()) {
+    site.hub.tell_all(message::Farewell{
+        fmt::format("{}  Logs and reports: {} on {}\n", render_text(report), printable(site.folder.path().string()), printable(site.record.host)), status});
+  }
+  return status;
+}
+
 }  // namespace
 
 int run(const RunOptions& options) {
@@ -30,19 +52,17 @@ int run(const RunOptions& options) {
         "record");
   }
   const Publisher publisher(options);
-  const RunFolder folder = RunFolder::claim(options.out);
-  std::error_code ignored;
-  const JobRecord record{options.command, std::filesystem::current_path(ignored), options.level};
+  RunSite site(options);
   std::optional<JobProcess> job;
   try {
-    if (!RunFolder::write(folder.job_file(), record.to_text())) throw UsageError("choose another folder with --out");
-    job.emplace(options.command, job_environment(folder.logs(), options));
+    job.emplace(options.command, job_environment(site.settings(), options));
   } catch (const UsageError&) {
-    folder.release();
+    site.release();
     throw;
   }
+
   try {
-    return publisher.conclude(Supervisor(options, folder, record, *job, publisher).watch(), folder);
+    return supervise(site, *job, publisher);
   } catch (const std::exception& error) {
     return wait_unsupervised(*job, error);
   }

@@ -8,8 +8,13 @@
 #include <ctime>
 #include <fstream>
 
+#include <algorithm>
+#include <thread>
+#include <utility>
 #include "launcher/console.h"
+#include "launcher/job_record.h"
 #include "report/formats.h"
+#include "tracer/recorder/node_folder.h"
 
 namespace oddrank {
 namespace {
@@ -17,7 +22,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDefaultParent = "oddrank-runs";
-constexpr std::array kOwnNames{"logs", "job.json", "report.txt", "report.json", "junit.xml", "report.html"};
+constexpr std::array kOwnNames{"logs",      "job.json",    "report.txt",   "report.json",
+                               "junit.xml", "report.html", "report.sarif", "report.md"};
 
 std::string fresh_name() {
   const std::time_t now = std::time(nullptr);
@@ -37,6 +43,23 @@ std::string fresh_name() {
       fmt::format("cannot write to the folder {}: {}. Choose another with --out", folder.string(), reason));
 }
 
+// The nodes of one torchrun job are usually all given the same --out, which may be on a shared disk.
+bool has_just_begun_elsewhere(const RunFolder& folder) {
+  constexpr auto kTimeToWriteRecord = std::chrono::seconds(2);
+  std::error_code error;
+  const auto is_being_claimed = [&] {
+    return !fs::exists(folder.job_file(), error) && fs::is_empty(folder.logs(), error) &&
+           fs::last_write_time(folder.logs(), error) + kTimeToWriteRecord > fs::file_time_type::clock::now();
+  };
+  for (const auto deadline = std::chrono::steady_clock::now() + kTimeToWriteRecord;
+       is_being_claimed() && std::chrono::steady_clock::now() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  const std::optional<JobRecord> record = JobRecord::read(folder.job_file());
+  return record && record->situation.stop == Stop::kStillRunning && !record->host.empty() &&
+         record->host != own_host_name().data();
+}
+
 }  // namespace
 
 RunFolder RunFolder::claim(const std::optional<std::string>& requested) {
@@ -45,12 +68,14 @@ RunFolder RunFolder::claim(const std::optional<std::string>& requested) {
   std::error_code error;
   RunFolder folder(path, fs::create_directories(path, error));
   if (error) refuse_unwritable(path, error.message());
-  for (const char* name : kOwnNames) {
-    if (fs::exists(fs::symlink_status(path / name, error))) refuse_occupied(path, name);
-  }
+  const auto* taken = std::ranges::find_if(
+      kOwnNames, [&](const char* name) { return fs::exists(fs::symlink_status(path / name, error)); });
   // Only one of two runs that start together can make this.
-  if (mkdir(folder.logs().c_str(), S_IRWXU) != 0) {
-    errno == EEXIST ? refuse_occupied(path, "logs") : refuse_unwritable(path, std::strerror(errno));
+  if (taken != kOwnNames.end() || mkdir(folder.logs().c_str(), S_IRWXU) != 0) {
+    if (taken == kOwnNames.end() && errno != EEXIST) refuse_unwritable(path, std::strerror(errno));
+    if (!has_just_begun_elsewhere(folder)) refuse_occupied(path, taken != kOwnNames.end() ? *taken : "logs");
+    folder = claim(path / fmt::format("{}-{}", host_for_file_names(), getpid()));
+    folder.is_guest_ = true;
   }
   return folder;
 }
@@ -68,7 +93,7 @@ RunFolder RunFolder::open(const std::string& path) {
 }
 
 bool RunFolder::write(const fs::path& file, std::string_view text) {
-  const fs::path partial = fmt::format("{}.{}.partial", file.string(), getpid());
+  const fs::path partial = fmt::format("{}.{}-{}.partial", file.string(), host_for_file_names(), getpid());
   std::ofstream stream(partial, std::ios::binary);
   stream << text;
   stream.close();
@@ -76,6 +101,18 @@ bool RunFolder::write(const fs::path& file, std::string_view text) {
   say(fmt::format("cannot write {}: {}", file.string(), std::strerror(errno)));
   unlink(partial.c_str());
   return false;
+}
+
+std::vector<fs::path> RunFolder::log_folders(const std::string& local_folder) const {
+  if (local_folder.empty()) return {logs()};
+  return {logs(), local_folder + host_for_file_names()};
+}
+
+void RunFolder::move_in() {
+  if (!std::exchange(is_guest_, false)) return;
+  release();
+  path_ = path_.parent_path();
+  is_own_ = false;
 }
 
 void RunFolder::release() const {

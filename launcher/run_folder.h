@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "report/report.h"
+#include <vector>
 
 namespace oddrank {
 
@@ -16,9 +16,13 @@ class RunFolder {
   static RunFolder claim(const std::optional<std::string>& requested);
   // Throws UsageError if it holds no run.
   static RunFolder open(const std::string& path);
+  // For a host on which it may not exist.
+  static RunFolder unchecked(const std::string& path) { return {path, false}; }
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path logs() const { return path_ / "logs"; }
+  // That, and the folder in which this host keeps its logs until the end.
+  [[nodiscard]] std::vector<std::filesystem::path> log_folders(const std::string& local_folder) const;
   [[nodiscard]] std::filesystem::path job_file() const { return path_ / "job.json"; }
 
   // Whole or not at all. Says so, and returns false, if it fails.
@@ -27,11 +31,17 @@ class RunFolder {
   // Gives the folder up again, when the job could not be started.
   void release() const;
 
+  // Another host has just begun a run in the folder that was asked for, so this one lies within that.
+  [[nodiscard]] bool is_guest() const { return is_guest_; }
+  // Both have turned out to be nodes of one job.
+  void move_in();
+
  private:
   RunFolder(std::filesystem::path path, bool is_own) : path_(std::move(path)), is_own_(is_own) {}
 
   std::filesystem::path path_;
   bool is_own_;
+  bool is_guest_ = false;
 };
 
 }  // namespace oddrank

@@ -83,13 +83,13 @@ void trace(RankLog& log) {
 
 }  // namespace
 
-void sample_stacks(const std::vector<RankLog*>& logs, const World& world) {
+void sample_stacks(const std::vector<SampledRank>& ranks) {
   std::vector<const RankLog*> asked;
   const Nanoseconds start = read_clock();
-  for (RankLog* log : logs) {
+  for (const auto [log, samples_itself] : ranks) {
     observe_process(*log, read_clock());
     if (log->observation.is_gone || !is_local(*log)) continue;
-    if (world.rank(static_cast<Rank>(log->reader.identity().rank)).has(identity_flags::kSamplesItself)) {
+    if (samples_itself) {
       request_stacks(*log);
       if (!log->observation.is_suspended) asked.push_back(log);
     } else if (read_clock() < start + kTracingBudget) {

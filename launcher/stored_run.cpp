@@ -4,10 +4,19 @@
 
 #include "launcher/console.h"
 #include "launcher/run_folder.h"
+#include "launcher/job_record.h"
 
 namespace oddrank {
 
-StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt) : logs_(RunFolder::open(folder).logs()) {
+namespace {
+
+std::vector<std::filesystem::path> log_folders_of(const RunFolder& folder) {
+  return folder.log_folders(JobRecord::read(folder.job_file()).value_or(JobRecord{}).local_folder);
+}
+
+}  // namespace
+
+StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt) : logs_(log_folders_of(RunFolder::open(folder))) {
   logs_.discover();
   const auto count = static_cast<int>(logs_.attempts().size());
   if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));

@@ -4,218 +4,251 @@
 
 #include <algorithm>
 
-#include <utility>
+#include "launcher/analysis.h"
+#include "launcher/cluster/log_delivery.h"
 #include "launcher/console.h"
-#include "launcher/stack_sampler.h"
+#include "launcher/status_exchange.h"
 #include "report/formats.h"
-#include "tracer/log/clock.h"
 #include "tracer/log/notation.h"
 
 namespace oddrank {
 namespace {
 
-constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
-constexpr Nanoseconds kReadingSlice = 20 * kMillisecond;
-constexpr Nanoseconds kLongestCatchUp = 3 * kSecond;
 constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
 constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
 constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
+// Only the launcher can end ranks on other nodes, so it is not killed as soon.
+constexpr Nanoseconds kPatienceAcrossNodes = 10 * kSecond;
 
-Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
+void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled) {
+  for (const Rank rank : ranks)
+    sampled.push_back({&attempt.logs.at(rank), attempt.world.rank(rank).has(identity_flags::kSamplesItself)});
+}
 
 }  // namespace
 
-Report Supervisor::watch() {
+std::variant<Report, Ticket> Supervisor::watch() {
   next_review_ = read_clock() + kReviewInterval;
-  for (bool is_caught_up = true;;) {
-    if (const auto interruption = job_.wait(is_caught_up ? kPollInterval : 0, deaths_.descriptor())) {
-      return follow_interruption(*interruption);
-    }
-    const Nanoseconds now = read_clock();
-    is_caught_up = refresh(LogSet::kNoLimit, now + kReadingSlice);
+  for (;;) {
+    const auto interruption = ranks().sleep(job_);
+    if (interruption) return follow_interruption(*interruption);
+    if (std::optional<Ticket> aggregator = site_.find_role()) return std::move(*aggregator);
+    choose_lookout();
+    const std::optional<Nanoseconds> moment = ranks().keep_up();
     // Ranks that outlive the command, as when a script starts them in the background, are still the job.
-    if (job_.exit_status() && !has_living_ranks()) return conclude(snapshot(Stop::kJobEnded));
-    const std::optional<Stop> stop = is_caught_up ? judge(now) : std::nullopt;
+    if (job_.exit_status() && !ranks().has_living_ranks()) return finish();
+
+    const std::optional<Stop> stop = has_launcher_hung(read_clock()) ? Stop::kCannotGoOn
+                                     : moment                        ? judge(*moment)
+                                                                     : std::nullopt;
     if (stop && !options_.keep_alive) return stop_job(*stop);
     if (stop && !is_kept_alive_) keep_alive(*stop);
-    if (is_caught_up) is_kept_alive_ = stop.has_value();
+    if (moment || stop) is_kept_alive_ = stop.has_value();
+    if (take_status_request(site_.folder)) tell_status();
   }
 }
 
-// Processes are looked at before their logs, so that the log of one that has gone is read to its end.
-bool Supervisor::refresh(Nanoseconds cutoff, Nanoseconds deadline) {
-  logs_.discover(cutoff);
-  deaths_.observe(logs_, read_clock());
-  return logs_.feed(cutoff, deadline);
-}
-
-bool Supervisor::has_living_ranks() {
-  bool has_any = false;
-  logs_.for_each_log([&](const RankLog& log) { has_any |= is_local(log) && !log.observation.is_gone; });
-  return has_any;
+void Supervisor::choose_lookout() {
+  // Whoever asks for values wants every one of them looked at.
+  const bool wants_everything = options_.level == "values" || options_.replica_interval;
+  if (digests_ || !(record_.spans_nodes || (full_->is_too_costly() && !wants_everything))) return;
+  if (!record_.spans_nodes) notices_.show(live_report(), false, false);
+  digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs());
+  full_.reset();
 }
 
 // Open MPI 4's mpirun can hang for good after its ranks have aborted.
 bool Supervisor::has_launcher_hung(Nanoseconds now) {
-  if (logs_.attempts().empty() || has_living_ranks()) {
+  if (!ranks().has_seen_ranks() || ranks().has_living_ranks()) {
     was_launcher_idle_ = false;
     next_launcher_check_ = now + kLauncherPatience;
   }
   if (now < next_launcher_check_) return false;
   next_launcher_check_ = now + kLauncherPatience;
   const bool is_idle = JobProcess::has_idle_mpi_launcher();
-  return std::exchange(was_launcher_idle_, is_idle) && is_idle && live_report().verdict() == Verdict::kFault;
+  if (!std::exchange(was_launcher_idle_, is_idle) || !is_idle) return false;
+  ranks().catch_up(LogSet::kNoLimit);
+  const Report live = live_report();
+  return live.verdict() == Verdict::kFault || !live.suppressed.empty();
 }
 
 std::optional<Stop> Supervisor::judge(Nanoseconds now) {
-  if (has_launcher_hung(now)) return Stop::kCannotGoOn;
-  Nanoseconds longest_wait = 0;
-  Nanoseconds notice_after = from_seconds(options_.notice_after);
-  for (Attempt& attempt : logs_.attempts()) {
-    const Outlook outlook = look_at(attempt, now);
-    if (outlook.cannot_go_on) return Stop::kCannotGoOn;
-    longest_wait = std::max(longest_wait, outlook.longest_wait);
+  for (bool may_sample = !is_kept_alive_;; may_sample = false) {
+    Outlook worst;
+    std::vector<SampledRank> to_sample;
+    bool is_unchecked = false;
+    for (Attempt& attempt : ranks().logs().attempts()) {
+      const Outlook outlook = assess(attempt.world, now, symbolizer_);
+      worst.cannot_go_on |= outlook.cannot_go_on;
+      worst.longest_wait = std::max(worst.longest_wait, outlook.longest_wait);
+      add_sampled(attempt, outlook.ranks_to_sample, to_sample);
+      for (const Rank rank : outlook.ranks_to_sample)
+        is_unchecked |= outlook.cannot_go_on && attempt.world.rank(rank).current_sample() == nullptr;
+    }
+    // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
+    if (may_sample && !to_sample.empty() && (now >= next_thread_check_ || is_unchecked)) {
+      ranks().sample(to_sample);
+      next_thread_check_ = now + thread_check_interval_;
+      thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
+      continue;
+    }
+    if (worst.cannot_go_on) return Stop::kCannotGoOn;
+    if (options_.hang_timeout && worst.longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
     // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
-    if (!outlook.ranks_to_sample.empty()) notice_after = std::min(notice_after, 2 * kSettlingTime);
+    const Nanoseconds notice_after = from_seconds(options_.notice_after);
+    give_notices(now, worst.longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
+    return std::nullopt;
   }
-  if (options_.hang_timeout && longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
-  give_notices(now, longest_wait, notice_after);
-  return std::nullopt;
-}
-
-Outlook Supervisor::look_at(Attempt& attempt, Nanoseconds now) {
-  Outlook outlook = assess(attempt.world, now, symbolizer_);
-  const bool is_unchecked = std::ranges::any_of(
-      outlook.ranks_to_sample, [&](Rank rank) { return attempt.world.rank(rank).current_sample() == nullptr; });
-  // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
-  if (!outlook.ranks_to_sample.empty() && !is_kept_alive_ &&
-      (now >= next_thread_check_ || (outlook.cannot_go_on && is_unchecked))) {
-    sample(attempt, outlook.ranks_to_sample);
-    next_thread_check_ = now + thread_check_interval_;
-    thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
-    outlook = assess(attempt.world, now, symbolizer_);
-  }
-  return outlook;
 }
 
 void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
   if (longest_wait < noticed_wait_) noticed_wait_ = 0;
   constexpr Nanoseconds kGrowthBetweenNotices = 4;
+  const bool is_node_lost = std::exchange(noticed_outages_, record_.outages.size()) < record_.outages.size() &&
+                            record_.outages.back().ended == 0;
   if (longest_wait >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
     sample_all();
     notices_.show(live_report(), true, noticed_wait_ != 0);
     noticed_wait_ = longest_wait;
-  } else if (now >= next_review_) {
-    notices_.show(live_report(), false, false);
+  } else if (now >= next_review_ || digests_) {
+    notices_.show(live_report(), is_node_lost && longest_wait >= kSettlingTime, false);
     next_review_ = now + kReviewInterval;
   }
 }
 
-void Supervisor::sample(Attempt& attempt, const Ranks& ranks) {
-  std::vector<RankLog*> logs;
-  for (const Rank rank : ranks) logs.push_back(&attempt.logs.at(rank));
-  sample_stacks(logs, attempt.world);
-  logs_.feed(LogSet::kNoLimit, read_clock() + kLongestCatchUp);
-}
-
 void Supervisor::sample_all() {
-  for (Attempt& attempt : logs_.attempts()) {
-    Outlook outlook = assess(attempt.world, read_clock(), symbolizer_);
-    std::ranges::copy(outlook.ranks_to_sample, std::back_inserter(outlook.busy_ranks));
-    if (outlook.longest_wait != 0) sample(attempt, outlook.busy_ranks);
+  std::vector<SampledRank> sampled;
+  for (Attempt& attempt : ranks().logs().attempts()) {
+    const Outlook outlook = assess(attempt.world, read_clock(), symbolizer_);
+    if (outlook.longest_wait == 0) continue;
+    add_sampled(attempt, outlook.busy_ranks, sampled);
+    add_sampled(attempt, outlook.ranks_to_sample, sampled);
   }
+  if (!sampled.empty()) ranks().sample(sampled);
 }
 
-Report Supervisor::report_on(const JobRecord& record) {
-  Report report = build_report(logs_, record, folder_, symbolizer_);
+void Supervisor::tell_status() {
+  ranks().catch_up(LogSet::kNoLimit);
+  sample_all();
+  answer_status_request(site_.folder,
+                        describe_status(ranks().logs(), {Stop::kStillRunning, read_clock()}, record_, symbolizer_));
+}
+
+Report Supervisor::report_on(const Situation& situation) {
+  JobRecord so_far = record_;
+  so_far.situation = situation;
+  Report report = build_report(ranks().logs(), so_far, site_.folder, symbolizer_);
+  live_findings_.remember(report);
   publisher_.review(report);
   return report;
-}
-
-Report Supervisor::live_report() {
-  JobRecord so_far = record_;
-  so_far.situation = {Stop::kStillRunning, read_clock()};
-  return report_on(so_far);
 }
 
 // Nothing is read after this, so what the ranks do while they are being stopped cannot colour the report.
 Report Supervisor::snapshot(Stop stop) {
   const bool is_over = stop == Stop::kJobEnded;
   const Nanoseconds now = read_clock();
-  refresh(is_over ? LogSet::kNoLimit : now, LogSet::kNoLimit);
+  ranks().catch_up(is_over ? LogSet::kNoLimit : now);
   record_.situation = {stop, now, job_.exit_status()};
-  logs_.for_each_log([&](RankLog& log) {
-    log.observation.is_gone |= is_over;
-    record_.observations[log.name()] = log.observation;
-  });
-  if (is_over) logs_.feed();
-  return report_on(record_);
+  for (RankLog* log : ranks().logs().all_logs()) {
+    log->observation.is_gone |= is_over;
+    record_.observations[log->name()] = log->observation;
+    if (log->reader.clock_offset() != 0) record_.clock_offsets[log->name()] = log->reader.clock_offset();
+  }
+  if (is_over) ranks().logs().feed();
+  return report_on(record_.situation);
+}
+
+Report Supervisor::finish() {
+  if (!digests_) return conclude(snapshot(Stop::kJobEnded));
+  record_.situation = {Stop::kJobEnded, read_clock()};
+  return conclude(std::nullopt);
 }
 
 Report Supervisor::stop_job(Stop stop) {
   if (stop == Stop::kHangTimeout) sample_all();
   Report report = snapshot(stop);
   // Written first, in case oddrank itself is not given the time to finish.
-  publisher_.write_early(report, folder_);
-  job_.end_all(kPatienceWhenStuck);
+  publisher_.write_early(report, site_.folder);
+  if (digests_) digests_->stop_nodes();
+  const bool has_remote_ranks =
+      std::ranges::any_of(site_.hub.nodes(), [](const Node& node) { return !node.has_own_job() && !node.is_lost(); });
+  job_.end_all(has_remote_ranks ? kPatienceAcrossNodes : kPatienceWhenStuck);
   return conclude(std::move(report));
 }
 
 void Supervisor::keep_alive(Stop stop) {
   sample_all();
-  JobRecord so_far = record_;
-  so_far.situation = {stop, read_clock()};
-  Report report = report_on(so_far);
+  Report report = report_on({stop, read_clock()});
   report.job.stop = Stop::kStillRunning;
-  publisher_.write_early(report, folder_);
+  publisher_.write_early(report, site_.folder);
   for (const Finding& finding : report.findings)
     write_to(stderr, "\n" + render_finding(report, finding, wants_colour(stderr)) + "\n");
   say("the job is kept alive; Ctrl-C ends it. To debug a rank:");
   constexpr int kMaxListed = 8;
   int listed = 0;
-  logs_.for_each_log([&](const RankLog& log) {
-    if (log.observation.is_gone || listed++ >= kMaxListed) return;
-    write_to(stderr, fmt::format("  rank {}: gdb -p {}\n", log.reader.identity().rank, log.reader.header().pid));
-  });
+  for (const RankLog* log : ranks().logs().all_logs()) {
+    if (log->observation.is_gone || listed++ >= kMaxListed) continue;
+    const std::string host = is_local(*log) ? "" : " on " + printable(log->reader.header().host.data());
+    write_to(stderr, fmt::format("  rank {}{}: gdb -p {}\n", log->rank(), host, log->reader.header().pid));
+  }
 }
 
 Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
-  if (refresh(LogSet::kNoLimit, read_clock() + kLongestCatchUp)) sample_all();
+  ranks().catch_up(LogSet::kNoLimit);
+  sample_all();
   Report report = snapshot(Stop::kInterrupted);
-  publisher_.write_early(report, folder_);
-  RunFolder::write(folder_.job_file(), record_.to_text());
+  publisher_.write_early(report, site_.folder);
+  site_.write_record();
+
   if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
                   describe_duration(from_seconds(options_.grace))));
-
   // Tools such as timeout send one request twice: to the process, and to its group.
   job_.wait(kPollInterval);
   const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
   bool is_urged = false;
   while (!job_.exit_status() && !is_urged && read_clock() < deadline) is_urged = job_.wait(kPollInterval).has_value();
   job_.end_all(is_urged ? 0 : deadline - std::min(deadline, read_clock()));
+  report = conclude(std::move(report));
+  if (job_.exit_status() != 0 || report.verdict() == Verdict::kFault) return report;
 
   // A job that handles the signal and succeeds has a whole run to be judged by.
-  if (job_.exit_status() == 0 && report.verdict() != Verdict::kFault) {
-    JobRecord whole = record_;
-    whole.situation = {Stop::kJobEnded, read_clock(), 0};
-    whole.observations.clear();
-    RunFolder::write(folder_.job_file(), whole.to_text());
-    Report finished = analyze_folder(folder_);
-    publisher_.review(finished);
-    if (finished.verdict() == Verdict::kClean) {
-      record_ = std::move(whole);
-      report = std::move(finished);
-    }
-  }
-  return conclude(std::move(report));
+  JobRecord whole = record_;
+  whole.situation = {Stop::kJobEnded, read_clock(), 0};
+  whole.observations.clear();
+  RunFolder::write(site_.folder.job_file(), whole.to_text());
+  Report finished = analyze_folder(site_.folder);
+  publisher_.review(finished);
+  if (finished.verdict() == Verdict::kClean) return finished;
+  site_.write_record();
+  return report;
 }
 
-Report Supervisor::conclude(Report report) {
-  report.job.exit_status = record_.situation.exit_status = job_.exit_status();
-  RunFolder::write(folder_.job_file(), record_.to_text());
+Report Supervisor::conclude(std::optional<Report> so_far) {
+  record_.situation.exit_status = job_.exit_status();
+  if (!digests_ && so_far) {
+    if (site_.source != site_.folder.logs()) move_local_logs(site_.source, site_.folder.logs());
+    site_.write_record();
+    so_far->job.exit_status = job_.exit_status();
+    return std::move(*so_far);
+  }
+
+  const bool has_all_logs = digests_->gather();
+  if (job_.exit_status() == 0) record_.situation.exit_status = digests_->exit_status_of_nodes();
+  for (auto& [name, observation] : record_.observations)
+    observation.is_gone |= record_.situation.stop == Stop::kJobEnded;
+  site_.write_record();
+  Report report = analyze_folder(site_.folder);
+  live_findings_.restore(report);
+  publisher_.review(report);
+  if (so_far && !has_all_logs && report.verdict() != Verdict::kFault) report = std::move(*so_far);
+  if (const std::uint64_t refused = site_.hub.refused(); refused != 0) {
+    say(fmt::format("{} connection{} without the job's secret {} refused", refused, refused == 1 ? "" : "s",
+                    refused == 1 ? "was" : "were"));
+  }
+  report.job.exit_status = record_.situation.exit_status;
   return report;
 }
 

@@ -1,66 +1,64 @@
 #pragma once
 
-#include <optional>
+#include <memory>
+#include <variant>
 
 #include "aggregator/diagnose.h"
-#include "launcher/analysis.h"
-#include "launcher/commands.h"
-#include "launcher/job_process.h"
+#include "launcher/digest_lookout.h"
+#include "launcher/dwarf_symbolizer.h"
+#include "launcher/full_lookout.h"
+#include "launcher/live_findings.h"
 #include "launcher/notices.h"
 #include "launcher/publisher.h"
-#include "launcher/rank_process.h"
+#include "launcher/run_site.h"
 
 namespace oddrank {
 
 // Follows a job's logs while it runs, and decides when to stop it.
 class Supervisor {
  public:
-  Supervisor(const RunOptions& options, const RunFolder& folder, JobRecord record, JobProcess& job,
-             const Publisher& publisher)
-      : options_(options),
-        publisher_(publisher),
-        folder_(folder),
-        record_(std::move(record)),
-        job_(job),
-        logs_(folder.logs()) {}
+  Supervisor(RunSite& site, JobProcess& job, const Publisher& publisher)
+      : site_(site), options_(site.options), record_(site.record), job_(job), publisher_(publisher), full_(std::make_unique<FullLookout>(site.source)) {}
 
-  // Returns when the job is over.
-  Report watch();
+  // Returns when the job is over, or when it turns out that another node is the aggregator.
+  std::variant<Report, Ticket> watch();
 
  private:
-  bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
-
-  bool has_living_ranks();
+  Lookout& ranks() { return digests_ ? static_cast<Lookout&>(*digests_) : *full_; }
+  void choose_lookout();
   bool has_launcher_hung(Nanoseconds now);
-
   std::optional<Stop> judge(Nanoseconds now);
-  Outlook look_at(Attempt& attempt, Nanoseconds now);
+  
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
-  void sample(Attempt& attempt, const Ranks& ranks);
   void sample_all();
+  void tell_status();
 
+  Report report_on(const Situation& situation);
+  Report live_report() { return report_on({Stop::kStillRunning, read_clock()}); }
   Report snapshot(Stop stop);
-  Report report_on(const JobRecord& record);
-  Report live_report();
+  Report finish();
   Report stop_job(Stop stop);
   void keep_alive(Stop stop);
   Report follow_interruption(JobProcess::Interruption interruption);
-  Report conclude(Report report);
+  // `so_far` is the report from before the job was stopped.
+  Report conclude(std::optional<Report> so_far);
 
+  RunSite& site_;
   const RunOptions& options_;
-  const Publisher& publisher_;
-  const RunFolder& folder_;
-  JobRecord record_;
+  JobRecord& record_;
   JobProcess& job_;
-  LogSet logs_;
+  const Publisher& publisher_;
+  // One or the other.
+  std::unique_ptr<FullLookout> full_;
+  std::unique_ptr<DigestLookout> digests_;
   DwarfSymbolizer symbolizer_;
   Notices notices_;
-  DeathWatch deaths_;
-
+  LiveFindings live_findings_;
   Nanoseconds next_thread_check_ = 0;
   Nanoseconds thread_check_interval_ = kSettlingTime;
   Nanoseconds next_review_ = 0;
   Nanoseconds noticed_wait_ = 0;
+  std::size_t noticed_outages_ = 0;
   Nanoseconds next_launcher_check_ = 0;
   bool was_launcher_idle_ = false;
   bool is_kept_alive_ = false;

@@ -6,8 +6,9 @@ target_compile_options(oddrank_guest INTERFACE -fno-exceptions -fno-plt -fasynch
 add_library(oddrank_log_writer STATIC log/process_info.cpp log/schema.cpp log/writer.cpp)
 target_link_libraries(oddrank_log_writer PRIVATE oddrank_guest)
 
-add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/notation.cpp log/operator_trace.cpp log/reader.cpp)
-target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer)
+add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/log_file.cpp log/notation.cpp
+                               log/operator_trace.cpp log/packer.cpp log/reader.cpp)
+target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer PRIVATE libzstd)
 
 add_library(oddrank_recorder OBJECT
   device/event_watch.cpp

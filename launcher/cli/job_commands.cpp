@@ -8,7 +8,9 @@ namespace {
 Command add_run(CLI::App& app, const std::vector<std::string>& job) {
   const auto held = std::make_shared<RunOptions>();
   RunOptions& options = *held;
-  CLI::App* command = add_command(app, "run", "Run a job, and report what went wrong between its ranks", {"oddrank run --out out -- torchrun --nproc-per-node 4 train.py", "oddrank run --fail-on warning -- mpirun -n 4 ./solver"});
+  CLI::App* command = add_command(app, "run", "Run a job, and report what went wrong between its ranks",
+                                  {"oddrank run --out out -- torchrun --nproc-per-node 4 train.py",
+                                   "oddrank run --fail-on warning -- mpirun -n 4 ./solver"});
   command
       ->add_option("--out", options.out,
                    "Folder for logs and reports; must not hold an earlier run (default: a new one in oddrank-runs)")
@@ -64,7 +66,9 @@ Command add_run(CLI::App& app, const std::vector<std::string>& job) {
       ->type_name("SECONDS")
       ->capture_default_str();
   add_policy_options(command, options.policy);
-  command->add_flag("--github", options.reports_to_github, "Annotate lines, and write the job summary, in GitHub Actions")->group("For CI");
+  command
+      ->add_flag("--github", options.reports_to_github, "Annotate lines, and write the job summary, in GitHub Actions")
+      ->group("For CI");
   command->positionals_at_end();
   command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
   const auto perform = [held, command, job] {
@@ -80,10 +84,19 @@ Command add_run(CLI::App& app, const std::vector<std::string>& job) {
 Command add_analyze(CLI::App& app, CLI::App* run_parser) {
   const auto held = std::make_shared<AnalyzeOptions>();
   AnalyzeOptions& options = *held;
-  CLI::App* command = add_command(app, "analyze", "Print the report of a run again, from its logs", {"oddrank analyze out --format json", "oddrank analyze out --save-baseline collectives.toml"});
-  command->add_option("folder", options.folder, "The run's folder, or Flight Recorder dumps")->required()->type_name("DIR");
+  CLI::App* command =
+      add_command(app, "analyze", "Print the report of a run again, from its logs",
+                  {"oddrank analyze out --format json", "oddrank analyze out --save-baseline collectives.toml"});
+  command->add_option("folder", options.folder, "The run's folder, or Flight Recorder dumps")
+      ->required()
+      ->type_name("DIR");
   command->add_option("--format", options.format, "Format of the report")
       ->check(CLI::IsMember({"text", "json", "junit", "sarif", "markdown", "github", "html"}))
+      ->capture_default_str();
+  command
+      ->add_option("--calls", options.calls,
+                   "Which calls to read: all, the fewest that digests allow, or by the run's size")
+      ->check(CLI::IsMember({"all", "fewest", "auto"}))
       ->capture_default_str();
   add_policy_options(command, options.policy);
   const auto perform = [held, command, run_parser] {

@@ -44,6 +44,15 @@ class Script {
   Diagnosis diagnose(Stop stop = Stop::kJobEnded, unsigned seed = 0, std::optional<int> exit_status = {}) const;
   Outlook assess_after(double seconds) const;
 
+  [[nodiscard]] int size() const { return static_cast<int>(players_.size()); }
+  [[nodiscard]] Nanoseconds now() const { return now_; }
+  [[nodiscard]] const std::vector<Event>& events_of(Rank rank) const {
+    return players_[static_cast<std::size_t>(rank)].events;
+  }
+  [[nodiscard]] const Observation& observation_of(Rank rank) const {
+    return players_[static_cast<std::size_t>(rank)].observation;
+  }
+
  private:
   struct Player {
     std::vector<Event> events;

@@ -61,18 +61,9 @@ class RecordDecoder::Cursor {
   std::span<const std::byte> bytes_;
 };
 
-std::optional<Event> RecordDecoder::decode_next(std::span<const std::byte>& bytes) {
-  Cursor outer(bytes);
-  const auto header = outer.read<format::RecordHeader>();
-  const std::size_t size = std::size_t{header.words} * format::kWordBytes;
-  require(size >= sizeof header, "a record has an impossible size");
-  const auto body = outer.take(size - sizeof header);
-  format::Checksum checksum = format::begin_checksum(header);
-  checksum.add(body.data(), body.size());
-  require(checksum.value() == header.check, "a record fails its checksum");
-  bytes = bytes.subspan(size);
-  Cursor cursor(body);
-  return decode_body(header, cursor);
+std::optional<Event> RecordDecoder::decode(const Record& record) {
+  Cursor cursor(record.contents());
+  return decode_body(record.header, cursor);
 }
 
 std::string RecordDecoder::read_text(Cursor& cursor) const {

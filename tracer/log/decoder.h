@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "tracer/log/events.h"
+#include "tracer/log/records.h"
 
 namespace oddrank {
 
@@ -17,9 +18,8 @@ struct MalformedRecord : std::runtime_error {
 // Turns one log's records into events.
 class RecordDecoder {
  public:
-  // Consumes the first record of `bytes`. Returns nothing for records that only serve the decoding.
-  // Throws MalformedRecord.
-  std::optional<Event> decode_next(std::span<const std::byte>& bytes);
+  // Returns nothing for records that only serve the decoding. Throws MalformedRecord.
+  std::optional<Event> decode(const Record& record);
 
  private:
   class Cursor;

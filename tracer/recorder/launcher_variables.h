@@ -22,6 +22,23 @@ inline std::string mpi_job_name() {
   return std::string("mpi ") + (launch != nullptr ? launch : "");
 }
 
+// Changes when a launcher starts a task. As _launch_step in python/oddrank/_nodes.py.
+inline std::string launcher_step() {
+  std::string step;
+  for (const char* variable : {"SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
+    const char* value = std::getenv(variable);
+    step.append(value != nullptr ? value : "").append(",");
+  }
+  step.pop_back();
+  return step;
+}
+
+inline bool has_tasks_on_other_nodes() {
+  const auto number = [](const char* text) { return text != nullptr ? std::atoi(text) : 0; };
+  const int here = number(first_set({"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}));
+  return (here != 0 && here < number(mpi_size_variable())) || number(std::getenv("SLURM_STEP_NUM_NODES")) > 1;
+}
+
 // As python/oddrank/_rank.py names it.
 inline std::string torchrun_job_name() {
   const auto value = [](const char* variable, const char* fallback) -> std::string {

@@ -17,6 +17,19 @@ inline constexpr const char* kSteps = "ODDRANK_STEPS";      // likewise
 inline constexpr const char* kGuards = "ODDRANK_GUARDS";
 inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
 
+// For ranks on other nodes.
+inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";      // that of `oddrank run`
+inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // its own place in an outer launcher's job
+inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
+inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs
+inline constexpr const char* kCommand = "ODDRANK_COMMAND";
+inline constexpr const char* kTicket = "ODDRANK_TICKET";
+inline constexpr const char* kUserSecret = "ODDRANK_SECRET";
+inline constexpr const char* kNodeTimeout = "ODDRANK_NODE_TIMEOUT";  // in nanoseconds
+// Files in the log folder, by which a rank says that the job spans nodes, and torchrun's agent names the aggregator.
+inline constexpr const char* kSpansNodesFile = "spans-nodes";
+inline constexpr const char* kTicketFile = "ticket";
+
 // The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
 inline constexpr const char* kNcclPlugin = "NCCL_PROFILER_PLUGIN";

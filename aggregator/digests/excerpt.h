@@ -1,0 +1,102 @@
+// The part of a log that the aggregator has to read: its records, less the agreed calls, and with activity summed up.
+#pragma once
+
+#include <map>
+#include <string>
+#include <unordered_set>
+
+#include "aggregator/digests/survey.h"
+
+namespace oddrank {
+
+// These occur in excerpts, and never in logs.
+namespace excerpt {
+
+// The lane of the records that follow, and how many are missing before them.
+struct Heading {
+  static constexpr auto kKind = static_cast<format::Kind>(0x100);
+  std::uint64_t lane;
+  std::uint64_t lost;
+};
+
+struct Scopes {
+  static constexpr auto kKind = static_cast<format::Kind>(0x101);
+  std::uint64_t operators;
+  std::uint64_t steps;
+};
+
+// The next record stands for this many.
+struct Repeat {
+  static constexpr auto kKind = static_cast<format::Kind>(0x102);
+  std::uint64_t count;
+};
+
+}  // namespace excerpt
+
+// Operators without values are only counted, which is far quicker than decoding them.
+class ScopeCounter {
+ public:
+  // False if the record has to be read.
+  bool absorbs(const Record& record) {
+    if (record.kind() != format::Kind::kEnter) return record.kind() == format::Kind::kLeave && !has_values_;
+    const auto scope = record.body<format::Enter>();
+    has_values_ |= scope.has_values != 0;
+    if (scope.has_values != 0) return false;
+    counts_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
+    counts_.steps += scope.kind == ScopeKind::kOptimizer || scope.kind == ScopeKind::kRegion ? 1 : 0;
+    return true;
+  }
+  excerpt::Scopes take() { return std::exchange(counts_, {}); }
+
+ private:
+  excerpt::Scopes counts_{};
+  bool has_values_ = false;
+};
+
+class Excerpter {
+ public:
+  // The glossary, the cutoff and the last call are those of the log's survey.
+  Excerpter(const Glossary& glossary, const Plan& plan, Nanoseconds cutoff, CallId last_call, bool with_tensors)
+      : glossary_(glossary), plan_(plan), cutoff_(cutoff), last_call_(last_call), with_tensors_(with_tensors) {}
+
+  [[nodiscard]] bool needs(const StretchIndex& stretch) const;
+  void add(const Stretch& stretch, std::string& records);
+  // After the last stretch of activity.
+  void add_totals(std::string& records);
+
+ private:
+  template <class Body>
+  struct Total {
+    Body body{};
+    Nanoseconds time = 0;
+    std::uint64_t count = 0;
+  };
+  struct PoolTotal {
+    Total<format::Allocation> peak;
+    Total<format::Allocation> last;
+  };
+
+  [[nodiscard]] bool is_omitted(std::uint64_t series, std::uint64_t first_block, std::uint64_t last_block) const;
+  bool keeps_communication(const Record& record);
+  bool keeps_wait(ThreadId thread, Bytes ids, std::uint32_t count);
+  bool keeps_activity(const Record& record);
+
+  const Glossary& glossary_;
+  const Plan& plan_;
+  Nanoseconds cutoff_;
+  CallId last_call_;
+  bool with_tensors_;
+  // Until a call is left out, and after the last call, every record is kept.
+  bool keeps_all_ = true;
+  bool was_last_call_kept_ = true;
+  // Of those that were kept.
+  std::unordered_set<CallId> host_calls_;
+  std::unordered_set<CallId> device_calls_;
+  std::vector<ThreadId> waiting_threads_;
+  ScopeCounter scopes_;
+  std::map<std::pair<int, WorkKind>, Total<format::DeviceWork>> work_;
+  std::map<std::pair<int, NameId>, Total<format::Execution>> kernels_;
+  std::map<std::pair<int, Pool>, PoolTotal> pools_;
+};
+
+}  // namespace oddrank

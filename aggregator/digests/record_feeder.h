@@ -1,0 +1,36 @@
+#pragma once
+
+#include "aggregator/digests/excerpt.h"
+#include "aggregator/world.h"
+#include "tracer/log/reader.h"
+
+namespace oddrank {
+
+// Turns the records of one log, or of its excerpt, into a World's events.
+class RecordFeeder {
+ public:
+  struct Target {
+    World& world;
+    Rank rank;
+    LogReader& reader;
+    Nanoseconds cutoff;
+  };
+
+  void add(const Target& target, const Stretch& stretch);
+  // Stops after that many calls, and returns what is left.
+  Bytes add_excerpt(const Target& target, Bytes records, std::size_t most_calls);
+
+  // The time of the latest call, by which the logs take turns.
+  [[nodiscard]] Nanoseconds read_up_to() const { return read_up_to_; }
+
+ private:
+  void add_gap(const Target& target, std::uint64_t lost) const;
+  void add_record(const Target& target, const Record& record);
+
+  format::Lane lane_ = format::Lane::kDefinitions;
+  ScopeCounter scopes_;
+  std::uint64_t repeats_ = 1;
+  Nanoseconds read_up_to_ = 0;
+};
+
+}  // namespace oddrank

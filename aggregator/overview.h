@@ -1,0 +1,29 @@
+// Where the ranks of a running job are, whether or not anything is wrong.
+#pragma once
+
+#include "aggregator/situation.h"
+#include "aggregator/world.h"
+
+namespace oddrank {
+
+struct Overview {
+  struct Waiting {
+    Ranks ranks;
+    Ranks awaited;  // empty if every peer has made its call
+    std::string call;
+    Nanoseconds longest = 0;
+  };
+  struct Step {
+    std::uint32_t number;
+    Ranks ranks;
+  };
+
+  int ranks = 0;
+  std::vector<Step> steps;
+  std::vector<Location> locations;
+  std::vector<Waiting> waits;  // those for a rank that is at work first, then the longest
+};
+
+Overview take_overview(World& world, const Situation& situation, Symbolizer& symbolizer);
+
+}  // namespace oddrank

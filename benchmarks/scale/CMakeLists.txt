@@ -1,0 +1,2 @@
+add_executable(oddrank_generate_run generate.cpp)
+target_link_libraries(oddrank_generate_run PRIVATE oddrank_runs)

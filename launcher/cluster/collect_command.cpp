@@ -1,0 +1,63 @@
+// The collector that the first rank on another node starts. It gets its folder's lock as descriptor 3.
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "launcher/cluster/collector.h"
+#include "launcher/cluster/commands.h"
+#include "launcher/cluster/log_delivery.h"
+#include "launcher/console.h"
+#include "tracer/recorder/node_folder.h"
+
+namespace oddrank {
+namespace {
+
+// The rank waits for the parent. The child belongs to no process group that a launcher would end with the rank.
+bool leave_rank_behind() {
+  constexpr int kFirstInherited = 4;
+  if (syscall(SYS_close_range, kFirstInherited, ~0U, 0) != 0) {
+    for (int file = kFirstInherited; file < getdtablesize(); ++file) close(file);
+  }
+  if (fork() != 0) return false;
+  setsid();
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // A rank is often bound to one core, which is its own.
+  cpu_set_t all;
+  std::memset(&all, 0xff, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
+  return true;
+}
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+int collect() {
+  const std::optional<Ticket> ticket = Ticket::parse(setting(settings::kTicket));
+  if (!ticket || !is_other_node()) throw UsageError("oddrank starts collectors by itself. See oddrank --help");
+  if (!leave_rank_behind()) return exit_status::kSuccess;
+
+  const std::filesystem::path source = node_folder();
+  Collector collector(*ticket, source, std::strtoull(setting(settings::kNodeTimeout).c_str(), nullptr, 10), false);
+  do {
+    collector.work();
+  } while (!collector.farewell() && (!collector.is_abandoned() || collector.logs().has_living_ranks()));
+
+  if (collector.has_delivered()) {
+    remove_local_folder(source);
+  } else if (const std::filesystem::path shared = setting(settings::kRunLogs); std::filesystem::is_directory(shared)) {
+    collector.logs().refresh();
+    if (!collector.logs().has_living_ranks()) move_logs(collector.logs(), source, shared, false);
+  }
+  return exit_status::kSuccess;
+}
+
+}  // namespace oddrank

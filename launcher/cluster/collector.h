@@ -1,0 +1,53 @@
+#pragma once
+
+#include "launcher/cluster/network.h"
+#include "launcher/cluster/pulse_source.h"
+
+namespace oddrank {
+
+// A node's end: sends pulses, answers requests for detail, and calls again whenever the aggregator is lost.
+class Collector final : private Network::Listener {
+ public:
+  Collector(Ticket ticket, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job);
+
+  // One round of about a tenth of a second, or until `waker` is readable.
+  void work(int waker = -1);
+  void report_exit(int status);
+
+  [[nodiscard]] LogServer& logs() { return logs_; }
+  [[nodiscard]] bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  [[nodiscard]] bool has_delivered() const { return has_delivered_; }
+  [[nodiscard]] const std::optional<message::Farewell>& farewell() const { return farewell_; }
+  [[nodiscard]] bool is_connected() const { return aggregator_ != 0; }
+  // The aggregator has been out of reach for too long to wait for.
+  [[nodiscard]] bool is_abandoned() const;
+
+ private:
+  void joined(PeerId peer) override;
+  void received(PeerId peer, std::string_view message) override;
+  void left(PeerId peer) override;
+
+  void keep_calling(Nanoseconds now);
+  void send(const message::ToAggregator& message);
+  void answer(Request request);
+
+  Ticket ticket_;
+  Nanoseconds timeout_;
+  message::Hello hello_;
+  LogServer logs_;
+  PulseSource pulses_{logs_};
+  Network network_{*this};
+  PeerId aggregator_ = 0;
+  std::size_t calls_ = 0;
+  Nanoseconds next_call_ = 0;
+  Nanoseconds next_pulse_ = 0;
+  Nanoseconds last_heard_ = read_clock();
+  bool was_closed_ = false;
+  std::optional<int> exit_status_;
+  bool is_asked_to_stop_ = false;
+  bool is_gathered_ = false;
+  bool has_delivered_ = false;
+  std::optional<message::Farewell> farewell_;
+};
+
+}  // namespace oddrank

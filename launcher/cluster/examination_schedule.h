@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "aggregator/situation.h"
+
+namespace oddrank {
+
+// All nodes' pulses together, on the aggregator's clock.
+struct JobPulse {
+  Nanoseconds now = 0;
+  Nanoseconds oldest_news = 0;  // when the least recent of the pulses was taken
+  Nanoseconds last_progress = 0;
+  Nanoseconds waiting_since = 0;  // 0 if no rank waits
+  bool is_any_busy = false;
+  std::size_t alarms = 0;  // groups whose digests differ, and lost nodes
+};
+
+// Decides when the pulses call for a look at the logs. It makes that rare in a job that is only slow.
+class ExaminationSchedule {
+ public:
+  // The waits at which the user wants to be told, or the job stopped.
+  explicit ExaminationSchedule(std::vector<Nanoseconds> waits);
+
+  // If so, it takes the examination to be made.
+  bool is_due(const JobPulse& pulse);
+
+ private:
+  bool is_rest_due(const JobPulse& pulse);
+  bool is_wait_due(const JobPulse& pulse);
+
+  std::vector<Nanoseconds> waits_;
+  std::size_t alarms_ = 0;
+  Nanoseconds rest_needed_;
+  Nanoseconds last_rest_examination_ = 0;
+  Nanoseconds long_rest_examined_ = 0;
+  Nanoseconds examined_wait_began_ = 0;
+  Nanoseconds examined_wait_ = 0;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,68 @@
+// What collectors and the aggregator say to each other.
+#pragma once
+
+#include "aggregator/digests/pulse.h"
+#include "launcher/shards/shard.h"
+
+namespace oddrank::message {
+
+// The first on every connection.
+struct Hello {
+  std::string node;  // random, and the same after reconnecting
+  std::string host;
+  bool has_own_job = false;  // it is an `oddrank run`, and not a collector that a rank started
+
+  auto fields() { return std::tie(node, host, has_own_job); }
+};
+
+// The ranks of the node's latest launch.
+struct Roll {
+  std::string job;
+  int world_size = 0;
+  Ranks ranks;
+
+  auto fields() { return std::tie(job, world_size, ranks); }
+};
+
+// Times are on the node's clock.
+struct Pulse {
+  Nanoseconds now = 0;
+  Nanoseconds last_progress = 0;
+  Nanoseconds waiting_since = 0;  // of the rank that has waited longest; 0 if none waits
+  std::uint32_t living = 0;
+  std::uint32_t busy = 0;
+  std::vector<Checkpoint> checkpoints;
+  std::optional<Roll> roll;  // when it has changed
+  std::optional<int> exit_status;
+
+  auto fields() { return std::tie(now, last_progress, waiting_since, living, busy, checkpoints, roll, exit_status); }
+};
+
+// Sent back with the node's time filled in.
+struct Ping {
+  Nanoseconds sent = 0;
+  Nanoseconds answered = 0;
+
+  auto fields() { return std::tie(sent, answered); }
+};
+
+struct Stop {};
+
+// The aggregator will now be busy with the report.
+struct Gathered {
+  bool has_all_logs = false;
+
+  auto fields() { return std::tie(has_all_logs); }
+};
+
+struct Farewell {
+  std::string text;
+  std::optional<int> exit_status;  // none if the job goes on without this node
+
+  auto fields() { return std::tie(text, exit_status); }
+};
+
+using ToAggregator = std::variant<Hello, Pulse, Ping, Reply>;
+using ToCollector = std::variant<Ping, Request, Stop, Gathered, Farewell>;
+
+}  // namespace oddrank::message

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "launcher/cluster/ticket.h"
+#include "tracer/log/vocabulary.h"
+
+namespace oddrank {
+
+using PeerId = std::uint64_t;
+
+// TCP connections that each carry a Channel. Nothing happens except within `run`, and on its thread.
+class Network {
+ public:
+  // A peer that has not proved the key is never heard of.
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    virtual void joined(PeerId peer) = 0;
+    // If it throws ProtocolError, the peer is dropped.
+    virtual void received(PeerId peer, std::string_view message) = 0;
+    virtual void left(PeerId peer) = 0;
+  };
+
+  explicit Network(Listener& listener);
+  ~Network();
+
+  // Reserves a port, any if it is 0, without accepting anything on it yet. Throws std::system_error.
+  std::uint16_t reserve(std::uint16_t port);
+  void accept(const Key& key);
+  void call(const Key& key, const std::string& address, std::uint16_t port);
+
+  void send(PeerId peer, std::string_view message);
+  // The listener is not told.
+  void drop(PeerId peer);
+  [[nodiscard]] bool has_unsent() const;
+  [[nodiscard]] std::uint64_t refused() const;
+
+  // Returns when the time is up, one of the descriptors is readable, or `is_done`.
+  void run(Nanoseconds timeout, std::span<const int> wakers = {}, const std::function<bool()>& is_done = nullptr);
+
+ private:
+  class Connection;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace oddrank

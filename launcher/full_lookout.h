@@ -1,0 +1,34 @@
+#pragma once
+
+#include "launcher/rank_process.h"
+#include "launcher/lookout.h"
+
+namespace oddrank {
+
+// Reads every record of every rank as it is written. For a job on one node.
+class FullLookout final : public Lookout {
+ public:
+  explicit FullLookout(const std::filesystem::path& folder) : logs_(folder) {}
+
+  std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
+  std::optional<Nanoseconds> keep_up() override;
+  void catch_up(Nanoseconds cutoff) override;
+  void sample(const std::vector<SampledRank>& ranks) override;
+  LogSet& logs() override { return logs_; }
+  bool has_seen_ranks() override { return !logs_.attempts().empty(); }
+  bool has_living_ranks() override;
+
+  // Reading takes more than its share of a core.
+  [[nodiscard]] bool is_too_costly() const;
+
+ private:
+  bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
+
+  LogSet logs_;
+  DeathWatch deaths_;
+  bool is_caught_up_ = true;
+  Nanoseconds last_round_ = read_clock();
+  Nanoseconds debt_ = 0;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "report/report.h"
+
+namespace oddrank {
+
+// Faults that were found while the job ran, and whose calls may have been overwritten by its end.
+class LiveFindings {
+ public:
+  void remember(const Report& report);
+  // Puts back those that the report lacks, in place of what the digests alone could say of them.
+  void restore(Report& report) const;
+
+ private:
+  std::vector<Finding> findings_;
+};
+
+// Whether it is a fact about calls that were made, which stays true however the job goes on.
+bool is_lasting(const Finding& finding);
+
+}  // namespace oddrank

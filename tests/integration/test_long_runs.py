@@ -1,0 +1,53 @@
+"""Runs with more calls than a log holds, and their analysis by several processes."""
+
+import json
+import os
+import subprocess
+
+import pytest
+from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, marked_lines, mpirun
+
+LONG_RUN = PROGRAMS / "long_run.c"
+
+
+def analyze_under(launcher, run, *options, env=None):
+    words = [*map(str, launcher), "oddrank", "analyze", run.out, "--format", "json", *options]
+    return subprocess.run(words, env={**ENVIRONMENT, **os.environ, **(env or {})}, capture_output=True, text=True)
+
+
+def test_a_mismatch_after_millions_of_calls_keeps_its_line(oddrank, compiled):
+    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 1_400_000, 700_000))
+    finding = run.expect_finding("argument-mismatch", [], marked_lines(LONG_RUN, "@reduce"))
+    assert finding["call"] == 700_001
+    assert all(log.stat().st_size <= 128 * 2**20 for log in run.logs)
+
+
+def test_several_processes_find_what_one_does(oddrank, compiled):
+    run = oddrank.run(mpirun(3, compiled(LONG_RUN), 3000, 1500))
+    assert run.status == FAULT
+    for calls, launcher in (("all", mpirun(2)), ("fewest", mpirun(4)), ("fewest", mpirun(2, library="mpich"))):
+        alone = oddrank("analyze", run.out, "--format", "json", "--calls", calls)
+        together = analyze_under(launcher, run, "--calls", calls)
+        assert together.returncode == FAULT, together.stderr
+        # MPICH's launcher may add words of its own.
+        report = json.JSONDecoder().raw_decode(together.stdout)[0]
+        assert report == json.loads(alone.stdout)
+        assert report["findings"] == run.findings + [f for f in report["findings"] if f["kind"] == "straggler"]
+        assert report["coverage"]["collectives"] == 3000
+
+    refused = analyze_under(mpirun(2), run, env={"ODDRANK_MPI_LIBRARY": "libabsent.so"})
+    assert (refused.returncode, "its library was not found" in refused.stderr) == (USAGE, True)
+
+
+@pytest.mark.parametrize("scenario", [["count"], ["count", "--fixed"]])
+def test_logs_on_a_local_disk_are_packed_into_the_folder(scenario, oddrank, compiled):
+    local = oddrank.folder / "local disk"
+    run = oddrank.run(mpirun(3, compiled(PROGRAMS / "faults.c"), *scenario), ["--local-logs", local])
+    assert run.status == (0 if "--fixed" in scenario else FAULT), run.stderr
+    assert (run.logs, list(local.iterdir())) == ([], [])
+    packed = list((run.out / "logs").glob("*.zst"))
+    assert [log.stat().st_mode & 0o777 for log in packed] == [0o600] * 3
+    from_packed = json.loads(oddrank("analyze", run.out, "--format", "json").stdout)
+    assert from_packed["findings"] == run.report["findings"]
+    subprocess.run(["zstd", "--quiet", "--rm", "--decompress", *packed], check=True)
+    assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout) == from_packed

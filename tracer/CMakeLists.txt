@@ -19,6 +19,7 @@ add_library(oddrank_recorder OBJECT
   device/runtime_hooks.cpp
   device/stream_order.cpp
   recorder/definitions.cpp
+  recorder/fatal_signals.cpp
   recorder/imports.cpp
   recorder/life_log.cpp
   recorder/log_folder.cpp

@@ -1,4 +1,4 @@
-// The PyTorch adapter's entry points, for python/oddrank/c10d.py. The adapter is compiled on first use,
+// The PyTorch adapter's entry points, for python/oddrank/_world.py. The adapter is compiled on first use,
 // for the user's PyTorch, and as one unit, because PyTorch's headers take most of the time.
 // The rules in tracer/recorder/recorder.h apply.
 #include <span>

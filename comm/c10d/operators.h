@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "comm/c10d/context.h"
+#include "tracer/torch/inputs.h"
 
 namespace oddrank::torch_c10d {
 
@@ -122,15 +123,6 @@ class OperatorReader {
       case c10d::ReduceOp::BXOR: return Reduction::kBitXor;
       case c10d::ReduceOp::PREMUL_SUM: return Reduction::kPremultipliedSum;
       default: return Reduction::kUserDefined;
-    }
-  }
-
-  template <class Visitor>
-  static void for_each_tensor(const c10::IValue& value, const Visitor& visit) {
-    if (value.isTensor()) {
-      if (value.toTensor().defined()) visit(value.toTensor());
-    } else if (value.isList()) {
-      for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, visit);
     }
   }
 

@@ -140,7 +140,7 @@ int reduce(const Invocation& call) {
 }
 
 // (send, receive, count, type, operation)
-int all_reduce(const Invocation& call) {
+[[gnu::flatten]] int all_reduce(const Invocation& call) {
   Collective collective(call);
   if (!collective) return call.forward();
   collective.set_reduction(4);

@@ -95,17 +95,6 @@ int adopt_parentless(const Invocation& call, int result, Word place) {
 
 }  // namespace
 
-Communicator* find_communicator(Session& session, Word argument) {
-  const Word handle = session.abi.handle(argument);
-  Communicator* communicator = session.communicators.find(handle);
-  if (communicator == nullptr && handle != session.abi.null_communicator) [[unlikely]] {
-    the_recorder.note(NoteKind::kRemark,
-                      "calls on a communicator that oddrank cannot follow, such as one from MPI_Comm_spawn "
-                      "or MPI_Comm_connect, were not checked");
-  }
-  return communicator;
-}
-
 Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name) {
   if (handle == session.abi.null_communicator) return nullptr;
   return bind(session, handle, define(inspect(session, handle), origin, name));

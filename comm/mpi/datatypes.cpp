@@ -158,13 +158,10 @@ Datatype define(const Abi& abi, Word type) {
 
 }  // namespace
 
-Datatype find_datatype(Session& session, Word argument) {
-  const Word handle = session.abi.handle(argument);
-  Datatype type = session.datatypes.find(handle);
-  if (type.id == 0 && handle != 0 && handle != session.abi.null_type) [[unlikely]] {
-    type = define(session.abi, handle);
-    session.datatypes.exchange(handle, type);
-  }
+[[gnu::noinline]] Datatype learn_datatype(Session& session, Word handle) {
+  if (handle == 0 || handle == session.abi.null_type) return {};
+  const Datatype type = define(session.abi, handle);
+  session.datatypes.exchange(handle, type);
   return type;
 }
 

@@ -4,7 +4,7 @@
 
 namespace oddrank::mpi {
 
-void remember_request(const Invocation& invocation, const Request& request) {
+[[gnu::noinline]] void remember_request(const Invocation& invocation, const Request& request) {
   Session& session = *invocation.session;
   const Request earlier = session.requests.exchange(session.abi.handle_at(invocation.last()), request);
   // Libraries give one shared handle to all operations that complete at once.
@@ -19,8 +19,7 @@ Request request_for(const CallSpec& call, const Communicator& communicator) {
           .is_wildcard = receives && (call.peer == kAnyPeer || call.tag == kAnyTag)};
 }
 
-void record_result(CallId call, int result) {
-  if (result == kSuccess) return the_recorder.done(call, Outcome::kCompleted);
+[[gnu::noinline]] static void record_error(CallId call, int result) {
   // Both families number the complaints about arguments from MPI_ERR_BUFFER to MPI_ERR_RANK.
   constexpr int kLastArgumentError = 6;
   const Session* session = active_session.load();
@@ -32,9 +31,14 @@ void record_result(CallId call, int result) {
   the_recorder.failed(call, outcome, "MPI error class " + std::to_string(error_class));
 }
 
+void record_result(CallId call, int result) {
+  result == kSuccess ? the_recorder.done(call, Outcome::kCompleted) : record_error(call, result);
+}
+
 // Setting up a persistent collective is collective. Its starts may then come in any order among the
 // communicator's other calls, so they are numbered in a group of their own.
-static int prepare_persistent(const Invocation& invocation, const CallSpec& call, Communicator& communicator) {
+[[gnu::noinline]] static int prepare_persistent(const Invocation& invocation, const CallSpec& call,
+                                                Communicator& communicator) {
   auto kept = std::make_unique<PersistentCall>(PersistentCall{call, {call.operands.begin(), call.operands.end()}});
   kept->spec.operands = kept->operands;
   CallSpec setting_up = call;

@@ -81,7 +81,17 @@ struct Session {
 inline std::atomic<Session*> active_session{nullptr};
 
 // Null for MPI_COMM_NULL, and for a communicator that reaches beyond MPI_COMM_WORLD.
-Communicator* find_communicator(Session& session, Word argument);
+inline Communicator* find_communicator(Session& session, Word argument) {
+  const Word handle = session.abi.handle(argument);
+  Communicator* communicator = session.communicators.find(handle);
+  if (communicator == nullptr && handle != session.abi.null_communicator) [[unlikely]] {
+    the_recorder.note(NoteKind::kRemark,
+                      "calls on a communicator that oddrank cannot follow, such as one from MPI_Comm_spawn "
+                      "or MPI_Comm_connect, were not checked");
+  }
+  return communicator;
+}
+
 Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name);
 
 // For what has the parent's members but its own order of calls: a duplicate, a window, a file.
@@ -90,6 +100,11 @@ std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view
 const Neighbors& neighbors_of(const Session& session, Communicator& communicator, Word handle);
 
 // Datatype{} for MPI_DATATYPE_NULL, on which the library would abort the job.
-Datatype find_datatype(Session& session, Word argument);
+Datatype learn_datatype(Session& session, Word handle);
+
+inline Datatype find_datatype(Session& session, Word argument) {
+  const Datatype known = session.datatypes.find(session.abi.handle(argument));
+  return known.id != 0 ? known : learn_datatype(session, session.abi.handle(argument));
+}
 
 }  // namespace oddrank::mpi

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlparse
+
+from ._harmless import Harmless
 
 if TYPE_CHECKING:
     from ._world import World
@@ -33,12 +35,12 @@ def watch(c10d: Any) -> None:
 
 
 def _observed(function: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
+    harmless = Harmless(f"{function.__name__} was not recorded")
+
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        import inspect
-
         ending = None
-        with _harmless(function):
+        with harmless:
             try:
                 bound = inspect.signature(function).bind(*args, **kwargs)
             except TypeError:
@@ -51,24 +53,14 @@ def _observed(function: Callable[..., Any], observer: Observer) -> Callable[...,
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
-            with _harmless(function):
+            with harmless:
                 ending(None, error)
             raise
-        with _harmless(function):
+        with harmless:
             ending(result, None)
         return result
 
     return wrapper
-
-
-@contextmanager
-def _harmless(function: Callable[..., Any]) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        from . import _native
-
-        _native.explain_gap(f"{function.__name__} was not recorded: {error!r}")
 
 
 class _GroupWatcher:

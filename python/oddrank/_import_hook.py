@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 
+from ._harmless import Harmless
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -22,12 +24,8 @@ def install(hooks: dict[str, Hook]) -> None:
 
 
 def _run(hook: Hook, module: ModuleType) -> None:
-    try:
+    with Harmless(f"cannot watch {module.__name__}"):
         hook(module)
-    except Exception as error:
-        from . import _native
-
-        _native.explain_gap(f"cannot watch {module.__name__}: {error!r}")
 
 
 class _Finder:

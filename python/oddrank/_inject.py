@@ -6,6 +6,7 @@ import os
 import sys
 
 from . import _import_hook
+from ._harmless import Harmless
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,9 +28,10 @@ def start() -> None:
     _import_hook.install(hooks)
     # RANK alone would also select a rank's own helpers, which inherit it.
     if os.environ.get(_AGENT_PID) == str(os.getppid()) and "RANK" in os.environ:
-        from . import _rank
+        with Harmless("a rank was not recorded from its start"):
+            from . import _rank
 
-        _rank.become_torchrun_candidate()
+            _rank.become_torchrun_candidate()
 
 
 def _watch_c10d(module: Any) -> None:
@@ -77,7 +79,8 @@ def _watch_lookups(ctypes: Any) -> None:
     def look_up_and_prepare(library: Any, name: Any) -> Any:
         function = look_up(library, name)
         if isinstance(name, str) and name.startswith("ncclCommInit"):
-            _prepare_for_native_calls(None)
+            with Harmless("Python's lines were not recorded"):
+                _prepare_for_native_calls(None)
         return function
 
     ctypes.CDLL.__getitem__ = look_up_and_prepare
@@ -91,9 +94,10 @@ def _watch_torch(torch: Any) -> None:
 
 def _watch_cuda(cuda: Any) -> None:
     def watch_allocator() -> None:
-        from . import _allocator
+        with Harmless("the memory of PyTorch's tensors was not recorded"):
+            from . import _allocator
 
-        _allocator.watch()
+            _allocator.watch()
 
     cuda._lazy_call(watch_allocator)
 

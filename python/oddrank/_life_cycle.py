@@ -7,7 +7,7 @@ import ctypes
 import functools
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
@@ -30,7 +30,7 @@ def watch(probe: ctypes.PyDLL) -> None:
 
     @functools.wraps(leave)
     def exit_and_report(status: Any = None, /) -> NoReturn:
-        if threading.current_thread() is threading.main_thread():
+        if threading.get_ident() == threading.main_thread().ident:
             _report_exit_request(status)
         leave(status)
 
@@ -60,9 +60,7 @@ def _report_exit_request(status: object) -> None:
     if code != 0 and handled is not None and not isinstance(handled, SystemExit):
         _record("exit_request", code, describe(handled), _frames_of(handled))
         return
-    import traceback
-
-    _record("exit_request", code, "", traceback.walk_stack(sys._getframe(2)))
+    _record("exit_request", code, "", _frames_from(sys._getframe(1).f_back))
 
 
 def _report_shutdown() -> None:
@@ -83,10 +81,19 @@ def _reached_top_level(error: BaseException) -> bool:
     )
 
 
+# The traceback module is not used, since a process that is ending may be unable to import it.
 def _frames_of(error: BaseException) -> list[tuple[FrameType, int]]:
-    import traceback
+    frames, traceback = [], error.__traceback__
+    while traceback is not None:
+        frames.append((traceback.tb_frame, traceback.tb_lineno))
+        traceback = traceback.tb_next
+    return frames[::-1]
 
-    return list(traceback.walk_tb(error.__traceback__))[::-1]
+
+def _frames_from(frame: FrameType | None) -> Iterator[tuple[FrameType, int]]:
+    while frame is not None:
+        yield frame, frame.f_lineno
+        frame = frame.f_back
 
 
 def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, int]]) -> None:

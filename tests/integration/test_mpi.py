@@ -60,10 +60,10 @@ def test_fault(name, library, oddrank, compiled):
     assert not any(map(is_alive, run.rank_pids))
 
 
-@both_libraries
 @pytest.mark.parametrize("name", EXPECTED)
-def test_healthy_twin(name, library, oddrank, compiled):
-    oddrank.run(mpirun(3, compiled(FAULTS, library=library), name, "--fixed", library=library)).expect_clean()
+def test_healthy_twin(name, oddrank, compiled):
+    """Those of Open MPI are among the hundred jobs of test_harmlessness.py."""
+    oddrank.run(mpirun(3, compiled(FAULTS, library="mpich"), name, "--fixed", library="mpich")).expect_clean()
 
 
 @both_libraries

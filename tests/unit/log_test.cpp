@@ -122,25 +122,56 @@ TEST_F(Log, CanBeFollowedWhileItWraps) {
   EXPECT_EQ(reader.damage(), "");
 }
 
-TEST_F(Log, LosesNothingToSigkill) {
+// Two threads write as fast as they can, so a kill finds one in the middle of a record, of growth, or of wrapping.
+TEST_F(Log, LosesNothingToTwoHundredSigkills) {
   auto* acknowledged = static_cast<std::atomic<std::uint64_t>*>(
       mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
   std::mt19937 random(1);
-  for (int round = 0; round < 25; ++round) {
+  for (int round = 0; round < 200; ++round) {
     fs::remove(path_);
     *acknowledged = 0;
     const pid_t child = fork();
     if (child == 0) {
       const auto writer = create();
-      for (std::uint64_t sequence = 0;; *acknowledged = ++sequence) append(*writer, sequence);
+      const auto write_for_ever = [&] {
+        for (;;) {
+          const auto held = writer->hold(Lane::kCommunication);
+          append(*writer, *acknowledged);
+          ++*acknowledged;
+        }
+      };
+      const std::jthread other(write_for_ever);
+      write_for_ever();
     }
-    for (const std::uint64_t goal = 1 + random() % 20'000; *acknowledged < goal;) std::this_thread::yield();
+    for (const std::uint64_t goal = 1 + random() % 5000; *acknowledged < goal;) usleep(random() % 100);
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
     const Contents contents = read();
     ASSERT_EQ(contents.damage, "");
     ASSERT_GE(contents.sequences.back() + 1, *acknowledged);
   }
+}
+
+TEST_F(Log, StopsWhenAThreadComesBackToARecordThatItLeftUnfinished) {
+  const auto writer = create();
+  writer->lock(Lane::kCommunication).lock();
+  EXPECT_FALSE(writer->lock(Lane::kCommunication).lock_or_give_up());
+  {
+    const auto held = writer->hold(Lane::kCommunication);
+    append(*writer, 0);
+  }
+  EXPECT_EQ(LogReader(path_).header().stop_errno, static_cast<std::uint32_t>(EDEADLK));
+  EXPECT_EQ(read().sequences.size(), 0U);
+}
+
+TEST_F(Log, SaysSoWhenItsPagesHaveBeenLost) {
+  const auto writer = create();
+  append(*writer, 0);
+  EXPECT_FALSE(writer->survive_fault(&writer));
+  ASSERT_TRUE(writer->survive_fault(&writer->header()));
+  append(*writer, 1);
+  EXPECT_EQ(LogReader(path_).header().stop_errno, static_cast<std::uint32_t>(EIO));
+  EXPECT_EQ(read().sequences.size(), 1U);
 }
 
 TEST_F(Log, WrapsEarlyRatherThanPassAFileSizeLimit) {

@@ -11,6 +11,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include <pthread.h>
+#include <sys/statvfs.h>
 #include "tracer/log/process_info.h"
 #include "tracer/log/schema.h"
 
@@ -44,6 +46,13 @@ int reserve(int file, std::uint64_t begin, std::uint64_t end) {
     begin += static_cast<std::uint64_t>(std::max<ssize_t>(written, 0));
   }
   return 0;
+}
+
+// The last tenth of a disk, up to a gibibyte, is left for the job's own files.
+bool is_disk_nearly_full(int file) {
+  struct statvfs disk {};
+  if (fstatvfs(file, &disk) != 0) return false;
+  return disk.f_bavail < disk.f_blocks / 10 && std::uint64_t{disk.f_bavail} * disk.f_frsize < 1U << 30;
 }
 
 // One system call where there would be a fault per page. Kernels before 5.14 refuse, harmlessly.
@@ -106,11 +115,11 @@ LogWriter::LogWriter(std::string path, std::byte* mapping, std::uint32_t max_chu
   const std::uint32_t shared_by_rings = max_chunks - max_chunks / 4 - kLifeChunks;
   state(Lane::kActivity).max_chunks = shared_by_rings / 2;
   state(Lane::kCommunication).max_chunks = shared_by_rings - shared_by_rings / 2;
-  claim_chunk(state(Lane::kDefinitions).first_chunk);
+  claim_chunk(Lane::kDefinitions, state(Lane::kDefinitions).first_chunk);
   for (const Lane ring : {Lane::kCommunication, Lane::kLife, Lane::kActivity}) {
     LaneState& lane = state(ring);
-    claim_chunk(lane.first_chunk);
-    claim_chunk(chunk_at(lane.first_chunk).next_chunk);
+    claim_chunk(ring, lane.first_chunk);
+    claim_chunk(ring, chunk_at(lane.first_chunk).next_chunk);
   }
 }
 
@@ -127,8 +136,25 @@ void LogWriter::stop(int error) {
   publish(header().stop_errno, static_cast<std::uint32_t>(error));
 }
 
+bool LogWriter::survive_fault(const void* address) {
+  const std::uint64_t bytes = offset_of_chunk(max_chunks_);
+  if (reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(mapping_) >= bytes) return false;
+  stopped_.store(true, std::memory_order_relaxed);
+  // Where the disk has failed and the file is whole, a reader would otherwise take the log for complete.
+  const int file = reopen();
+  const std::uint32_t error = EIO;
+  if (file >= 0 && lseek(file, 0, SEEK_END) >= format::kHeaderBytes) {
+    [[maybe_unused]] const ssize_t written =
+        pwrite(file, &error, sizeof error, offsetof(format::FileHeader, stop_errno));
+  }
+  if (file >= 0) close(file);
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
+  return mmap(mapping_, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) != MAP_FAILED;
+}
+
+// Indices are kept in the file, which others can write over.
 format::ChunkHeader& LogWriter::chunk_at(std::uint32_t index) {
-  return *reinterpret_cast<format::ChunkHeader*>(mapping_ + offset_of_chunk(index));
+  return *reinterpret_cast<format::ChunkHeader*>(mapping_ + offset_of_chunk(std::min(index, max_chunks_ - 1)));
 }
 
 bool LogWriter::begin_chunk(Lane lane) {
@@ -138,7 +164,7 @@ bool LogWriter::begin_chunk(Lane lane) {
   const bool is_next_known = target.is_ring_closed || target.chunks < (is_ring ? kMinRingChunks : 1);
   if (!is_next_known) {
     const int saved_errno = errno;
-    const int error = target.chunks < target.max_chunks ? claim_chunk(target.chunk->next_chunk) : EOVERFLOW;
+    const int error = target.chunks < target.max_chunks ? claim_chunk(lane, target.chunk->next_chunk) : EOVERFLOW;
     errno = saved_errno;
     if (error != 0 && !is_ring) {
       stop(error);
@@ -166,27 +192,41 @@ bool LogWriter::begin_chunk(Lane lane) {
   return true;
 }
 
-int LogWriter::claim_chunk(std::uint32_t& index) {
+int LogWriter::claim_chunk(Lane lane, std::uint32_t& index) {
   if (!growth_lock_.lock_or_give_up()) return EBUSY;
   const std::lock_guard guard(growth_lock_, std::adopt_lock);
-  const std::uint32_t count = header().chunk_count;
-  if (count == reserved_chunks_) {
-    if (const int error = grow_file(); error != 0) return error;
+  if (claimed_chunks_ == reserved_chunks_) {
+    // A thread that was cancelled in one of these calls would take the lane's lock with it.
+    int could_be_cancelled = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &could_be_cancelled);
+    const int error = grow_file(lane);
+    pthread_setcancelstate(could_be_cancelled, nullptr);
+    if (error != 0) return error;
   }
-  index = count;
-  publish(header().chunk_count, count + 1);
+  index = claimed_chunks_++;
+  publish(header().chunk_count, claimed_chunks_);
   return 0;
 }
 
 // The file is opened anew each time, because the program may close any descriptor that is kept.
-int LogWriter::grow_file() {
-  const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
-  if (file < 0) return errno;
-  const std::uint32_t goal = std::min(max_chunks_, reserved_chunks_ + std::min(reserved_chunks_, kMaxGrowthChunks));
-  const std::uint64_t begin = offset_of_chunk(reserved_chunks_);
+int LogWriter::reopen() const {
+  const int file = open(path_.c_str(), O_WRONLY | O_CLOEXEC | O_NONBLOCK);
   struct stat status {};
-  const bool is_same_file = fstat(file, &status) == 0 && status.st_ino == inode_;
-  const int error = is_same_file ? reserve(file, begin, offset_of_chunk(goal)) : ESTALE;
+  if (file < 0 || (fstat(file, &status) == 0 && status.st_ino == inode_)) return file;
+  close(file);
+  errno = ESTALE;
+  return -1;
+}
+
+int LogWriter::grow_file(Lane lane) {
+  const int file = reopen();
+  if (file < 0) return errno;
+  // Short of space a ring can wrap, and definitions take no more than they need.
+  const bool is_short = is_disk_nearly_full(file);
+  const std::uint32_t more = is_short ? 1 : std::min(reserved_chunks_, kMaxGrowthChunks);
+  const std::uint32_t goal = std::min(max_chunks_, reserved_chunks_ + more);
+  const std::uint64_t begin = offset_of_chunk(reserved_chunks_);
+  const int error = is_short && lane != Lane::kDefinitions ? ENOSPC : reserve(file, begin, offset_of_chunk(goal));
   close(file);
   if (error == 0) {
     populate(mapping_ + begin, offset_of_chunk(goal) - begin);

@@ -8,6 +8,9 @@
 #include <span>
 #include <string>
 
+#include <cerrno>
+#include <mutex>
+
 #include "tracer/log/clock.h"
 #include "tracer/log/format.h"
 #include "tracer/log/spin_lock.h"
@@ -28,6 +31,13 @@ class LogWriter {
   ~LogWriter();
 
   SpinLock& lock(format::Lane lane) { return state(lane).lock; }
+  // If the thread had left a record of this lane unfinished, nothing after that can be trusted, and recording stops.
+  [[nodiscard]] std::lock_guard<SpinLock> hold(format::Lane lane) {
+    if (!lock(lane).lock()) [[unlikely]] {
+      stop(EDEADLK);
+    }
+    return {lock(lane), std::adopt_lock};
+  }
   bool is_less_than_half_full(format::Lane lane) { return 2 * state(lane).chunks <= state(lane).max_chunks; }
   format::FileHeader& header() { return *reinterpret_cast<format::FileHeader*>(mapping_); }
 
@@ -63,6 +73,10 @@ class LogWriter {
   // Ends all recording, and leaves the reason in the header.
   void stop(int error);
 
+  // For a handler of SIGBUS, which the log raises once it has been truncated or its file server has lost it. If the
+  // address is the log's, this puts plain memory in its place and ends all recording.
+  bool survive_fault(const void* address);
+
   template <class T>
   static void publish(T& field, T value) {
     __atomic_store_n(&field, value, __ATOMIC_RELEASE);
@@ -77,7 +91,7 @@ class LogWriter {
     format::ChunkHeader* chunk = nullptr;
     std::uint64_t written = 0;
     FastClock clock;
-    std::uint32_t chunks = 0;
+    std::atomic<std::uint32_t> chunks = 0;
     std::uint32_t max_chunks = 0;
     std::uint32_t first_chunk = 0;
     bool is_ring_closed = false;
@@ -100,8 +114,9 @@ class LogWriter {
   format::LaneCounts& counts(format::Lane lane) { return header().lanes[static_cast<std::size_t>(lane)]; }
   format::ChunkHeader& chunk_at(std::uint32_t index);
   bool begin_chunk(format::Lane lane);
-  int claim_chunk(std::uint32_t& index);
-  int grow_file();
+  int claim_chunk(format::Lane lane, std::uint32_t& index);
+  [[nodiscard]] int reopen() const;
+  int grow_file(format::Lane lane);
 
   std::array<LaneState, format::kLanesInUse> lanes_;
   std::string path_;
@@ -109,6 +124,7 @@ class LogWriter {
   std::uint32_t max_chunks_;
   ino_t inode_;
   SpinLock growth_lock_;
+  std::uint32_t claimed_chunks_ = 0;
   std::uint32_t reserved_chunks_;
   std::atomic<bool> stopped_{false};
 };

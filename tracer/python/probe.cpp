@@ -21,11 +21,6 @@ struct TracebackEntry {
   int line;
 };
 
-template <class Enum, std::size_t N>
-Enum named(const std::array<std::string_view, N>& names, std::string_view name) {
-  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
-}
-
 }  // namespace
 
 #pragma GCC visibility push(default)

@@ -11,6 +11,8 @@ inline void start_background_thread(const char* name, void* (*run)(void*), void*
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
+  // A fault in the log must reach its handler. Blocked, it would kill the process.
+  sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread{};
   if (pthread_create(&thread, nullptr, run, argument) == 0) {

@@ -1,7 +1,6 @@
 #include "tracer/recorder/definitions.h"
 
 #include <algorithm>
-#include <mutex>
 #include <span>
 
 namespace oddrank {
@@ -24,7 +23,7 @@ std::vector<format::RankRun> runs_of(std::span<const int> members) {
 }  // namespace
 
 void Definitions::identity(const RankIdentity& identity) {
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   TailBuilder tail(storage_);
   tail.add_text(identity.job);
   log_.append(kLane,
@@ -35,8 +34,8 @@ void Definitions::identity(const RankIdentity& identity) {
 }
 
 void Definitions::note(NoteKind kind, std::string_view text) {
-  const std::lock_guard guard(log_.lock(kLane));
-  if (!notes_.emplace(mix(0, text), true).second) return;
+  const auto held = log_.hold(kLane);
+  if (!notes_.insert(mix(0, text)).second) return;
   TailBuilder tail(storage_);
   tail.add_text(text);
   log_.append(kLane, format::Note{.kind = kind}, tail.finish());
@@ -44,7 +43,7 @@ void Definitions::note(NoteKind kind, std::string_view text) {
 
 bool Definitions::group(GroupId id, const GroupSpec& group) {
   const std::vector<format::RankRun> runs = runs_of(group.members);
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   TailBuilder tail(storage_);
   tail.add_all(std::span(runs));
   tail.add_text(group.name);
@@ -62,7 +61,7 @@ bool Definitions::group(GroupId id, const GroupSpec& group) {
 
 void Definitions::membership(const format::Membership& record, std::string_view name,
                              std::string_view device_identity) {
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   TailBuilder tail(storage_);
   tail.add_text(name);
   tail.add_text(device_identity);
@@ -70,7 +69,7 @@ void Definitions::membership(const format::Membership& record, std::string_view 
 }
 
 void Definitions::names(NameTable& table) {
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   while (const std::string* text = has_room_for_detail() ? table.find(written_names_ + 1) : nullptr) {
     TailBuilder tail(storage_);
     tail.add_text(*text);
@@ -81,7 +80,7 @@ void Definitions::names(NameTable& table) {
 TypeId Definitions::type(const TypeSpec& type) {
   std::uint64_t key = mix(mix(mix(type.flags, type.name), type.bytes), type.repeat);
   for (const format::TypeRun& run : type.runs) key = mix(mix(key, run.basic), run.count);
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   const auto [entry, is_new] = types_.emplace(key, static_cast<TypeId>(types_.size() + 1));
   if (is_new) {
     TailBuilder tail(storage_);
@@ -99,7 +98,7 @@ TypeId Definitions::type(const TypeSpec& type) {
 }
 
 SiteId Definitions::find_site(std::uint64_t key) {
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   const auto found = sites_.find(key);
   return found == sites_.end() ? 0 : found->second;
 }
@@ -107,7 +106,7 @@ SiteId Definitions::find_site(std::uint64_t key) {
 SiteId Definitions::site(std::uint64_t key, std::span<const FrameView> frames) {
   constexpr std::size_t kMaxFrames = 1024;
   frames = frames.first(std::min(frames.size(), kMaxFrames));
-  const std::lock_guard guard(log_.lock(kLane));
+  const auto held = log_.hold(kLane);
   const auto [entry, is_new] = sites_.emplace(key, static_cast<SiteId>(sites_.size() + 1));
   if (!is_new) return entry->second;
   std::vector<std::array<std::uint32_t, 2>> texts;

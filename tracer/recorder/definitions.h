@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <unordered_set>
 #include "tracer/log/writer.h"
 #include "tracer/recorder/name_table.h"
 #include "tracer/recorder/recorder.h"
@@ -41,7 +42,7 @@ class Definitions {
   std::unordered_map<std::uint64_t, SiteId> sites_;
   std::unordered_map<std::uint64_t, TypeId> types_;
   NameId written_names_ = 0;
-  std::unordered_map<std::uint64_t, bool> notes_;
+  std::unordered_set<std::uint64_t> notes_;
 };
 
 }  // namespace oddrank

@@ -1,9 +1,9 @@
-// Tells the recorder how the process ends. Both functions may be called again, under one lock.
+// Tells the recorder when the process exits or forks.
 #pragma once
 
 namespace oddrank {
 
+// May be called again, under one lock.
 void watch_exit_and_fork();
-void watch_fatal_signals();
 
 }  // namespace oddrank

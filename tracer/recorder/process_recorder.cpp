@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tracer/log/process_info.h"
+#include "tracer/recorder/fatal_signals.h"
 #include "tracer/recorder/log_folder.h"
 #include "tracer/recorder/memory_ledger.h"
 #include "tracer/recorder/process_hooks.h"
@@ -54,7 +55,7 @@ struct ProcessRecorder::Rank {
   }
 
   GroupId add_group() {
-    const std::lock_guard guard(log->lock(kCalls));
+    const auto held = log->hold(kCalls);
     groups.push_back(std::make_unique<GroupNumbering>());
     return static_cast<GroupId>(groups.size());
   }
@@ -169,7 +170,7 @@ GroupId ProcessRecorder::define_membership(format::Membership record, std::strin
 void ProcessRecorder::leave_group(GroupId group, SiteId site) {
   Rank* rank = current();
   if (rank == nullptr) return;
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   if (rank->numbering(group) == nullptr) return;
   rank->groups[group - 1].reset();
   rank->log->append(kCalls, format::LeaveGroup{group, site});
@@ -213,7 +214,7 @@ void ProcessRecorder::compilation(CompilationStage stage, std::string_view funct
 std::uint64_t ProcessRecorder::collectives_on(GroupId group) {
   Rank* rank = current();
   if (rank == nullptr) return 0;
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   GroupNumbering* numbering = rank->numbering(group);
   return numbering != nullptr ? numbering->counter_of({.op = Op::kBarrier}).sequence : 0;
 }
@@ -243,13 +244,6 @@ SiteId ProcessRecorder::interpreter_site() {
   return site != 0 ? site : source->main_thread_site();
 }
 
-SiteId ProcessRecorder::hook_site(const void* return_address, const void* stack_position) {
-  if (StackSource* source = stack_source_.load(std::memory_order_acquire)) {
-    if (const SiteId site = source->calling_thread_site(); site != 0) return site;
-  }
-  return this_thread().sites.find(*this, return_address, stack_position);
-}
-
 [[gnu::noinline]] SiteId ProcessRecorder::caller_site() {
   return is_recording() ? hook_site(__builtin_return_address(0), __builtin_frame_address(0)) : 0;
 }
@@ -261,13 +255,11 @@ void ProcessRecorder::note_when_joined(std::string text) {
   early_notes_->push_back(std::move(text));
 }
 
-std::span<std::byte> ProcessRecorder::scratch() { return this_thread().scratch; }
-
 CallId ProcessRecorder::call(const CallSpec& call) {
   Rank* rank = current();
   if (rank == nullptr) return 0;
   ThreadState& thread = this_thread();
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   GroupNumbering* numbering = rank->numbering(call.group);
   if (numbering == nullptr) return 0;
   if ((call.flags & call_flags::kProvisional) != 0) {
@@ -281,7 +273,7 @@ CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {
   Rank* rank = current();
   if (rank == nullptr) return 0;
   const ThreadState& thread = this_thread();
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   if (std::ranges::any_of(calls, [&](const CallSpec& call) { return rank->numbering(call.group) == nullptr; }))
     return 0;
   if (~rank->last_call < calls.size()) rank->last_call = 0;
@@ -290,8 +282,9 @@ CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {
   return first;
 }
 
-inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering, const ThreadState& thread,
-                                          const CallSpec& call) const {
+[[gnu::always_inline]] inline CallId ProcessRecorder::write_call(Rank& rank, GroupNumbering& numbering,
+                                                                 const ThreadState& thread,
+                                                                 const CallSpec& call) const {
   if (++rank.last_call == 0) ++rank.last_call;
   format::Call record{.id = rank.last_call,
                       .thread = thread.id,
@@ -325,7 +318,7 @@ void ProcessRecorder::failed(CallId call, Outcome outcome, std::string_view erro
   TailBuilder tail(storage);
   tail.add_text(error.substr(0, kMaxErrorBytes));
   const ThreadState* thread = outcome == Outcome::kRejected ? &this_thread() : nullptr;
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   if (GroupNumbering* numbering = thread != nullptr ? rank->numbering(thread->provisional.group) : nullptr) {
     GroupNumbering::Counter& counter = numbering->counter_of(thread->provisional);
     if (counter.sequence == thread->before_provisional.sequence + 1) counter = thread->before_provisional;
@@ -336,7 +329,7 @@ void ProcessRecorder::failed(CallId call, Outcome outcome, std::string_view erro
 void ProcessRecorder::stop_numbering_receives(GroupId group) {
   Rank* rank = current();
   if (rank == nullptr) return;
-  const std::lock_guard guard(rank->log->lock(kCalls));
+  const auto held = rank->log->hold(kCalls);
   if (GroupNumbering* numbering = rank->numbering(group)) numbering->stop_numbering_receives();
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tracer/recorder/definitions.h"
+#include "tracer/recorder/imports.h"
 #include "tracer/recorder/life_log.h"
 #include "tracer/recorder/numbering.h"
 #include "tracer/recorder/recorder.h"
@@ -23,6 +24,7 @@ class ProcessRecorder final : public Recorder {
   [[nodiscard]] const void* log_identity() const override { return current(); }
   void watch_signals() override;
   void set_stack_source(StackSource& source) override;
+  void redirect_imports(void* (*find_hook)(std::string_view name)) override { oddrank::redirect_imports(find_hook); }
   void note(NoteKind kind, std::string_view text) override;
   void explain_gap(std::string_view text) override;
   GroupId define_group(const GroupSpec& group) override;
@@ -34,7 +36,7 @@ class ProcessRecorder final : public Recorder {
   SiteId find_site(std::uint64_t key) override;
   SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) override;
   SiteId interpreter_site() override;
-  std::span<std::byte> scratch() override;
+  std::span<std::byte> scratch() override { return this_thread().scratch; }
   CallId call(const CallSpec& call) override;
   void done(CallId call, Outcome outcome) override;
   void received(CallId call, Outcome outcome, std::int32_t peer, std::int32_t tag) override;
@@ -74,9 +76,8 @@ class ProcessRecorder final : public Recorder {
   void compilation(CompilationStage stage, std::string_view function, std::string_view detail) override;
 
   [[nodiscard]] format::Position position_of(const ThreadState& thread) const {
-    format::Position position = thread.position;
-    position.step = step_.load(std::memory_order_relaxed);
-    return position;
+    const format::Position& at = thread.position;
+    return {at.module, step_.load(std::memory_order_relaxed), at.operation, at.depth, at.phase, at.service};
   }
 
   // Fills in the id, and returns it.
@@ -92,12 +93,17 @@ class ProcessRecorder final : public Recorder {
   void append(format::Lane lane, const Body& body, std::span<const std::byte> tail = {}) {
     LogWriter* writer = log();
     if (writer == nullptr) return;
-    const std::lock_guard guard(writer->lock(lane));
+    const auto held = writer->hold(lane);
     writer->append(lane, body, tail);
   }
 
   // The site of a native hook's caller. See SiteCache::find.
-  SiteId hook_site(const void* return_address, const void* stack_position);
+  SiteId hook_site(const void* return_address, const void* stack_position) {
+    if (StackSource* source = stack_source_.load(std::memory_order_acquire)) {
+      if (const SiteId site = source->calling_thread_site(); site != 0) return site;
+    }
+    return this_thread().sites.find(*this, return_address, stack_position);
+  }
   // The same, for code that is some way into a hook.
   SiteId caller_site();
   // A remark for the log that the process has now, or gets later.

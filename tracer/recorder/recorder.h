@@ -7,6 +7,8 @@
 // - Only plain data crosses this interface, because each side may have its own C++ library.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <span>
@@ -84,6 +86,12 @@ class OperandList {
   TailBuilder tail_;
 };
 
+// Python names the members of an enumeration as the log's schema does.
+template <class Enum, std::size_t N>
+Enum named(const std::array<std::string_view, N>& names, std::string_view name) {
+  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
+}
+
 // An interpreter that knows the user's code better than the native stack does.
 class StackSource {
  public:
@@ -122,6 +130,8 @@ class Recorder {
   // Chains to the handlers that are in place, so it is called after the runtime has set up its own.
   virtual void watch_signals() = 0;
   virtual void set_stack_source(StackSource& source) = 0;
+  // Sends the calls that loaded binaries make by name to the hook, for each name that has one. Needs no log.
+  virtual void redirect_imports(void* (*find_hook)(std::string_view name)) = 0;
 
   virtual void note(NoteKind kind, std::string_view text) = 0;
   // Tells the user, and the report, why something is not recorded. Needs no log.

@@ -1,6 +1,9 @@
 // Finds the functions that hooks forward to. Nothing here loads a library.
 #pragma once
 
+#include <dlfcn.h>
+
+#include <atomic>
 #include <string_view>
 
 namespace oddrank {
@@ -8,6 +11,18 @@ namespace oddrank {
 // The C library's dlsym, which oddrank's own hook hides.
 using Dlsym = void* (*)(void* handle, const char* name);
 Dlsym plain_dlsym();
+
+// A function of the C library that a hook hides. It is looked up on first use, which may come before any constructor.
+template <class Function>
+struct NextDefinition {
+  Function* get() {
+    if (known.load(std::memory_order_relaxed) == nullptr) known = plain_dlsym()(RTLD_NEXT, name);
+    return reinterpret_cast<Function*>(known.load(std::memory_order_relaxed));
+  }
+
+  const char* name;
+  std::atomic<void*> known{nullptr};
+};
 
 // The definition that the job would use without oddrank, or null. Libraries whose file name begins with
 // `library` are asked before others.

@@ -78,6 +78,10 @@ class Encoder {
     }
   }
 
+  void add_results(const std::vector<c10::IValue>& results) {
+    results.size() == 1 ? add(results[0]) : add_all(arguments::Tag::kTuple, results);
+  }
+
   void add(const at::Tensor& tensor) {
     using namespace arguments;
     if (!tensor.defined()) return out.add(Tag::kNone);

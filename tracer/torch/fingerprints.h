@@ -58,21 +58,28 @@ class Fingerprints {
   // The lock keeps another thread's operator from changing an output while it is read.
   template <class UseOf>
   void take_completed(UseOf use_of) {
-    std::vector<std::pair<at::Tensor, Awaited>> finished;  // released after the lock
+    // Taking or dropping a reference to a tensor may need the GIL, whose holder may be waiting for the lock.
+    std::vector<std::pair<Awaited, at::Tensor>> held;
+    {
+      const std::lock_guard guard(lock);
+      for (const Awaited& awaited : awaited_) held.emplace_back(awaited, at::Tensor());
+    }
+    for (auto& [awaited, tensor] : held) {
+      if (auto impl = awaited.tensor.lock()) tensor = at::Tensor(std::move(impl));
+    }
     const std::lock_guard guard(lock);
-    for (Awaited& awaited : std::exchange(awaited_, {})) {
-      auto impl = awaited.tensor.lock();
-      at::Tensor tensor = impl ? at::Tensor(std::move(impl)) : at::Tensor();
+    for (const auto& [awaited, tensor] : held) {
+      const auto entry = std::ranges::find(awaited_, awaited.ticket, &Awaited::ticket);
+      if (entry == awaited_.end()) continue;
       const auto view = tensor.defined() ? view_of(tensor) : std::nullopt;
       const Use use = view ? use_of(tensor) : Use::kMayOverwrite;
       // The base class's answer, because a backend's own would count as the program polling.
       const bool is_complete =
           view &&
           (use == Use::kComputes || (tensor.is_cpu() && (!awaited.work || awaited.work->c10d::Work::isCompleted())));
-      if (is_complete) take_later(tensor, *view, awaited.ticket);
-      if (!is_complete && use == Use::kMayOverwrite) give_up(awaited.ticket);
-      if (!is_complete && use == Use::kNone) awaited_.push_back(awaited);
-      finished.emplace_back(std::move(tensor), std::move(awaited));
+      if (!is_complete && use == Use::kNone) continue;
+      is_complete ? take_later(tensor, *view, awaited.ticket) : give_up(awaited.ticket);
+      awaited_.erase(entry);
     }
     count_ = awaited_.size();
   }

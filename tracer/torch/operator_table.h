@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "tracer/torch/encoder.h"
+#include "tracer/torch/inputs.h"
 
 namespace oddrank::ops {
 
@@ -23,17 +24,23 @@ inline bool moves_no_data(std::string_view name) {
   return std::ranges::count(kNames, name) != 0;
 }
 
+inline std::uint64_t hash_of(std::span<const std::uint64_t> words) {
+  std::uint64_t hash = 0;
+  for (const std::uint64_t word : words) hash = mix(hash, word);
+  return hash;
+}
+
 struct OperatorInfo {
   struct Parameter {
     NameId keyword;  // 0 if it is passed by position
     Meaning meaning;
-    std::vector<std::uint64_t> default_words;
     bool is_written;
+    std::uint64_t default_hash;  // of its default value's words, or 0 if it has none
   };
 
-  std::string base_name;
   NameId name = 0;
   std::vector<Parameter> parameters;
+  bool is_built_in = false;
   bool is_ignored = false;
   bool is_annotation = false;
   // It only calls others, on the CPU or on a device.
@@ -46,9 +53,10 @@ struct OperatorInfo {
   bool is_collective = false;
   bool is_functional_collective = false;
   bool has_shared_result = false;  // all members get the same
+  std::string base_name;
 
   // As DebugMode lists them: without the arguments that are at their defaults, where Python could leave those out.
-  void encode(Encoder& encoder, c10::ArrayRef<const c10::IValue> inputs) const {
+  void encode(Encoder& encoder, Inputs inputs) const {
     arguments::Writer& out = encoder.out;
     std::size_t needed = 0;
     for (std::size_t index = 0; index < std::min(inputs.size(), parameters.size()); ++index) {
@@ -59,7 +67,8 @@ struct OperatorInfo {
       }
       const std::size_t start = out.size();
       encoder.add(inputs[index], parameter.meaning);
-      if (!std::ranges::equal(out.words().subspan(start), parameter.default_words)) needed = out.size();
+      if (parameter.default_hash == 0 || hash_of(out.words().subspan(start)) != parameter.default_hash)
+        needed = out.size();
     }
     out.cut_to(needed);
   }
@@ -76,8 +85,9 @@ class OperatorTable {
   const OperatorInfo* find(const at::RecordFunction& call, Cache& cache) {
     const char* key = call.overload_name();
     Cached& cached = cache[reinterpret_cast<std::uintptr_t>(key) * 0x9E3779B97F4A7C15ULL >> 54];
-    if (cached.key != key ||
-        (cached.info != nullptr && std::strcmp(cached.info->base_name.c_str(), call.name()) != 0)) {
+    // A library's operators can be unregistered, and their addresses go to others.
+    if (cached.key != key || (cached.info != nullptr && !cached.info->is_built_in &&
+                              std::strcmp(cached.info->base_name.c_str(), call.name()) != 0)) {
       cached = {key, look_up(call)};
     }
     return cached.info;
@@ -115,16 +125,16 @@ class OperatorTable {
     for (const c10::Argument& argument : schema.arguments()) {
       Encoder encoder(*writer);
       if (argument.default_value()) encoder.add(*argument.default_value(), meaning_of(argument));
-      info->parameters.push_back({argument.kwarg_only() ? intern(argument.name()) : 0,
-                                  meaning_of(argument),
-                                  {writer->words().begin(), writer->words().end()},
-                                  argument.alias_info() != nullptr && argument.alias_info()->isWrite()});
+      info->parameters.push_back({argument.kwarg_only() ? intern(argument.name()) : 0, meaning_of(argument),
+                                  argument.alias_info() != nullptr && argument.alias_info()->isWrite(),
+                                  hash_of(writer->words())});
     }
     // reshape takes this short cut only where no dispatch mode is looking.
     const bool is_view = name == "aten::_reshape_alias";
     if (is_view) info->parameters.pop_back();
     info->name =
         intern(is_view ? "aten::view" : name + (schema.overload_name().empty() ? "" : "." + schema.overload_name()));
+    info->is_built_in = name.starts_with("aten::");
     info->is_ignored = name.starts_with("profiler::") || name.starts_with("prim::");
     info->is_annotation = name == "oddrank::annotate";
     info->returns_nothing = schema.returns().empty();

@@ -40,7 +40,7 @@ void note_failure(const std::exception& error) {
 
 std::unique_ptr<at::ObserverContext> on_begin(const at::RecordFunction& call) {
   ThreadTracer& thread = tracer();
-  if (thread.hiding_call != nullptr || thread.suspensions != 0) return nullptr;
+  if (thread.is_deaf()) return nullptr;
   try {
     auto has_ended = thread.begin(call);
     if (!has_ended) return nullptr;
@@ -65,8 +65,28 @@ void on_end(const at::RecordFunction& call, at::ObserverContext* context) {
   }
 }
 
+std::atomic<decltype(&at::getStepCallbacksUnlessEmpty)> find_all_callbacks;
+
+// Most operators run within another, and are not shown. The dispatcher would still box their arguments and results, so
+// it is told that nobody listens to them, unless a profiler does.
+std::optional<at::StepCallbacks> find_callbacks(at::RecordScope scope) {
+  std::optional<at::StepCallbacks> found = find_all_callbacks.load()(scope);
+  const bool is_alone = found && found->callbacks_.size() == 1 && found->callbacks_[0].start_ == on_begin;
+  if (is_alone && own_tracer != nullptr && own_tracer->is_deaf()) found.reset();
+  return found;
+}
+
+void spare_inner_operators() {
+  // Taken first, since this library's own import is redirected too.
+  find_all_callbacks = &at::getStepCallbacksUnlessEmpty;
+  tracing.recorder->redirect_imports([](std::string_view name) {
+    const bool is_wanted = name == "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE";
+    return is_wanted ? reinterpret_cast<void*>(&find_callbacks) : nullptr;
+  });
+}
+
 // A forked child allocates tensors too, so it must not inherit a lock that another thread held.
-template <void (SpinLock::*kAction)()>
+template <auto kAction>
 void on_all_locks() {
   for (SpinLock* lock : {&module_names.lock, &layouts.lock, &operator_table.lock, &origins.lock, &active_captures.lock,
                          &fingerprints.lock, &parameter_names.lock, &CountingAllocator::instance().lock}) {
@@ -111,11 +131,6 @@ c10::IValue value_of(PyObject* object) {
   return object == Py_None ? c10::IValue() : std::string(PythonAccess::text_of(object));
 }
 
-template <class Enum, std::size_t N>
-Enum named(const std::array<std::string_view, N>& names, std::string_view name) {
-  return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
-}
-
 using CaptureHandle = std::shared_ptr<Capture>;
 
 }  // namespace
@@ -135,6 +150,7 @@ void oddrank_ops_attach(Recorder* recorder, void* fingerprint, void* fingerprint
   tracing.describe_spec = describe_spec;
   tracing.set_eval_frame = set_eval_frame;
   pthread_atfork(on_all_locks<&SpinLock::lock>, on_all_locks<&SpinLock::unlock>, on_all_locks<&SpinLock::unlock>);
+  spare_inner_operators();
 }
 
 // Called whenever more is known of the rank, which is negative until then. The patterns are one on a line.
@@ -204,7 +220,7 @@ void oddrank_ops_end() {
 // As the program ends, for what no later operator has picked up.
 void oddrank_ops_finish() {
   tracer().finish_modules();
-  fingerprints.take_completed([](const at::Tensor&) { return Fingerprints::Use::kMayOverwrite; });
+  ValueWatch::before_unseen_work();
 }
 
 void oddrank_ops_compilation(const char* stage, const char* function, const char* detail) {
@@ -223,10 +239,7 @@ void oddrank_ops_watch_steps(PyObject* around_step) {
 bool oddrank_ops_is_selected(const char* name) { return is_module_selected(tracing.module_patterns, name); }
 std::uint64_t oddrank_ops_collectives_on(GroupId group) { return tracing.recorder->collectives_on(group); }
 
-void oddrank_ops_mark_stepped(PyObject* address) {
-  const at::Tensor tensor = tensor_at(address);
-  if (view_of(tensor)) tracer().stepped_storages.insert(storage_of(tensor));
-}
+void oddrank_ops_mark_stepped(PyObject* address) { tracer().values.mark_stepped(tensor_at(address)); }
 
 // The numbers are the record's up to `copies`, its flags, and then three for each axis. The texts are its names.
 void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers, PyObject* texts) {
@@ -245,7 +258,7 @@ void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers
   }
   const at::Tensor local = tensor_at(address);
   const bool has_values = is_replicated && tracing.takes_values && tracing.steps.contains(place->first.step) &&
-                          view_of(local) && !tracer().is_fresh(local);
+                          view_of(local) && !tracer().values.is_fresh(local);
   tracing.recorder->layout(
       {.ranks_key = number(0),
        .moment = number(1),

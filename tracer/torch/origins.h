@@ -16,20 +16,41 @@ struct Origin {
 // One thread's, by the sequence number that its next node would get.
 class OriginRing {
  public:
-  void add(std::uint64_t sequence, Origin origin) { entries_[sequence % entries_.size()] = {sequence + 1, origin}; }
+  OriginRing() = default;
+  OriginRing(const OriginRing&) = delete;
+  OriginRing& operator=(const OriginRing&) = delete;
+  ~OriginRing() {
+    for (const std::atomic<Page*>& page : pages_) delete page.load();
+  }
+
+  void add(std::uint64_t sequence, Origin origin) {
+    std::atomic<Page*>& page = pages_[page_of(sequence)];
+    if (page.load(std::memory_order_relaxed) == nullptr) page.store(new Page{}, std::memory_order_release);
+    (*page.load(std::memory_order_relaxed))[sequence % kPageEntries] = {tag_of(sequence), origin};
+  }
 
   // Some operators make several nodes.
   [[nodiscard]] Origin find(std::uint64_t sequence) const {
     constexpr std::uint64_t kMostNodes = 8;
     for (std::uint64_t back = 0; back < kMostNodes && back <= sequence; ++back) {
-      const auto& [number, origin] = entries_[(sequence - back) % entries_.size()];
-      if (number == sequence - back + 1) return origin;
+      const Page* page = pages_[page_of(sequence - back)].load(std::memory_order_acquire);
+      if (page == nullptr) continue;
+      const auto& [tag, origin] = (*page)[(sequence - back) % kPageEntries];
+      if (tag == tag_of(sequence - back)) return origin;
     }
     return {};
   }
 
  private:
-  std::vector<std::pair<std::uint64_t, Origin>> entries_{std::size_t{1} << 17};
+  // In pages, so that a thread that makes few nodes costs little.
+  static constexpr std::size_t kPageEntries = 1024;
+  static constexpr std::size_t kPages = 128;
+  using Page = std::array<std::pair<std::uint32_t, Origin>, kPageEntries>;
+
+  static std::size_t page_of(std::uint64_t sequence) { return sequence / kPageEntries % kPages; }
+  static std::uint32_t tag_of(std::uint64_t sequence) { return static_cast<std::uint32_t>(sequence + 1); }
+
+  std::array<std::atomic<Page*>, kPages> pages_{};
 };
 
 // By PyTorch's own number for the thread.

@@ -39,13 +39,11 @@ class ParameterNames {
       return other.defined() && other.has_storage() && storage_of(other) == storage_of(tensor) &&
              other.storage_offset() == tensor.storage_offset();
     };
-    std::vector<at::Tensor> held;  // released after the lock
-    const std::lock_guard guard(lock);
-    for (auto [candidate, end] = by_size_.equal_range(tensor.numel()); candidate != end; ++candidate) {
-      const Entry& entry = by_address_.at(candidate->second);
+    // A reference to a tensor may need the GIL, whose holder may be waiting for the lock.
+    for (const Entry& entry : of_size(tensor.numel())) {
       auto alive = entry.tensor.lock();
       if (!alive) continue;
-      const at::Tensor& parameter = held.emplace_back(std::move(alive));
+      const at::Tensor parameter(std::move(alive));
       if (is_same(parameter) || is_same(parameter.unsafeGetTensorImpl()->grad())) return entry.name;
     }
     return 0;
@@ -60,6 +58,14 @@ class ParameterNames {
     Weak tensor;  // keeps its address from being reused
     NameId name;
   };
+
+  std::vector<Entry> of_size(std::int64_t elements) {
+    std::vector<Entry> entries;
+    const std::lock_guard guard(lock);
+    for (auto [candidate, end] = by_size_.equal_range(elements); candidate != end; ++candidate)
+      entries.push_back(by_address_.at(candidate->second));
+    return entries;
+  }
 
   std::unordered_map<const void*, Entry> by_address_;
   std::unordered_multimap<std::int64_t, const void*> by_size_;

@@ -188,10 +188,10 @@ class ScopeStack {
         results);
   }
 
-  CallPath path_;
   SiteId site_ = 0;
   NameId root_ = 0;
   std::vector<Scope> scopes_;
+  CallPath path_;
 };
 
 }  // namespace oddrank::ops

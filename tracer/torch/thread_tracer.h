@@ -1,30 +1,17 @@
-// Picks out of all that RecordFunction reports the operators that DebugMode would show, and the ranges around them.
+// Follows one thread's operators and the ranges around them, for the log and for each DebugMode.
 #pragma once
 
-#include <c10/core/InferenceMode.h>
-#include <c10/core/impl/TorchDispatchModeTLS.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/csrc/autograd/functions/accumulate_grad.h>
 #include <torch/csrc/autograd/graph_task.h>
-#include <unordered_set>
 
 #include "tracer/torch/capture.h"
-#include "tracer/torch/operator_table.h"
+#include "tracer/torch/operator_choice.h"
 #include "tracer/torch/parameters.h"
 #include "tracer/torch/scope_stack.h"
+#include "tracer/torch/value_watch.h"
 
 namespace oddrank::ops {
-
-using Inputs = c10::ArrayRef<const c10::IValue>;
-
-template <class Visitor>
-void for_each_tensor(const c10::IValue& value, const Visitor& visit) {
-  if (value.isTensor()) {
-    if (value.toTensor().defined()) visit(value.toTensor());
-  } else if (value.isList() && !value.toListRef().empty() && !value.toListRef().front().isInt()) {
-    for (const c10::IValue& item : value.toListRef()) for_each_tensor(item, visit);
-  }
-}
 
 class ThreadTracer {
  public:
@@ -39,13 +26,7 @@ class ThreadTracer {
   }
 
   // Whether it was one of this thread's.
-  bool end(const at::RecordFunction& call) {
-    const auto found =
-        std::find_if(open_.rbegin(), open_.rend(), [&](const Open& scope) { return scope.token == &call; });
-    if (found == open_.rend()) return false;
-    end(static_cast<std::size_t>(open_.rend() - found) - 1, call.outputs());
-    return true;
-  }
+  bool end(const at::RecordFunction& call) { return end_latest(&call, call.outputs()); }
 
   // After `end` has thrown.
   void abandon(const at::RecordFunction& call) {
@@ -58,30 +39,25 @@ class ThreadTracer {
   void begin_scope(ScopeKind kind, std::string_view name, Inputs inputs, const std::vector<NameId>& keywords,
                    std::vector<c10::IValue> written) {
     Open scope(&open_, kind);
-    scope.outputs = std::move(written);
-    if (hiding_call == nullptr && suspensions == 0 && prepare() && writes_log_ && !is_tracing_mode()) {
+    if (!is_deaf() && prepare() && writes_log_ && !is_tracing_mode()) {
       const NameId id = intern(name);
       locate(id);
       scope.is_on_stack = scope.is_written = stack_.is_selected(stack_.origin().module);
-      scope.takes_values = tracing.takes_values && !scope.outputs.empty();
+      if (tracing.takes_values && !written.empty()) scope.plan = {true, true, std::move(written)};
       Encoder encoder(writer_);
-      if (scope.takes_values) encoder.values = Encoder::Values::kPlaces;
+      if (scope.plan.has_places) encoder.values = Encoder::Values::kPlaces;
       for (std::size_t index = 0; index < inputs.size(); ++index) {
         if (keywords[index] != 0) writer_.add(arguments::Tag::kKeyword, keywords[index]);
         encoder.add(inputs[index]);
       }
       if (scope.is_written)
-        stack_.open({.kind = kind, .name = id, .token = scope.token, .has_values = scope.takes_values},
+        stack_.open({.kind = kind, .name = id, .token = scope.token, .has_values = scope.plan.has_places},
                     writer_.words());
     }
     if (kind != ScopeKind::kAnnotation) open_.push_back(std::move(scope));
   }
 
-  void end_scope() {
-    const auto found =
-        std::find_if(open_.rbegin(), open_.rend(), [&](const Open& scope) { return scope.token == &open_; });
-    if (found != open_.rend()) end(static_cast<std::size_t>(open_.rend() - found) - 1, {});
-  }
+  void end_scope() { end_latest(&open_, {}); }
 
   // The capture's entry for the operator that is running, if it has that name, or -1.
   [[nodiscard]] std::int64_t running_entry(const Capture* capture, std::string_view name) const {
@@ -98,21 +74,19 @@ class ThreadTracer {
   // For a record that Python is about to write. Nothing if the thread is not being recorded.
   std::optional<std::pair<format::Position, SiteId>> whereabouts() {
     if (!prepare() || !writes_log_ || is_tracing_mode()) return std::nullopt;
-    if (hiding_call == nullptr && suspensions == 0) locate(0);
+    if (!is_deaf()) locate(0);
     return std::pair(stack_.stamp(), tracing.recorder->interpreter_site());
   }
-
-  // Whether the tensor has only just been allocated, and so holds anything.
-  [[nodiscard]] bool is_fresh(const at::Tensor& tensor) const { return fresh_storages_.contains(storage_of(tensor)); }
 
   void finish_modules() { stack_.close_modules(); }
   [[nodiscard]] ThreadId id() const { return stack_.thread; }
 
-  // While either is set, nothing that begins is looked at.
+  // Whether nothing that begins is looked at.
+  [[nodiscard]] bool is_deaf() const { return hiding_call != nullptr || suspensions != 0; }
+
   const void* hiding_call = nullptr;
   int suspensions = 0;
-  // The storages of the parameters of the optimizer that is stepping.
-  std::unordered_set<std::uint64_t> stepped_storages;
+  ValueWatch values;
 
  private:
   struct Open {
@@ -124,27 +98,13 @@ class ThreadTracer {
     const OperatorInfo* info;
     bool is_on_stack = false;
     bool is_written = false;
-    bool has_places = false;
-    bool takes_values = false;
+
     bool is_node = false;
     bool is_outermost_step = false;
-    std::vector<c10::IValue> outputs;  // the arguments that it writes, where it does not return them
+    ValuePlan plan;
     std::vector<std::pair<std::shared_ptr<Capture>, std::size_t>> entries;
     std::shared_ptr<std::atomic<bool>> has_ended_elsewhere;
   };
-
-  struct Operands {
-    bool is_on_device = false;
-    bool is_distributed = false;
-    bool is_fake = false;
-  };
-
-  static bool is_tracing_mode() {
-    using Modes = c10::impl::TorchDispatchModeTLS;
-    using Key = c10::impl::TorchDispatchModeKey;
-    return c10::impl::dispatch_mode_enabled() &&
-           (Modes::get_mode(Key::FAKE) || Modes::get_mode(Key::PROXY) || Modes::get_mode(Key::FUNCTIONAL));
-  }
 
   // Returns whether anyone is listening.
   bool prepare() {
@@ -182,44 +142,6 @@ class ThreadTracer {
     own_origins_->add(static_cast<std::uint64_t>(call.seqNr()), stack_.origin());
   }
 
-  static Operands inspect(Inputs inputs) {
-    Operands operands;
-    for (const c10::IValue& input : inputs) {
-      if (input.isDevice()) operands.is_on_device |= !input.toDevice().is_cpu();
-      for_each_tensor(input, [&](const at::Tensor& tensor) {
-        operands.is_on_device |= !tensor.key_set().has_backend(c10::BackendComponent::CPUBit);
-        if (!is_subclass(tensor)) return;
-        (layouts.spec_of(tensor) != nullptr ? operands.is_distributed : operands.is_fake) |=
-            layouts.spec_of(tensor) != nullptr || is_fake(tensor);
-      });
-    }
-    return operands;
-  }
-
-  // Whether what it calls is shown in its place.
-  static bool is_transparent(const OperatorInfo& info, bool is_on_device) {
-    const bool may_be_cast = is_on_device ? info.is_autocast_on_device : info.is_autocast_on_cpu;
-    if (may_be_cast && !c10::impl::tls_is_dispatch_key_excluded(is_on_device ? c10::DispatchKey::AutocastCUDA
-                                                                             : c10::DispatchKey::AutocastCPU))
-      return true;
-    return (is_on_device ? info.is_composite_on_device : info.is_composite_on_cpu) && !c10::InferenceMode::is_enabled();
-  }
-
-  static Fingerprints::Use use_by(const OperatorInfo& info, Inputs inputs, const at::Tensor& output) {
-    const auto* first = static_cast<const char*>(output.const_data_ptr());
-    bool is_used = false;
-    for (const c10::IValue& input : info.makes_no_values ? Inputs() : inputs) {
-      for_each_tensor(input, [&](const at::Tensor& tensor) {
-        const auto view = view_of(tensor);
-        is_used |= view && storage_of(tensor) == storage_of(output) &&
-                   static_cast<const char*>(view->data) + tensor.nbytes() > first &&
-                   view->data < first + output.nbytes();
-      });
-    }
-    using Use = Fingerprints::Use;
-    return !is_used ? Use::kNone : info.is_collective ? Use::kMayOverwrite : Use::kComputes;
-  }
-
   // For a collective on a parameter or on its gradient.
   static void name_served_parameter(Inputs inputs, ScopeStack::Entry& entry) {
     if (inputs.empty() || !inputs[0].isTensorList() || inputs[0].toListRef().size() != 1) return;
@@ -247,7 +169,7 @@ class ThreadTracer {
       Py_XDECREF(PyObject_CallOneArg(tracing.around_step, is_after ? Py_True : Py_False));
     }
     --suspensions;
-    if (is_after) stepped_storages.clear();
+    if (is_after) values.end_step();
   }
 
   void begin_operator(const at::RecordFunction& call, const OperatorInfo& info) {
@@ -264,19 +186,18 @@ class ThreadTracer {
     hiding_call = &call;
     const auto encode = [&](Encoder& encoder) { info.encode(encoder, inputs); };
     if (writes_log_ && !is_fake && !is_worker) {
-      if (fingerprints.is_any_awaited())
-        fingerprints.take_completed([&](const at::Tensor& output) { return use_by(info, inputs, output); });
+      if (tracing.takes_values) values.before_operator(info, inputs);
       locate(info.name);
       remember_origin(call);
       scope.is_written = stack_.is_selected(stack_.origin().module);
       Encoder encoder(writer_);
-      scope.has_places = scope.is_written && tracing.takes_values;
-      if (scope.has_places) encoder.values = Encoder::Values::kPlaces;
+      if (scope.is_written && tracing.takes_values) {
+        scope.plan = ValueWatch::plan(info, inputs);
+        encoder.values = Encoder::Values::kPlaces;
+      }
       if (scope.is_written) encode(encoder);
-      if (scope.has_places) choose_outputs(scope, inputs);
-      if (!info.makes_no_values && !fresh_storages_.empty()) fresh_storages_.clear();
       scope.is_on_stack = !info.is_annotation;
-      ScopeStack::Entry entry{kind, info.name, &call, scope.is_written, !info.makes_no_values, scope.has_places};
+      ScopeStack::Entry entry{kind, info.name, &call, scope.is_written, !info.makes_no_values, scope.plan.has_places};
       if (info.has_shared_result) name_served_parameter(inputs, entry);
       stack_.open(entry, writer_.words());
     }
@@ -288,20 +209,6 @@ class ThreadTracer {
         scope.entries.emplace_back(capture, capture->add(kind, info.name, writer_, encode));
     }
     if (operands.is_distributed && !is_fake) hiding_call = nullptr;
-  }
-
-  // c10d's operators write to their first argument without saying so, except those that only send.
-  static void choose_outputs(Open& scope, Inputs inputs) {
-    const OperatorInfo& info = *scope.info;
-    scope.takes_values = !info.makes_no_values && !info.is_functional_collective;
-    if (info.is_collective && !inputs.empty() && !info.base_name.ends_with("send") &&
-        info.base_name.find("barrier") == std::string::npos) {
-      scope.outputs.push_back(inputs[0]);
-    }
-    for (std::size_t index = 0; info.returns_nothing && index < std::min(inputs.size(), info.parameters.size());
-         ++index) {
-      if (info.parameters[index].is_written && !info.is_collective) scope.outputs.push_back(inputs[index]);
-    }
   }
 
   std::shared_ptr<std::atomic<bool>> begin_range(const at::RecordFunction& call) {
@@ -350,8 +257,7 @@ class ThreadTracer {
       has_stepped_ |= name.starts_with("Optimizer.step");
       scope.is_outermost_step = optimizers_ == 1 && name.starts_with("Optimizer.step");
       if (scope.is_outermost_step) tell_of_step(false);
-      // Its kernels are not seen.
-      if (is_region) fingerprints.take_completed([](const at::Tensor&) { return Fingerprints::Use::kMayOverwrite; });
+      if (is_region) ValueWatch::before_unseen_work();
     }
     for (const std::shared_ptr<Capture>& capture : is_region ? Captures{} : captures_)
       scope.entries.emplace_back(capture, capture->add(kind, 0, writer_, encode));
@@ -362,14 +268,16 @@ class ThreadTracer {
   void begin_node(const at::RecordFunction& call) {
     const auto node = torch::autograd::get_current_node();
     if (!node) return;
-    if (writes_log_ && node->sequence_nr() != ~std::uint64_t{0}) {
+    const bool has_number = node->sequence_nr() != ~std::uint64_t{0};
+ if (writes_log_ && has_number) {
       if (std::exchange(forward_thread_, node->thread_id()) != node->thread_id() || !forward_origins_)
         forward_origins_ = origins.of_thread(forward_thread_);
       last_node_ = forward_origins_->find(node->sequence_nr());
     }
     nodes_.push_back(last_node_);
     open_.emplace_back(&call, ScopeKind::kBackward).is_node = true;
-    const auto* leaf = writes_log_ ? dynamic_cast<const torch::autograd::AccumulateGrad*>(&*node) : nullptr;
+    if (!writes_log_ || has_number) return;
+ const auto* leaf = dynamic_cast<const torch::autograd::AccumulateGrad*>(&*node);
     if (const NameId name = leaf != nullptr ? parameter_names.of(leaf->variable) : 0; name != 0) {
       locate(name);
       stack_.open(
@@ -377,8 +285,12 @@ class ThreadTracer {
     }
   }
 
-  static void encode_results(Encoder& encoder, const std::vector<c10::IValue>& results) {
-    results.size() == 1 ? encoder.add(results[0]) : encoder.add_all(arguments::Tag::kTuple, results);
+  bool end_latest(const void* token, const std::vector<c10::IValue>& results) {
+    const auto found =
+        std::find_if(open_.rbegin(), open_.rend(), [&](const Open& scope) { return scope.token == token; });
+    if (found == open_.rend()) return false;
+    end(static_cast<std::size_t>(open_.rend() - found) - 1, results);
+    return true;
   }
 
   void end(std::size_t index, const std::vector<c10::IValue>& results) {
@@ -396,46 +308,26 @@ class ThreadTracer {
     for (const auto& [capture, entry] : scope.entries) {
       if (scope.info == nullptr) capture->add_end(scope.kind);
       if (scope.kind == ScopeKind::kOperator && !results.empty())
-        capture->add_results(entry, writer_, [&](Encoder& encoder) { encode_results(encoder, results); });
+        capture->add_results(entry, writer_, [&](Encoder& encoder) { encoder.add_results(results); });
     }
     hiding_call = outer_hiding != scope.token ? outer_hiding : nullptr;
     open_.erase(open_.begin() + static_cast<std::ptrdiff_t>(index));
   }
 
   void encode_for_log(Encoder& encoder, const Open& scope, const std::vector<c10::IValue>& results) {
-    const bool is_collective = scope.info != nullptr && scope.info->is_collective;
-    if (scope.has_places) encoder.values = Encoder::Values::kPlaces;
-    if (scope.takes_values) encoder.values = is_collective ? Encoder::Values::kOnceComplete : Encoder::Values::kNow;
-    if (scope.takes_values && is_collective && !results.empty() && results.back().isCustomClass())
-      encoder.work = results.back().toCustomClass<c10d::Work>();
-    if (!stepped_storages.empty()) encoder.parameters = &stepped_storages;
-    std::vector<format::Replica> shared;
-    if (is_collective && scope.info->has_shared_result) encoder.claimed = &shared;
-    if (!scope.outputs.empty() && scope.takes_values) {
-      encode_results(encoder, scope.outputs);
-    } else if (!results.empty() && !is_collective) {
-      encode_results(encoder, results);
+    if (!scope.plan.has_places) {
+      if (!results.empty() && (scope.info == nullptr || !scope.info->is_collective)) encoder.add_results(results);
+      return;
     }
-    encoder.claimed = nullptr;
-    if (!shared.empty()) {
-      tracing.recorder->replicas({.position = stack_.stamp(),
-                                  .thread = stack_.thread,
-                                  .count = static_cast<std::uint16_t>(shared.size()),
-                                  .bond = Bond::kResult},
-                                 shared, "");
-    }
-    const bool is_allocation =
-        scope.has_places && scope.info->makes_no_values && scope.info->base_name.find("empty") != std::string::npos;
-    if (is_allocation && view_of(results[0].toTensor()) && fresh_storages_.size() < kMaxFresh)
-      fresh_storages_.insert(storage_of(results[0].toTensor()));
+    const std::vector<format::Replica> shared = values.encode(encoder, scope.info, scope.plan, results);
+    if (shared.empty()) return;
+    tracing.recorder->replicas({.position = stack_.stamp(),
+                                .thread = stack_.thread,
+                                .count = static_cast<std::uint16_t>(shared.size()),
+                                .bond = Bond::kResult},
+                               shared, "");
   }
 
-  static constexpr std::size_t kMaxFresh = 4096;
-
-  ScopeStack stack_;
-  std::unordered_set<std::uint64_t> fresh_storages_;  // allocated since anything was last computed
-  OperatorTable::Cache known_operators_{};
-  arguments::Writer writer_;
   std::vector<Open> open_;
   Captures captures_;
   std::uint64_t captures_version_ = 0;
@@ -450,6 +342,11 @@ class ThreadTracer {
   std::shared_ptr<OriginRing> own_origins_;
   std::shared_ptr<OriginRing> forward_origins_;
   std::uint64_t forward_thread_ = 0;
+
+  // Last, since they are large. A real operator leaves the caches cold, so each line that is touched counts.
+  ScopeStack stack_;
+  arguments::Writer writer_;
+  OperatorTable::Cache known_operators_{};
 };
 
 }  // namespace oddrank::ops

@@ -3,6 +3,7 @@ import shlex
 import sys
 
 import pytest
+from forking import forking_torchrun
 from harness import FAULT, PROGRAMS, TESTS, marked_lines, mpirun, torchrun
 
 CASES = json.loads((TESTS / "cases" / "cases.json").read_text())
@@ -28,11 +29,13 @@ def test_case(case, oddrank, compiled):
     source = TESTS / "cases" / case["file"]
     program = [source] if source.suffix == ".py" else [compiled(source)]
     if case["launcher"] == "torchrun":
-        job = torchrun(case["ranks"], *program)
+        # How a rank's own interpreter ends matters only where that is the fault.
+        launch = torchrun if case["kinds"] == ["rank-failure"] else forking_torchrun
+        job = launch(case["ranks"], *program)
     else:
         job = mpirun(case["ranks"], *(["python3"] if source.suffix == ".py" else []), *program)
     # A deadlock has to be proved from the logs, so only a stall gets a timeout.
-    options = ["--hang-timeout", 8] if case.get("kinds") == ["stall"] else []
+    options = ["--hang-timeout", 5] if case.get("kinds") == ["stall"] else []
     run = oddrank.run([*job, *case.get("args", [])], [*options, "--level", case.get("level", "ops")])
 
     if case["verdict"] == "clean":

@@ -8,6 +8,7 @@ import tarfile
 
 import pytest
 from check import copied_fingerprints
+from forking import forking_torchrun
 from harness import PROGRAMS, marked_lines, mpirun, torchrun
 from scenarios import TORCH_FAULTS
 from standins import LIBRARIES, SHARED, SOURCES, needs_cuda_torch, needs_standins
@@ -19,7 +20,7 @@ CTYPES = PROGRAMS / "ctypes_nccl.py"
 
 
 def train(*words):
-    return torchrun(3, PROGRAMS / "on_standins.py", LIBRARIES, TRAIN, *words)
+    return [sys.executable, PROGRAMS / "on_standins.py", LIBRARIES, *forking_torchrun(3, TRAIN, *words)[1:]]
 
 
 @needs_cuda_torch

@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import ENVIRONMENT, FAULT, INCONCLUSIVE, PROGRAMS, ROOT, USAGE, marked_lines, mpirun, torchrun
+from forking import forking_torchrun
+from harness import ENVIRONMENT, FAULT, INCONCLUSIVE, PROGRAMS, ROOT, USAGE, marked_lines, mpirun
 
 SOURCE = PROGRAMS / "operators.py"
 VALUES = ["--level", "values"]
@@ -73,7 +74,7 @@ def test_detail_is_restricted_to_modules_and_steps(oddrank):
 
 
 def test_dtensors_and_collectives(oddrank):
-    run = oddrank.run(torchrun(2, SOURCE, "parallel"), [*VALUES, "--ranks", 0])
+    run = oddrank.run(forking_torchrun(2, SOURCE, "parallel"), [*VALUES, "--ranks", 0])
     run.expect_clean()
     text = tree(oddrank, run, "--module", "abc.l2")
     assert "aten::addmm(dt: f32[4]| R, dt: f32[4, 4]| S(1), dt: f32[4, 4]| S(0))" in text
@@ -98,7 +99,7 @@ def test_dtensors_and_collectives(oddrank):
 
 
 def test_a_recompile_on_one_rank_is_noted_with_its_guard(oddrank):
-    run = oddrank.run(torchrun(2, SOURCE, "recompile"), ["--guards"])
+    run = oddrank.run(forking_torchrun(2, SOURCE, "recompile"), ["--guards"])
     finding = run.expect_finding("recompilation", [1], marked_lines(SOURCE, "@recompile"), severity="note")
     assert (finding["step"], run.status) == (12, 0)
     assert "size mismatch at index 0. expected 2, actual 3" in finding["details"][0]
@@ -108,13 +109,13 @@ def test_a_recompile_on_one_rank_is_noted_with_its_guard(oddrank):
     assert any("L['layer']._parameters['weight']" in guard for guard in guards)
     assert [event["step"] for event in events if event["event"] == "annotation"] == [10, 11, 12]
 
-    twin = oddrank.run(torchrun(2, SOURCE, "recompile", "--fixed"))
+    twin = oddrank.run(forking_torchrun(2, SOURCE, "recompile", "--fixed"))
     twin.expect_clean()
     assert not any(event["event"] == "guard" for event in oddrank.events(twin, 0))
 
 
 def test_a_stall_names_the_recompile_that_causes_it(oddrank):
-    run = oddrank.run(torchrun(2, SOURCE, "slow_recompile"), ["--hang-timeout", 8])
+    run = oddrank.run(forking_torchrun(2, SOURCE, "slow_recompile"), ["--hang-timeout", 8])
     assert re.search(r"Rank 1 is recompiling <lambda>.*size mismatch", run.expect_finding("stall", [1])["details"][0])
     assert "recompile" in oddrank("show", run.out, "--around", 1).stdout
 

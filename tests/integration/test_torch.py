@@ -3,9 +3,19 @@ import signal
 import subprocess
 
 import pytest
+from forking import forking_torchrun
 from harness import ENVIRONMENT, INCONCLUSIVE, PROGRAMS, ROOT, is_alive, marked_lines, torchrun, wait_until
 
 SCENARIOS = PROGRAMS / "scenarios.py"
+# These depend on how a rank's own interpreter starts or ends.
+NEED_AN_INTERPRETER = {
+    *("helpers_are_no_ranks", "raises_before_joining", "never_joins", "exits_on_exception", "own_excepthook"),
+    "segfaults",
+}
+
+
+def scenario(name):
+    return (torchrun if name in NEED_AN_INTERPRETER else forking_torchrun)(2, SCENARIOS, name)
 
 
 def test_every_call_is_recorded_with_its_arguments(oddrank):
@@ -31,7 +41,7 @@ def test_every_call_is_recorded_with_its_arguments(oddrank):
 
 
 def test_frameworks_are_clean_and_compute_the_same(oddrank, tmp_path):
-    job = torchrun("4", PROGRAMS / "frameworks.py")
+    job = forking_torchrun("4", PROGRAMS / "frameworks.py")
     environment = {**ENVIRONMENT, **os.environ}
     plain = subprocess.run(job, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
     run = oddrank.run(job, ["--level", "values"])
@@ -42,9 +52,10 @@ def test_frameworks_are_clean_and_compute_the_same(oddrank, tmp_path):
 
 @pytest.mark.parametrize("name", ["helpers_are_no_ranks", "two_worlds", "late_helper_thread", "overlapped_backward"])
 def test_correct_program(name, oddrank):
-    run = oddrank.run(torchrun(2, SCENARIOS, name))
+    run = oddrank.run(scenario(name))
     run.expect_clean()
-    assert len(run.logs) == 2
+    # An agent that forks has imported PyTorch as a program does, and has a log too.
+    assert len(run.logs) == (2 if name in NEED_AN_INTERPRETER else 3)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +72,12 @@ def test_correct_program(name, oddrank):
     ],
 )
 def test_fault(name, kind, culprits, oddrank):
-    oddrank.run(torchrun(2, SCENARIOS, name)).expect_finding(kind, culprits, marked_lines(SCENARIOS, f"@{name}"))
+    oddrank.run(scenario(name)).expect_finding(kind, culprits, marked_lines(SCENARIOS, f"@{name}"))
 
 
 @pytest.mark.parametrize("name", ["holds_the_gil", "never_joins", "waits_on_a_future", "polls"])
 def test_a_busy_rank_is_shown_with_its_stack(name, oddrank):
-    run = oddrank.run(torchrun(2, SCENARIOS, name), ["--hang-timeout", 5, "--notice-after", 1])
+    run = oddrank.run(scenario(name), ["--hang-timeout", 5, "--notice-after", 1])
     finding = run.expect_finding("stall", [1])
     assert {finding["locations"][0]["line"]} == marked_lines(SCENARIOS, f"@{name}")
     assert "note[stall]: rank 1 is busy elsewhere" in run.stderr
@@ -111,7 +122,11 @@ def test_without_a_compiler_the_job_runs_and_the_report_says_why(oddrank, instal
 
 @pytest.mark.parametrize("is_fixed", [False, True])
 def test_the_example(is_fixed, oddrank):
-    run = oddrank.run(torchrun(3, ROOT / "examples" / "skipped_all_reduce.py", *["--fixed"] * is_fixed))
+    run = oddrank.run(
+        (forking_torchrun if is_fixed else torchrun)(
+            3, ROOT / "examples" / "skipped_all_reduce.py", *["--fixed"] * is_fixed
+        )
+    )
     if is_fixed:
         run.expect_clean()
     else:

@@ -183,6 +183,8 @@ def fails_once():
     assert (RANK, restarts) != (1, "0")  # @fails_once
     dist.all_reduce(torch.ones(1))
     print("recovered")
+    # Gloo can abort a program that ends with its threads still running.
+    dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ project(oddrank VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ODDRANK_BUILD_TESTS "Build the tests" OFF)
 option(ODDRANK_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+set(ODDRANK_SANITIZE "" CACHE STRING "For scripts/sanitize, with Clang: address (with undefined, and the fuzzers) or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -26,6 +27,17 @@ endif()
 # GCC 12 reports overlaps in std::string that are not there.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include_directories(${PROJECT_SOURCE_DIR})
+if(ODDRANK_SANITIZE STREQUAL "address")
+  # Edges are enough for the fuzzers. Tracing comparisons would slow the unit tests several times over.
+  add_compile_options(-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS
+                      -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
+  set(libraries ${PROJECT_SOURCE_DIR}/tests/fuzz/libraries.txt)
+  add_compile_options(-fsanitize-ignorelist=${libraries} -fsanitize-coverage-ignorelist=${libraries})
+  add_link_options(-fsanitize=address,undefined)
+elseif(ODDRANK_SANITIZE)
+  add_compile_options(-fsanitize=${ODDRANK_SANITIZE})
+  add_link_options(-fsanitize=${ODDRANK_SANITIZE})
+endif()
 
 # Everything that oddrank needs at run time lies in one relocatable folder, which is also the Python package.
 set(ODDRANK_BUILD_HOME ${PROJECT_BINARY_DIR}/oddrank)

@@ -10,3 +10,13 @@ add_test(NAME unit COMMAND oddrank_unit_tests)
 add_custom_target(oddrank_tests DEPENDS oddrank_unit_tests)
 add_subdirectory(standins)
 
+if(ODDRANK_SANITIZE)
+  # The recorder hooks the process that it is in, so its test is a program of its own.
+  add_executable(oddrank_recorder_tests recorder/recorder_test.cpp)
+  target_link_libraries(oddrank_recorder_tests PRIVATE oddrank_recorder oddrank_log GTest::gmock_main)
+  add_executable(oddrank_log_tests unit/log_test.cpp)
+  target_link_libraries(oddrank_log_tests PRIVATE oddrank_log GTest::gmock_main)
+endif()
+if(ODDRANK_SANITIZE STREQUAL "address")
+  add_subdirectory(fuzz)
+endif()

@@ -1,0 +1,10 @@
+# NAME_fuzzer.cpp becomes a program of that name. scripts/sanitize runs it on the seeds in seeds/NAME.
+add_custom_target(oddrank_fuzzers)
+file(GLOB sources CONFIGURE_DEPENDS *_fuzzer.cpp)
+foreach(source IN LISTS sources)
+  get_filename_component(fuzzer ${source} NAME_WE)
+  add_executable(${fuzzer} ${source})
+  target_link_libraries(${fuzzer} PRIVATE oddrank_launcher oddrank_import)
+  target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(oddrank_fuzzers ${fuzzer})
+endforeach()

@@ -44,9 +44,7 @@ void adapt(const ImportedJob& job, Finding& finding) {
   }
   // Nothing says what became of the ranks.
   finding.consequences.clear();
-  const bool rests_on_absence = !finding.cycle.empty() || (finding.kind == FindingKind::kMissingCollective &&
-                                                           finding.message.find(" skipped ") == std::string::npos);
-  if (rests_on_absence && finding.severity == Severity::kError) {
+  if (rests_on_absence(finding) && finding.severity == Severity::kError) {
     finding.details.emplace_back("This holds if the dumps were written after the job had hung or ended.");
     if (job.are_messages_in_doubt && !finding.call_number) finding.severity = Severity::kNote;
   }

@@ -18,6 +18,11 @@ struct ImportedGroup {
   bool is_inferred = false;
 
   [[nodiscard]] bool is_default() const { return name.description == "default_pg" || name.name == "0"; }
+  [[nodiscard]] std::string title() const {
+    return is_default()                                                  ? "default"
+           : name.description == "undefined" || name.description.empty() ? name.name
+                                                                         : name.description;
+  }
   // Gloo pairs messages by their tags, which a dump does not have.
   [[nodiscard]] bool pairs_in_order() const { return backend != "gloo"; }
 };

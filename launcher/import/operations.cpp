@@ -50,12 +50,6 @@ constexpr std::array<KnownType, 16> kTypes{{{"Byte", "u8", 1},
                                             {"ComplexDouble", "c128", 16},
                                             {"Bool", "b8", 1}}};
 
-std::int64_t elements_of(const Tensor& tensor) {
-  std::int64_t elements = 1;
-  for (const std::int64_t size : tensor.sizes) elements *= size;
-  return elements;
-}
-
 class OperandBuilder {
  public:
   using Tensors = std::vector<Tensor>;
@@ -91,6 +85,12 @@ class OperandBuilder {
 };
 
 }  // namespace
+
+std::int64_t elements_of(const Tensor& tensor) {
+  std::int64_t elements = 1;
+  for (const std::int64_t size : tensor.sizes) elements *= size;
+  return elements;
+}
 
 std::optional<Op> classify(const Operation& operation) {
   std::string letters;

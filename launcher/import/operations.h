@@ -8,6 +8,8 @@
 
 namespace oddrank::flight {
 
+std::int64_t elements_of(const Tensor& tensor);
+
 // Nothing for a name that is not known.
 std::optional<Op> classify(const Operation& operation);
 

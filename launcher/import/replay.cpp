@@ -4,6 +4,7 @@
 #include <queue>
 
 #include "aggregator/diagnose.h"
+#include "launcher/import/all_to_all_totals.h"
 #include "launcher/import/operations.h"
 #include "launcher/import/source_lines.h"
 
@@ -54,6 +55,14 @@ class Replay {
       if (job_.rank(rank).dump != nullptr) end(rank);
     }
     Diagnosis diagnosis = diagnose(world_, {Stop::kJobEnded, now_ + 60 * kSecond}, surroundings, &surroundings);
+    // Ranks that are stuck in such a call are absent from the next, which is only a consequence.
+    const auto is_cause = [](const Finding& finding) {
+      return finding.severity == Severity::kError && !rests_on_absence(finding);
+    };
+    if (extent_ == Extent::kEveryCall && std::ranges::none_of(diagnosis.findings, is_cause)) {
+      SourceMap sources(surroundings, {library_roots_.begin(), library_roots_.end()});
+      if (std::optional<Finding> uneven = find_uneven_totals(job_, sources)) diagnosis.findings = {std::move(*uneven)};
+    }
     for (Finding& finding : diagnosis.findings) {
       for (Location& location : finding.locations) {
         if (location.focus) location.source = surroundings.source_of(*location.focused());
@@ -87,11 +96,7 @@ class Replay {
     const GroupId id = number + 1;
     if (!player(rank).groups.insert(id).second) return id;
     const ImportedGroup& group = job_.groups[number];
-    const bool has_description = !group.is_default() && group.name.description != "undefined";
-    event::Group definition{{.key = id, .id = id, .api = Api::kC10d},
-                            {},
-                            group.is_default() ? "default" : group.name.name,
-                            has_description ? group.name.description : ""};
+    event::Group definition{{.key = id, .id = id, .api = Api::kC10d}, {}, group.title(), ""};
     // The aggregator keeps the first definition of a key, and ten thousand lists of ten thousand would take long.
     if (!is_defined_[number]) {
       for (const Rank member : group.members) definition.members.push_back({member, 1, 1});
@@ -109,8 +114,10 @@ class Replay {
     // PyTorch need not lie in site-packages.
     constexpr std::string_view kInPyTorch = "distributed/distributed_c10d.py";
     for (const RawFrame& frame : *stack) {
-      if (frame.file.ends_with(kInPyTorch) && frame.file.size() > kInPyTorch.size())
-        emit(rank, event::Note{NoteKind::kLibraryRoot, frame.file.substr(0, frame.file.size() - kInPyTorch.size())});
+      if (!frame.file.ends_with(kInPyTorch) || frame.file.size() == kInPyTorch.size()) continue;
+      const auto [root, is_new_root] =
+          library_roots_.insert(frame.file.substr(0, frame.file.size() - kInPyTorch.size()));
+      if (is_new_root) emit(rank, event::Note{NoteKind::kLibraryRoot, *root});
     }
     return site->second;
   }
@@ -172,10 +179,17 @@ class Replay {
   World world_;
   std::vector<Player> players_;
   std::vector<bool> is_defined_;
+  std::set<std::string> library_roots_;
   Nanoseconds now_ = 1;
 };
 
 }  // namespace
+
+bool rests_on_absence(const Finding& finding) {
+  // A call that was skipped shows in the one that took its place.
+  return !finding.cycle.empty() ||
+         (finding.kind == FindingKind::kMissingCollective && finding.message.find(" skipped ") == std::string::npos);
+}
 
 Diagnosis replay(const ImportedJob& job, Extent extent) { return Replay(job, extent).run(); }
 

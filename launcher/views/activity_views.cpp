@@ -121,7 +121,11 @@ class Thinner {
     }
   }
 
-  std::vector<html::MemoryChart::Point> take() { return std::move(points_); }
+  // The last level lasts until `end`.
+  std::vector<html::MemoryChart::Point> take(Nanoseconds end) {
+    if (!points_.empty()) points_.push_back({end, points_.back().bytes});
+    return std::move(points_);
+  }
 
  private:
   // Each slot of time keeps its lowest, its highest and its last.
@@ -148,6 +152,7 @@ class RankActivity {
 
   void add(Event&& event) {
     const Nanoseconds since_start = event.time - std::min(event.time, start_);
+    latest_ = std::max(latest_, since_start);
     if (const auto* entry = std::get_if<event::Enter>(&event.body)) {
       modules.enter(event.time, *entry);
       is_in_leaf_ = true;
@@ -156,7 +161,10 @@ class RankActivity {
       // The host's allocations are not recorded, but each scope knows the most that was live while it ran.
       if (std::exchange(is_in_leaf_, false) && end->peak != 0) host_.add({since_start, end->peak});
     } else if (const auto* allocation = std::get_if<event::Allocation>(&event.body)) {
-      devices_[allocation->device][allocation->pool].add({since_start, allocation->in_use});
+      const auto [line, is_first] = devices_[allocation->device].try_emplace(allocation->pool);
+      const std::uint64_t before = allocation->in_use - static_cast<std::uint64_t>(allocation->bytes);
+      if (is_first && allocation->bytes > 0 && before < allocation->in_use) line->second.add({since_start, before});
+      line->second.add({since_start, allocation->in_use});
     } else if (auto* name = std::get_if<event::Name>(&event.body)) {
       modules.define(std::move(*name));
     } else if (std::holds_alternative<event::ActivityGap>(event.body)) {
@@ -167,9 +175,9 @@ class RankActivity {
   void add_charts(bool is_culprit, std::vector<html::MemoryChart>& charts) {
     for (auto& [device, pools] : devices_) {
       html::MemoryChart& chart = charts.emplace_back(html::MemoryChart{rank, device, is_culprit});
-      for (auto& [pool, line] : pools) chart.lines.push_back({pool, line.take()});
+      for (auto& [pool, line] : pools) chart.lines.push_back({pool, line.take(latest_)});
     }
-    std::vector<html::MemoryChart::Point> on_host = host_.take();
+    std::vector<html::MemoryChart::Point> on_host = host_.take(latest_);
     if (devices_.empty() && !on_host.empty())
       charts.push_back({rank, std::nullopt, is_culprit, {{Pool::kTensors, std::move(on_host)}}});
   }
@@ -179,6 +187,7 @@ class RankActivity {
 
  private:
   Nanoseconds start_;
+Nanoseconds latest_ = 0;
   bool is_in_leaf_ = false;
   Thinner host_;
   std::map<int, std::map<Pool, Thinner>> devices_;
@@ -226,9 +235,11 @@ html::ModuleTree draw_modules(const Subject& subject, const std::vector<RankActi
 
 void draw_activity(const Subject& subject, html::Views& views) {
   constexpr std::uint64_t kRecords = 400'000;
-  ReadBudget budget(kRecords);
+  // Three ranks fit even if their logs are long.
+  ReadBudget budget(kRecords, kRecords / 4);
   std::vector<RankActivity> ranks;
   Ranks unread;
+  Ranks cut;
   for (const Rank rank : subject.ranks) {
     LogReader reader = subject.attempt.logs.at(rank).reader;
     if (ranks.size() + unread.size() == kRanksInCharts) break;
@@ -240,16 +251,19 @@ void draw_activity(const Subject& subject, html::Views& views) {
       continue;
     }
     own.modules.finish();
+    if (budget.is_cut(reader, format::Lane::kActivity)) cut.push_back(rank);
     own.add_charts(subject.culprits.contains(rank), views.memory);
     ranks.push_back(std::move(own));
   }
   views.memory.resize(std::min(views.memory.size(), kMostCharts));
   views.modules = draw_modules(subject, ranks);
-  if (!unread.empty()) {
+  if (!cut.empty()) {
     views.notes.push_back(
-        fmt::format("the operators and allocations of {} are too many for this page. `oddrank export` shows them",
-                    name_ranks(unread)));
+        fmt::format("modules and memory are drawn from the last {} records of {}. `oddrank export` shows all",
+                    kRecords / 4, name_ranks(cut)));
   }
+  if (ranks.empty() && !unread.empty())
+    views.notes.emplace_back("the logs are too long to draw modules and memory. `oddrank export` shows them");
 }
 
 }  // namespace oddrank

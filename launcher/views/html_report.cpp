@@ -2,6 +2,7 @@
 
 #include "launcher/console.h"
 #include "launcher/import/source_lines.h"
+#include "launcher/job_record.h"
 #include "launcher/run_folder.h"
 #include "launcher/views/activity_views.h"
 #include "launcher/views/call_views.h"
@@ -61,7 +62,8 @@ Ranks most_telling_first(const Subject& subject) {
 }
 
 void draw_from_logs(const Report& report, html::Views& views) {
-  LogSet logs(RunFolder::open(report.folder).logs());
+  const RunFolder folder = RunFolder::open(report.folder);
+  LogSet logs(folder.log_folders(JobRecord::read(folder.job_file()).value_or(JobRecord{}).local_folder));
   logs.discover();
   if (logs.attempts().empty()) return;
   const Finding* finding = report.findings.empty() ? nullptr : &report.findings.front();

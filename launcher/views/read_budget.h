@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "launcher/log_timeline.h"
+#include "tracer/log/reader.h"
 
 namespace oddrank {
 
@@ -10,19 +10,31 @@ namespace oddrank {
 // makes it the same on every machine.
 class ReadBudget {
  public:
-  explicit ReadBudget(std::uint64_t records) : left_(records) {}
+  // Of a lane that is much longer than `share`, only about that many are read, from its end.
+  ReadBudget(std::uint64_t records, std::uint64_t share) : left_(records), share_(share) {}
 
-  // Delivers the definitions and then the lane. False, and nothing, if they are too long for what is left.
+  // Delivers the definitions and then the lane, with a gap for what is left out. False, and nothing, once too little
+  // is left.
   bool read(LogReader& reader, format::Lane lane, const LogReader::Sink& sink) {
-    const std::uint64_t cost =
-        kCostOfOpening + kCostOfDefinition * held(reader, format::Lane::kDefinitions) + held(reader, lane);
+    const std::uint64_t records = held(reader, lane);
+    const std::uint64_t cost = kCostOfOpening + kCostOfDefinition * held(reader, format::Lane::kDefinitions) +
+                               (is_cut(reader, lane) ? share_ + records / kRecordsSkippedForOne : records);
     if (cost > left_) return false;
     left_ -= cost;
-    for (const format::Lane part : {format::Lane::kDefinitions, lane}) {
-      while (reader.read_some(part, sink)) {
-      }
+    read_rest(reader, format::Lane::kDefinitions, sink);
+    if (is_cut(reader, lane)) {
+      const LogReader::StretchSink ignore = [](const Stretch& /*stretch*/) {};
+      const LogFile file = reader.open();
+      reader.read_stretch(file, lane, ignore);
+      reader.skip_to_last(file, lane, share_, ignore);
+      if (std::optional<Event> gap = LogReader::gap_in({lane, {}, 1})) sink(std::move(*gap));
     }
+    read_rest(reader, lane, sink);
     return true;
+  }
+
+  [[nodiscard]] bool is_cut(const LogReader& reader, format::Lane lane) const {
+    return held(reader, lane) > 2 * share_;
   }
 
   static std::uint64_t held(const LogReader& reader, format::Lane lane) {
@@ -34,8 +46,15 @@ class ReadBudget {
  private:
   static constexpr std::uint64_t kCostOfOpening = 50;
   static constexpr std::uint64_t kCostOfDefinition = 8;
+  static constexpr std::uint64_t kRecordsSkippedForOne = 64;
+
+  static void read_rest(LogReader& reader, format::Lane lane, const LogReader::Sink& sink) {
+    while (reader.read_some(lane, sink)) {
+    }
+  }
 
   std::uint64_t left_;
+  std::uint64_t share_;
 };
 
 }  // namespace oddrank

@@ -16,7 +16,9 @@ RecentCalls::RecentCalls(const Subject& subject, ShardingCollector& shardings) :
   // The analysis of a large job takes long anyway.
   constexpr std::uint64_t kRecords = 400'000;
   constexpr std::uint64_t kRecordsPerRank = 200;
-  ReadBudget budget(kRecords + kRecordsPerRank * subject.ranks.size());
+  constexpr std::uint64_t kLeastShare = 4096;
+  ReadBudget budget(kRecords + kRecordsPerRank * subject.ranks.size(),
+                    std::max(kRecords / (2 * subject.ranks.size() + 1), kLeastShare));
   std::set<std::string> library_roots;
   for (const Rank rank : subject.ranks) {
     LogReader reader = subject.attempt.logs.at(rank).reader;
@@ -42,6 +44,8 @@ RecentCalls::RecentCalls(const Subject& subject, ShardingCollector& shardings) :
 
 void RecentCalls::keep(CallSpanPtr call) {
   constexpr std::size_t kLongestBacklog = 1024;
+  constexpr std::uint64_t kImpossibleSequence = std::uint64_t{1} << 62;
+  if (call->sequence >= kImpossibleSequence) return;
   CallWindow& window = groups_[call->group][call->index];
   std::deque<CallSpanPtr>& calls = window.calls;
   window.next = call->sequence + 1;

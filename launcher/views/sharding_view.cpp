@@ -10,6 +10,7 @@ namespace oddrank {
 namespace {
 
 constexpr std::size_t kMostTensors = 9;
+constexpr std::size_t kMostCandidates = 32;
 constexpr std::size_t kMostAccounts = 6;
 constexpr std::size_t kMostPieces = 256;
 
@@ -30,9 +31,14 @@ bool is_same_axis(const format::Axis& one, const format::Axis& other) {
 
 void ShardingCollector::choose(const Key& key, Nanoseconds time, const event::Layout& layout, const Dictionary& names) {
   const Finding* finding = subject_.finding;
-  const bool is_of_finding = finding != nullptr && finding->kind == FindingKind::kShardingDivergence &&
-                             std::ranges::count(finding->locations, time, &Location::time) != 0;
-  if (!is_of_finding && shardings_.size() >= kMostTensors) return;
+  const bool is_divergence =
+      finding != nullptr && finding->kind == FindingKind::kShardingDivergence && !finding->locations.empty();
+  // On several hosts the finding's time is by another clock, so all that are described alike are candidates.
+  const bool is_of_finding =
+      is_divergence && (finding->locations.front().time == time ||
+                        (shardings_.size() < kMostCandidates &&
+                         finding->locations.front().activity.starts_with(describe_layout(layout, names))));
+  if (!is_of_finding && (is_divergence || shardings_.size() >= kMostTensors)) return;
   // A model's layers are sharded alike, and one of each kind will do.
   if (!kinds_.insert(mix(0, describe_layout(layout, names))).second && !is_of_finding) return;
   const std::string_view name = module_path(*names.name(layout.name));
@@ -67,6 +73,8 @@ void ShardingCollector::add(Rank rank, Nanoseconds time, const event::Layout& la
     return known.is_culprit == is_culprit && std::ranges::equal(known.axes, layout.axes, is_same_axis);
   });
   account->ranks.push_back(rank);
+  if (sharding.is_of_finding && (sharding.accounts.size() > 1 || (layout.flags & claim_flags::kOddShard) != 0))
+    disputed_.insert(chosen->second);
   if (piece == account->pieces.end()) {
     if (account->pieces.size() == kMostPieces) return;
     piece = account->pieces.insert(piece, {{}, layout.axes, is_culprit});
@@ -75,9 +83,8 @@ void ShardingCollector::add(Rank rank, Nanoseconds time, const event::Layout& la
 }
 
 std::vector<html::Sharding> ShardingCollector::take() {
-  // The others would show only the culprit's side.
-  if (std::ranges::any_of(shardings_, &html::Sharding::is_of_finding))
-    std::erase_if(shardings_, [](const html::Sharding& sharding) { return !sharding.is_of_finding; });
+  if (!shardings_.empty() && shardings_.front().is_of_finding)
+    shardings_ = disputed_.empty() ? std::vector<html::Sharding>{} : std::vector{shardings_[*disputed_.begin()]};
   for (html::Sharding& sharding : shardings_) {
     // What is drawn last lies on top.
     for (html::Sharding::Account& account : sharding.accounts) {

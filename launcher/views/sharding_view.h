@@ -28,6 +28,7 @@ class ShardingCollector {
   std::map<std::uint64_t, Key> latest_;  // for each set of ranks
   std::set<std::uint64_t> kinds_;
   std::map<Key, std::size_t> chosen_;
+  std::set<std::size_t> disputed_;
   std::vector<html::Sharding> shardings_;
 };
 

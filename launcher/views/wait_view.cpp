@@ -10,9 +10,12 @@ namespace {
 constexpr std::size_t kMostNodes = 8;
 
 const Location* location_of(const Finding& finding, Rank rank) {
-  const auto found = std::ranges::find_if(
-      finding.locations, [&](const Location& row) { return std::ranges::binary_search(row.ranks, rank); });
-  return found != finding.locations.end() ? &*found : nullptr;
+  // A row with a time is of a call. One without may only say where the rank waits for that.
+  const Location* found = nullptr;
+  for (const Location& row : finding.locations) {
+    if ((found == nullptr || (found->time == 0 && row.time != 0)) && std::ranges::binary_search(row.ranks, rank)) found = &row;
+  }
+  return found;
 }
 
 std::string place_in(const Report& report, const Location* location) {
@@ -67,7 +70,7 @@ class WaitDiagramBuilder {
                place_in(subject_.report, location),
                is_culprit}};
     std::string place = is_collective(call->op)
-                            ? fmt::format("{} #{}", bare_group_name(name_group(*call->group)), call_number(*call))
+                            ? fmt::format("{} #{}", name_group(*call->group), call_number(*call))
                             : "";
     const bool is_there = location != nullptr && location->activity.starts_with(describe_call(*call));
     const std::string line =
@@ -92,7 +95,12 @@ class WaitDiagramBuilder {
       if (recent_.has_not_reached(group, index, call.sequence)) absent.insert(fold->second);
       const auto window = members->second.find(index);
       const CallSpan* other = window != members->second.end() ? window->second.find(call.sequence) : nullptr;
-      if (other != nullptr && signature_of(*other) != signature_of(call)) unlike.insert(fold->second);
+      if (other == nullptr) continue;
+      if (signature_of(*other) != signature_of(call)) unlike.insert(fold->second);
+      // On a device, a call that has been made may be queued behind another group's.
+      const CallSpan* obstacle = recent_.of(other->rank)->obstacle.get();
+      if (other->ending == Ending::kOpen && other->has(call_flags::kOnDevice) && obstacle != nullptr && obstacle->group != &group && obstacle->time < other->time)
+        absent.insert(fold->second);
     }
     return {absent.empty() ? unlike : absent, absent.empty()};
   }

@@ -45,7 +45,11 @@ void add_location(Markup& page, const Report& report, const Views& views, const 
   if (!location.module.empty())
     page.add("{}{} ({})", frame != nullptr ? " · " : "", location.module, name_in(kPhaseNames, location.phase));
   page.add("</p>");
-  if (frame != nullptr && !location.source.empty()) {
+  // In a ring, every row has the same line.
+  const Frame* first = finding.locations.front().focused();
+  const bool is_repeated =
+      &location - finding.locations.data() > 1 && first != nullptr && frame != nullptr && *first == *frame;
+  if (frame != nullptr && !location.source.empty() && !is_repeated) {
     const auto excerpt = views.excerpts.find({frame->file, frame->line});
     add_excerpt(page, excerpt != views.excerpts.end() ? excerpt->second : Excerpt{frame->line, {location.source}},
                 frame->line);

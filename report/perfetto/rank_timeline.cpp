@@ -13,9 +13,6 @@ constexpr Nanoseconds kNever = ~Nanoseconds{0};
 template <class Type, class... Types>
 constexpr bool kIsOneOf = (std::is_same_v<Type, Types> || ...);
 
-// From top to bottom within a rank.
-enum TrackOrder : int { kEvents, kMainThread, kOtherThreads, kCalls, kStreams, kCounters };
-
 // Equal for calls that pair up.
 std::optional<std::uint64_t> flow_of(const CallSpan& call, std::uint64_t group) {
   if (call.ending == Ending::kWithdrawn || call.group->size() == 1 || call.has(call_flags::kUnnumbered) ||
@@ -37,7 +34,7 @@ class RankTimeline {
         records_(records),
         steps_(steps),
         // Pids repeat between hosts, and Perfetto keeps 0 for the kernel.
-        process_(writer.add_process(records.rank + 1, fmt::format("rank {} on {}", records.rank, records.host))) {}
+        process_(writer.add_process(records.rank + 1, fmt::format("rank {} ({})", records.rank, records.host))) {}
 
   std::size_t write() {
     write_scopes();
@@ -57,25 +54,23 @@ class RankTimeline {
     return steps_.is_everything() || (step != kNoStep && steps_.contains(step));
   }
 
-  Track track_named(const std::string& name, TrackOrder order) {
+  Track track_named(const std::string& name, bool is_counter = false) {
     Track& track = tracks_[name];
-    if (track == 0)
-      track = order == kCounters ? writer_.add_byte_counter(process_, name, order)
-                                 : writer_.add_track(process_, name, order);
+    if (track == 0) track = is_counter ? writer_.add_byte_counter(process_, name) : writer_.add_track(process_, name);
     return track;
   }
 
+  Track counter_named(const std::string& name) { return track_named(name, true); }
+
   Track track_of(ThreadId thread) {
-    return thread == records_.main_thread ? track_named("main thread", kMainThread)
-                                          : track_named(fmt::format("thread {}", thread), kOtherThreads);
+    return track_named(thread == records_.main_thread ? "main thread" : fmt::format("thread {}", thread));
   }
 
   // For slices that overlap without nesting. They must come in the order of their beginnings.
-  void write_in_lane(const std::string& name, TrackOrder order, Nanoseconds begin, Nanoseconds end,
-                     const Slice& slice) {
+  void write_in_lane(const std::string& name, Nanoseconds begin, Nanoseconds end, const Slice& slice) {
     std::multimap<Nanoseconds, Track>& lanes = lanes_[name];  // by when each is free
     const bool is_one_free = !lanes.empty() && lanes.begin()->first <= begin;
-    const Track track = is_one_free ? lanes.extract(lanes.begin()).mapped() : writer_.add_track(process_, name, order);
+    const Track track = is_one_free ? lanes.extract(lanes.begin()).mapped() : writer_.add_track(process_, name);
     end = std::max(begin, end);
     lanes.emplace(end, track);
     writer_.begin(track, at(begin), slice);
@@ -145,7 +140,7 @@ class RankTimeline {
     // The c10d call above has the arrows.
     if (const auto flow = flow_of(call, records_.number_of(*call.group)); flow && !call.parent)
       slice.flows.push_back(*flow);
-    write_in_lane(name_group(*call.group), kCalls, call.time, call.ending == Ending::kOpen ? kNever : call.end, slice);
+    write_in_lane(name_group(*call.group), call.time, call.ending == Ending::kOpen ? kNever : call.end, slice);
   }
 
   template <class Other>
@@ -159,7 +154,7 @@ class RankTimeline {
     if (!is_selected(allocation.position.step)) return;
     const std::string name =
         fmt::format("device {} memory ({})", allocation.device, name_in(kPoolNames, allocation.pool));
-    writer_.count(track_named(name, kCounters), at(time), static_cast<std::int64_t>(allocation.in_use));
+    writer_.count(counter_named(name), at(time), static_cast<std::int64_t>(allocation.in_use));
   }
 
   void on(Nanoseconds time, const event::OutOfMemory& request) {
@@ -185,7 +180,7 @@ class RankTimeline {
 
   void mark_event(Nanoseconds time, std::string name, const std::string& detail) {
     if (steps_.is_everything())
-      writer_.mark(track_named("events", kEvents), at(time), {"event", std::move(name), {{"detail", detail}}});
+      writer_.mark(track_named("events"), at(time), {"event", std::move(name), {{"detail", detail}}});
   }
 
   template <class Work>
@@ -223,7 +218,7 @@ class RankTimeline {
       if (work != nullptr) slice.flows.push_back(arrow(execution->correlation));
       write_in_lane(fmt::format("device {}{}", execution->device,
                                 work != nullptr ? fmt::format(" stream {:#x}", work->stream) : ""),
-                    kStreams, execution->start, execution->start + execution->duration, slice);
+                    execution->start, execution->start + execution->duration, slice);
     }
   }
 
@@ -235,7 +230,7 @@ class RankTimeline {
           !is_selected(scope.entry.position.step))
         continue;
       last = scope.end->peak;
-      writer_.count(track_named("host memory (tensors)", kCounters), at(scope.time), static_cast<std::int64_t>(last));
+      writer_.count(counter_named("host memory (tensors)"), at(scope.time), static_cast<std::int64_t>(last));
     }
   }
 

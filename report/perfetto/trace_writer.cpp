@@ -17,16 +17,7 @@ constexpr std::uint32_t kStateCleared = 1;
 constexpr std::uint32_t kNeedsState = 2;
 }  // namespace packet
 namespace descriptor {
-enum : std::uint32_t {
-  kUuid = 1,
-  kName = 2,
-  kProcess = 3,
-  kParent = 5,
-  kCounter = 8,
-  kChildOrdering = 11,
-  kOrder = 12
-};
-constexpr int kExplicitOrdering = 3;
+enum : std::uint32_t { kUuid = 1, kName = 2, kProcess = 3, kParent = 5, kCounter = 8 };
 }  // namespace descriptor
 namespace process_descriptor {
 enum : std::uint32_t { kPid = 1, kName = 6 };
@@ -80,7 +71,6 @@ Track TraceWriter::add_process(int number, const std::string& name) {
   write_packet([&](Message& message) {
     Message track(message, packet::kTrack);
     track.add_uint64(descriptor::kUuid, ++last_track_);
-    track.add_enum(descriptor::kChildOrdering, descriptor::kExplicitOrdering);
     Message process(track, descriptor::kProcess);
     process.add_int32(process_descriptor::kPid, number);
     process.add_string(process_descriptor::kName, printable(name));
@@ -88,25 +78,22 @@ Track TraceWriter::add_process(int number, const std::string& name) {
   return last_track_;
 }
 
-Track TraceWriter::describe_track(Track process, const std::string& name, int order, bool is_counter) {
+Track TraceWriter::describe_track(Track process, const std::string& name, bool is_counter) {
   write_packet([&](Message& message) {
     Message track(message, packet::kTrack);
     track.add_uint64(descriptor::kUuid, ++last_track_);
     track.add_uint64(descriptor::kParent, process);
     track.add_string(descriptor::kName, printable(name));
-    track.add_int32(descriptor::kOrder, order);
     if (is_counter)
       Message(track, descriptor::kCounter).add_enum(counter_descriptor::kUnit, counter_descriptor::kBytes);
   });
   return last_track_;
 }
 
-Track TraceWriter::add_track(Track process, const std::string& name, int order) {
-  return describe_track(process, name, order, false);
-}
+Track TraceWriter::add_track(Track process, const std::string& name) { return describe_track(process, name, false); }
 
-Track TraceWriter::add_byte_counter(Track process, const std::string& name, int order) {
-  return describe_track(process, name, order, true);
+Track TraceWriter::add_byte_counter(Track process, const std::string& name) {
+  return describe_track(process, name, true);
 }
 
 void TraceWriter::write_slice(int type, Track track, Nanoseconds time, const Slice& slice) {

@@ -27,8 +27,8 @@ class TraceWriter {
 
   Track add_process(int number, const std::string& name);
   // Perfetto shows tracks of one name and parent as one, stacked.
-  Track add_track(Track process, const std::string& name, int order);
-  Track add_byte_counter(Track process, const std::string& name, int order);
+  Track add_track(Track process, const std::string& name);
+  Track add_byte_counter(Track process, const std::string& name);
 
   // The slices of one track must nest. One that is never ended is shown up to the end of the trace.
   void begin(Track track, Nanoseconds time, const Slice& slice);
@@ -41,7 +41,7 @@ class TraceWriter {
 
   template <class Filler>
   void write_packet(Filler fill);
-  Track describe_track(Track process, const std::string& name, int order, bool is_counter);
+  Track describe_track(Track process, const std::string& name, bool is_counter);
   void write_slice(int type, Track track, Nanoseconds time, const Slice& slice);
   std::uint64_t intern(Table& table, std::uint32_t field, std::string_view text);
 

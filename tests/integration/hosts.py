@@ -81,14 +81,6 @@ class Hosts:
         self.cut_off(number)
         self.holders[number].kill()
 
-    def bytes_sent(self, number):
-        (line,) = (
-            line
-            for line in Path(f"/proc/{self.holders[number].pid}/net/dev").read_text().splitlines()
-            if "eth0" in line
-        )
-        return int(line.split()[9])
-
     def seen_from(self, number, path):
         return Path(f"/proc/{self.holders[number].pid}/root{path}")
 

@@ -199,7 +199,9 @@ test::LogImage record(const Job& job, int rank, int size, std::int64_t skew) {
                       .position = {.module = static_cast<NameId>(instruction.layer + 1),
                                    .step = static_cast<std::uint32_t>(step),
                                    .phase = instruction.phase}};
-    numbering[instruction.mesh].number({.op = call.op, .reduction = reduction, .peer = peer,
+    numbering[instruction.mesh].number({.op = call.op,
+                                        .reduction = reduction,
+                                        .peer = peer,
                                         .agreement = static_cast<std::uint64_t>(instruction.count)},
                                        call);
     image.add(Lane::kCommunication, time, call, operands.finish());

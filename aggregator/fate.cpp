@@ -37,6 +37,10 @@ Fate from_exception(const RankState& rank, const LifeEvent& exception) {
   if (exception.text == "KeyboardInterrupt") {
     return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was interrupted");
   }
+  // Ranks that torchrun forks inherit its handler, which turns the signal into this.
+  if (exception.text.starts_with("SignalException: Process ")) {
+    return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was ended by the launcher");
+  }
   return ended_by(rank, exception, Standing::kFailed, Cause::kException, "raised " + first_line_of(exception.text));
 }
 

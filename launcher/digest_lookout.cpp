@@ -21,13 +21,20 @@ std::vector<Nanoseconds> waits_of(const RunOptions& options) {
 }
 
 bool is_at_work(const Node& node) {
-  return !node.is_lost() && !node.is_retired() && (node.pulse().living != 0 || (node.has_own_job() && !node.pulse().exit_status));
+  return !node.is_lost() && !node.is_retired() &&
+         (node.pulse().living != 0 || (node.has_own_job() && !node.pulse().exit_status));
 }
 
 }  // namespace
 
-DigestLookout::DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source, const std::filesystem::path& folder)
-    : hub_(hub), record_(record), source_(source), folder_(folder), own_({source, folder}, LogServer::Time::kLive), schedule_(waits_of(options)) {}
+DigestLookout::DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record,
+                             const std::filesystem::path& source, const std::filesystem::path& folder)
+    : hub_(hub),
+      record_(record),
+      source_(source),
+      folder_(folder),
+      own_({source, folder}, LogServer::Time::kLive),
+      schedule_(waits_of(options)) {}
 
 std::optional<JobProcess::Interruption> DigestLookout::sleep(JobProcess& job) {
   hub_.run(kPollInterval, std::array{job.descriptor(), own_.descriptor()});
@@ -88,16 +95,32 @@ void DigestLookout::sample(const std::vector<SampledRank>& ranks) {
 
 bool DigestLookout::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
 
-bool DigestLookout::has_living_ranks() { return own_.has_living_ranks() || std::ranges::any_of(hub_.nodes(), is_at_work); }
+bool DigestLookout::has_living_ranks() {
+  return own_.has_living_ranks() || std::ranges::any_of(hub_.nodes(), is_at_work);
+}
 
-// So that its scheduler learns of its end, and can replace it.
+// So that its scheduler learns of its end, and can replace it. A collector that a rank started asks for that itself.
 void DigestLookout::release_finished_nodes(Nanoseconds now) {
-  for (Node* node : nodes_in_touch()) {
-    if (!node->has_own_job() || is_at_work(*node) || now < ended_at_.try_emplace(node, now).first->second + kLongestDetention) continue;
-    for (const std::string& name : gather_logs({node}, folder_, record_)) own_.expect(name);
+  std::vector<Node*> finished = nodes_in_touch();
+  std::erase_if(finished, [&](const Node* node) {
+    if (!node->pulse().exit_status || is_at_work(*node)) return true;
+    return node->has_own_job() && now < ended_at_.try_emplace(node, now).first->second + kLongestDetention;
+  });
+  release(finished);
+}
+
+void DigestLookout::release(const std::vector<Node*>& nodes) {
+  for (const std::string& name : gather_logs(nodes, folder_, record_)) own_.expect(name);
+  for (Node* node : nodes) {
     node->send(message::Farewell{});
     node->retire();
   }
+}
+
+void DigestLookout::release_collectors() {
+  std::vector<Node*> collectors = nodes_in_touch();
+  std::erase_if(collectors, std::mem_fn(&Node::has_own_job));
+  release(collectors);
 }
 
 void DigestLookout::stop_nodes() { hub_.tell_all(message::Stop{}); }
@@ -105,7 +128,8 @@ void DigestLookout::stop_nodes() { hub_.tell_all(message::Stop{}); }
 bool DigestLookout::has_heard_all_ranks() {
   std::map<std::string, int> missing;
   const auto add = [&](const message::Roll& roll) {
-    if (!roll.ranks.empty()) missing.try_emplace(roll.job, roll.world_size).first->second -= static_cast<int>(roll.ranks.size());
+    if (!roll.ranks.empty())
+      missing.try_emplace(roll.job, roll.world_size).first->second -= static_cast<int>(roll.ranks.size());
   };
   add(own_roll_);
   for (const Node& node : hub_.nodes()) add(node.roll());
@@ -114,9 +138,12 @@ bool DigestLookout::has_heard_all_ranks() {
 
 void DigestLookout::await_nodes() {
   const auto are_ready = [&] { return has_heard_all_ranks() && std::ranges::none_of(hub_.nodes(), is_at_work); };
-  for (const Nanoseconds deadline = read_clock() + kPatienceAtEnd; !are_ready() && read_clock() < deadline;) hub_.run(kPollInterval, {}, are_ready);
+  for (const Nanoseconds deadline = read_clock() + kPatienceAtEnd; !are_ready() && read_clock() < deadline;)
+    hub_.run(kPollInterval, {}, are_ready);
   // One that is silent either speaks again, or is lost when its time is up.
-  const auto is_in_doubt = [](const Node& node) { return !node.is_in_touch() && !node.is_lost() && !node.is_retired(); };
+  const auto is_in_doubt = [](const Node& node) {
+    return !node.is_in_touch() && !node.is_lost() && !node.is_retired();
+  };
   while (std::ranges::any_of(hub_.nodes(), is_in_doubt)) hub_.run(kPollInterval);
 }
 
@@ -137,7 +164,10 @@ bool DigestLookout::gather() {
   hub_.run(0);
   record_.outages.assign(hub_.outages().begin(), hub_.outages().end());
   if (!hub_.nodes().empty() || source_ != folder_) move_logs(own_, source_, folder_, false);
-  return std::erase_if(record_.observations, [&](const auto& entry) { return !present.contains(entry.first) && !std::filesystem::exists(folder_ / (entry.first + std::string(kPackedSuffix))); }) == 0;
+  return std::erase_if(record_.observations, [&](const auto& entry) {
+           return !present.contains(entry.first) &&
+                  !std::filesystem::exists(folder_ / (entry.first + std::string(kPackedSuffix)));
+         }) == 0;
 }
 
 int DigestLookout::exit_status_of_nodes() {

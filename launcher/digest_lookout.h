@@ -12,7 +12,8 @@ namespace oddrank {
 class DigestLookout final : public Lookout {
  public:
   // `source` is where this host's ranks write, and `folder` where all logs end up.
-  DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source, const std::filesystem::path& folder);
+  DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source,
+                const std::filesystem::path& folder);
 
   std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
   std::optional<Nanoseconds> keep_up() override;
@@ -23,6 +24,8 @@ class DigestLookout final : public Lookout {
   // Another node's `oddrank run` counts until its command has ended.
   bool has_living_ranks() override;
 
+  // Takes in the logs of the collectors that ranks started, since a launcher may kill those along with the ranks.
+  void release_collectors();
   // Asks the other nodes' `oddrank run` to end their commands.
   void stop_nodes();
   // Brings all logs into the folder. Returns whether the record needed none that is missing.
@@ -34,6 +37,7 @@ class DigestLookout final : public Lookout {
   [[nodiscard]] JobPulse sum_pulses(Nanoseconds now);
   std::vector<Node*> nodes_in_touch();
   void release_finished_nodes(Nanoseconds now);
+  void release(const std::vector<Node*>& nodes);
   void await_nodes();
   bool has_heard_all_ranks();
 

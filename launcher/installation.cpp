@@ -55,9 +55,11 @@ void add_device_hooks(Variables& variables, const fs::path& library, std::string
 void forward_through_open_mpi(Variables& variables) {
   std::vector<std::string> names;
   for (const auto& [name, value] : variables) {
-    const bool is_own = name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" || name == "ASAN_OPTIONS" ||
-                        name == settings::kNcclPlugin || name == settings::kCudaInjection ||
-                        (name == "LD_LIBRARY_PATH" && variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
+    const bool is_own =
+        name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" || name == "ASAN_OPTIONS" ||
+        name == settings::kNcclPlugin || name == settings::kCudaInjection ||
+        (name == "LD_LIBRARY_PATH" &&
+         variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
     if (is_own) names.push_back(name);
   }
   // The list that --tune files fill. Unlike mca_base_env_list, it can be used together with -x.
@@ -96,10 +98,11 @@ std::vector<std::string> job_environment(const Variables& own_settings, const Ru
   variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
   variables[settings::kCommand] = home / "bin" / "oddrank";
+  variables.emplace("SLURM_TASK_EPILOG", variables[settings::kCommand]);
   for (const auto& [name, value] : own_settings) variables[name] = value;
   variables[settings::kLogLimitBytes] = std::to_string(options.log_limit_mib << 20);
   forward_through_open_mpi(variables);
-std::vector<std::string> environment;
+  std::vector<std::string> environment;
   for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
   return environment;
 }

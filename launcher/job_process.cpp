@@ -71,8 +71,20 @@ int start(const std::vector<std::string>& command, const std::vector<std::string
   return read(reading.get(), &error, sizeof error) == sizeof error ? error : 0;
 }
 
-void signal_descendants(int signal) {
-  for (const pid_t pid : living_descendants()) kill(pid, signal);
+std::string name_of_process(pid_t pid) {
+  std::string name;
+  std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+  return name;
+}
+
+// srun keeps a second srun, which gives the nodes back to the scheduler if the first is killed.
+void signal_descendants(int signal, bool spares_guardians) {
+  for (const pid_t pid : living_descendants()) {
+    const ProcessInfo process = read_process_info(pid).value_or(ProcessInfo{});
+    if (spares_guardians && name_of_process(pid) == "srun" && name_of_process(process.parent) == "srun") continue;
+    kill(pid, signal);
+    if (process.is_suspended()) kill(pid, SIGCONT);
+  }
 }
 
 }  // namespace
@@ -132,8 +144,7 @@ bool JobProcess::has_descendants() { return !living_descendants().empty(); }
 bool JobProcess::has_idle_mpi_launcher() {
   const std::vector<pid_t> family = living_descendants();
   return std::ranges::any_of(family, [&](pid_t pid) {
-    std::string name;
-    std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
+    const std::string name = name_of_process(pid);
     const auto is_child = [&](pid_t other) { return read_process_info(other).value_or(ProcessInfo{}).parent == pid; };
     return (name.starts_with("mpirun") || name.starts_with("mpiexec") || name == "orterun" || name == "prterun") &&
            std::ranges::none_of(family, is_child);
@@ -146,15 +157,17 @@ void JobProcess::pass_on(int signal) const {
 
 void JobProcess::end_all(Nanoseconds patience) {
   constexpr Nanoseconds kInterval = 10 * kMillisecond;
-  signal_descendants(SIGTERM);
-  signal_descendants(SIGCONT);
+  signal_descendants(SIGTERM, true);
   for (const Nanoseconds deadline = read_clock() + patience;
        has_descendants() && read_clock() < deadline && !wait(kInterval);) {
   }
+  const auto is_guardian = [](pid_t pid) { return name_of_process(pid) == "srun"; };
+  signal_descendants(SIGKILL, true);
+  for (const Nanoseconds deadline = read_clock() + kSecond; std::ranges::any_of(living_descendants(), is_guardian) && read_clock() < deadline;) wait(kInterval);
   // A process in the kernel, as on a dead file server, cannot be killed. It is not waited for long.
   for (const Nanoseconds deadline = read_clock() + 5 * kSecond; has_descendants() && read_clock() < deadline;
        wait(kInterval)) {
-    signal_descendants(SIGKILL);
+    signal_descendants(SIGKILL, false);
   }
   reap();
 }

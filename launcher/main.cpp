@@ -21,15 +21,18 @@ void require_known_command(const std::vector<Command>& commands, std::string_vie
 int dispatch(std::span<char*> words) {
   const std::string first = words.size() > 1 ? words[1] : "";
   if (words.size() == 2 && first == "collect") return collect();
+  const char* slurm_script = std::getenv("SLURM_SCRIPT_CONTEXT");
+  if (first.empty() && slurm_script != nullptr && std::string_view(slurm_script) == "epilog_task")
+    return await_collector();
 
   // The job's words are kept from the parser, which would split those that look like lists.
   const auto separator = first == "run" ? std::ranges::find(words, std::string_view("--")) : words.end();
   const std::vector<std::string> job(separator + (separator != words.end() ? 1 : 0), words.end());
 
-  CLI::App app(introduce("Finds the rank that broke a distributed job",
-                         {"oddrank run -- torchrun --nproc-per-node 4 train.py", "oddrank run -- mpirun -n 4 ./solver",
-                          "oddrank demo"}),
-               "oddrank");
+  CLI::App app(
+      introduce("Finds the rank that broke a distributed job", {"oddrank run -- torchrun --nproc-per-node 4 train.py",
+                                                                "oddrank run -- mpirun -n 4 ./solver", "oddrank demo"}),
+      "oddrank");
   app.set_version_flag("--version", "oddrank " ODDRANK_VERSION);
   app.require_subcommand(0, 1);
   std::vector<Command> commands = add_job_commands(app, job);

@@ -29,4 +29,15 @@ const bool is_stall = finding.kind == FindingKind::kStall;
   }
 }
 
+void Notices::show_later(Report report, Nanoseconds time) {
+  if (!held_) due_ = time;
+  held_ = std::move(report);
+}
+
+void Notices::show_due(Nanoseconds now) {
+  if (!held_ || now < due_) return;
+  show(*held_, false, false);
+  held_.reset();
+}
+
 }  // namespace oddrank

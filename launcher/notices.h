@@ -12,9 +12,14 @@ class Notices {
  public:
   // A stall at a place already shown is shown again only when asked to, as it grows longer.
   void show(const Report& report, bool with_stalls, bool repeat_stalls);
+  // Without stalls.
+  void show_later(Report report, Nanoseconds time);
+  void show_due(Nanoseconds now);
 
  private:
   std::set<std::string> shown_;
+  std::optional<Report> held_;
+  Nanoseconds due_ = 0;
 };
 
 }  // namespace oddrank

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
+#include "launcher/cluster/reach.h"
 #include "launcher/console.h"
+#include "launcher/follower.h"
 #include "launcher/installation.h"
+#include "launcher/status_exchange.h"
 #include "launcher/supervisor.h"
 #include "report/formats.h"
-#include "launcher/follower.h"
-#include "launcher/cluster/reach.h"
-#include "launcher/status_exchange.h"
 
 namespace oddrank {
 namespace {
@@ -22,7 +22,7 @@ int wait_unsupervised(JobProcess& job, const std::exception& error) {
 }
 
 int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
-  if (may_span_nodes(site.options.command)) site.lead();
+  if (site.options.cluster.port || may_span_nodes(site.options.command)) site.lead();
   std::variant<Report, Ticket> outcome = Supervisor(site, job, publisher).watch();
   if (const auto* aggregator = std::get_if<Ticket>(&outcome)) {
     const int status = follow(*aggregator, site, job);
@@ -31,11 +31,13 @@ int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
   }
   site.tidy();
   remove_status_files(site.folder);
-const Report& report = std::get<Report>(outcome);
+  const Report& report = std::get<Report>(outcome);
   const int status = publisher.conclude(report, site.folder);
   if (!site.hub.nodes().empty()) {
-    site.hub.tell_all(message::Farewell{
-        fmt::format("{}  Logs and reports: {} on {}\n", render_text(report), printable(site.folder.path().string()), printable(site.record.host)), status});
+    site.hub.tell_all(
+        message::Farewell{fmt::format("{}  Logs and reports: {} on {}\n", render_text(report),
+                                      printable(site.folder.path().string()), printable(site.record.host)),
+                          status});
   }
   return status;
 }

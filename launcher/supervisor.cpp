@@ -46,6 +46,7 @@ std::variant<Report, Ticket> Supervisor::watch() {
     if (stop && !options_.keep_alive) return stop_job(*stop);
     if (stop && !is_kept_alive_) keep_alive(*stop);
     if (moment || stop) is_kept_alive_ = stop.has_value();
+    notices_.show_due(read_clock());
     if (take_status_request(site_.folder)) tell_status();
   }
 }
@@ -112,8 +113,13 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
     sample_all();
     notices_.show(live_report(), true, noticed_wait_ != 0);
     noticed_wait_ = longest_wait;
-  } else if (now >= next_review_ || digests_) {
-    notices_.show(live_report(), is_node_lost && longest_wait >= kSettlingTime, false);
+  } else if (is_node_lost && longest_wait >= kSettlingTime) {
+    notices_.show(live_report(), true, false);
+  } else if (digests_) {
+    // If the mismatch hangs the job, the report itself will be out by then.
+    notices_.show_later(live_report(), now + 3 * kSettlingTime);
+  } else if (now >= next_review_) {
+    notices_.show(live_report(), false, false);
     next_review_ = now + kReviewInterval;
   }
 }
@@ -171,7 +177,10 @@ Report Supervisor::stop_job(Stop stop) {
   Report report = snapshot(stop);
   // Written first, in case oddrank itself is not given the time to finish.
   publisher_.write_early(report, site_.folder);
-  if (digests_) digests_->stop_nodes();
+  if (digests_) {
+    digests_->stop_nodes();
+    digests_->release_collectors();
+  }
   const bool has_remote_ranks =
       std::ranges::any_of(site_.hub.nodes(), [](const Node& node) { return !node.has_own_job() && !node.is_lost(); });
   job_.end_all(has_remote_ranks ? kPatienceAcrossNodes : kPatienceWhenStuck);
@@ -205,6 +214,7 @@ Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
   if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
                   describe_duration(from_seconds(options_.grace))));
+  if (digests_) digests_->release_collectors();
   // Tools such as timeout send one request twice: to the process, and to its group.
   job_.wait(kPollInterval);
   const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);

@@ -7,6 +7,9 @@
 #include <csignal>
 #include <cstring>
 
+#include <sys/file.h>
+#include <fstream>
+#include <thread>
 #include "launcher/cluster/collector.h"
 #include "launcher/cluster/commands.h"
 #include "launcher/cluster/log_delivery.h"
@@ -49,6 +52,7 @@ int collect() {
   Collector collector(*ticket, source, std::strtoull(setting(settings::kNodeTimeout).c_str(), nullptr, 10), false);
   do {
     collector.work();
+    if (std::filesystem::exists(source / settings::kLeavingFile)) collector.report_exit(0);
   } while (!collector.farewell() && (!collector.is_abandoned() || collector.logs().has_living_ranks()));
 
   if (collector.has_delivered()) {
@@ -56,6 +60,21 @@ int collect() {
   } else if (const std::filesystem::path shared = setting(settings::kRunLogs); std::filesystem::is_directory(shared)) {
     collector.logs().refresh();
     if (!collector.logs().has_living_ranks()) move_logs(collector.logs(), source, shared, false);
+  }
+  return exit_status::kSuccess;
+}
+
+int await_collector() {
+  constexpr Nanoseconds kLongestWait = 120 * kSecond;
+  const std::filesystem::path folder = node_folder();
+  const FileDescriptor lock(open((folder / settings::kCollectorFile).c_str(), O_RDONLY | O_CLOEXEC));
+  if (!is_other_node() || !lock) return exit_status::kSuccess;
+  LogServer logs({folder}, LogServer::Time::kLive);
+  logs.refresh();
+  if (logs.has_living_ranks() || !std::ofstream(folder / settings::kLeavingFile)) return exit_status::kSuccess;
+  for (const Nanoseconds deadline = read_clock() + kLongestWait;
+       flock(lock.get(), LOCK_SH | LOCK_NB) != 0 && read_clock() < deadline;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   return exit_status::kSuccess;
 }

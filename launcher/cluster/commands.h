@@ -20,5 +20,7 @@ struct StatusOptions {
 int status(const StatusOptions& options);
 // A node's collector. The first rank there starts it, so it is no command for users.
 int collect();
+// Slurm's task epilog. Slurm kills a node's collector with its last task, so this keeps that until the logs are in.
+int await_collector();
 
 }  // namespace oddrank

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shlex
+import shutil
 import signal
 import subprocess
 
@@ -245,3 +247,34 @@ def test_a_job_on_one_node_listens_nowhere(hosts, compiled):
     assert hosts.run(0, watched("true")).status == USAGE
     (hosts.folder / "end").touch()
     run.finish().expect_clean()
+
+
+@pytest.mark.skipif(not shutil.which("slurmd"), reason="needs Debian's slurmd, slurmctld and slurm-client")
+def test_srun(hosts, compiled):
+    settings = hosts.folder / "slurm.conf"
+    settings.write_text(f"""ClusterName=test
+SlurmctldHost=node0
+AuthType=auth/none
+CredType=cred/none
+ProctrackType=proctrack/linuxproc
+SlurmdParameters=config_overrides
+StateSaveLocation={hosts.private}
+SlurmdSpoolDir={hosts.private}
+SlurmctldPidFile={hosts.private}/slurmctld.pid
+SlurmdPidFile={hosts.private}/slurmd.pid
+NodeName=node[1-2] CPUs=4
+PartitionName=all Nodes=ALL Default=YES
+""")
+    env = {"SLURM_CONF": settings}
+    for number, daemon in enumerate(("slurmctld", "slurmd", "slurmd")):
+        hosts.start(number, [daemon, "-D"], env=env)
+    wait_until(lambda: hosts.run(0, ["sinfo", "-ho", "%D %t"], env=env).stdout == "2 idle\n")
+
+    job = ["srun", "--mpi=pmi2", "-N", 2, "-n", 3, compiled(FAULTS, library="mpich"), "other_collective"]
+    run = hosts.run(0, watched(*job), env=env)
+    run.expect_finding("collective-mismatch", [2], marked_lines(FAULTS, "@other_collective"))
+    # What follows srun finds the logs handed in, and no collector left for Slurm to kill.
+    script = shlex.join(map(str, [*job, "--fixed"])) + " && ls out/logs"
+    run = hosts.run(0, watched("sh", "-c", script, options=["--port", 29400]), env=env, is_shared=True)
+    run.expect_clean()
+    assert run.stdout.count(".oddlog.zst") == 3

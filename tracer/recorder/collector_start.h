@@ -16,13 +16,15 @@ namespace oddrank {
 inline int start_collector(const std::string& folder) {
   constexpr int kLockDescriptor = 3;
   const char* command = std::getenv(settings::kCommand);
-  const FileDescriptor lock(open((folder + "/collector").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+  const FileDescriptor lock(
+      open((folder + "/" + settings::kCollectorFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
   if (command == nullptr || !lock) return command == nullptr ? ENOENT : errno;
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) return errno == EWOULDBLOCK ? 0 : errno;
 
   std::vector<char*> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (std::string_view(*entry).starts_with("ODDRANK_") || std::string_view(*entry).starts_with("LD_LIBRARY_PATH=")) environment.push_back(*entry);
+    if (std::string_view(*entry).starts_with("ODDRANK_") || std::string_view(*entry).starts_with("LD_LIBRARY_PATH="))
+      environment.push_back(*entry);
   }
   environment.push_back(nullptr);
 
@@ -30,7 +32,8 @@ inline int start_collector(const std::string& folder) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, lock.get(), kLockDescriptor);
-  for (int stream = 0; stream < kLockDescriptor; ++stream) posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
+  for (int stream = 0; stream < kLockDescriptor; ++stream)
+    posix_spawn_file_actions_addopen(&files, stream, "/dev/null", O_RDWR, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;

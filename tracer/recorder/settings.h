@@ -29,6 +29,9 @@ inline constexpr const char* kNodeTimeout = "ODDRANK_NODE_TIMEOUT";  // in nanos
 // Files in the log folder, by which a rank says that the job spans nodes, and torchrun's agent names the aggregator.
 inline constexpr const char* kSpansNodesFile = "spans-nodes";
 inline constexpr const char* kTicketFile = "ticket";
+// In another node's folder: what its collector holds a lock on, and the word that it is about to be killed.
+inline constexpr const char* kCollectorFile = "collector";
+inline constexpr const char* kLeavingFile = "leaving";
 
 // The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";

@@ -9,7 +9,7 @@ export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test lint bench gpu-bundle gpu-check clean
+.PHONY: setup demo test test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -24,10 +24,17 @@ demo: setup
 	examples/demo
 
 test: setup
-	scripts/install-packages make gfortran mpich libmpich-dev
+	scripts/install-packages make gfortran mpich libmpich-dev chromium gdb iproute2 zstd
 	cmake --build build --target oddrank_tests --parallel $(JOBS)
 	build/tests/oddrank_unit_tests --gtest_brief=1
 	"$(VENV)/bin/python3" -m pytest $(PYTEST_FLAGS)
+
+test-install: setup
+	"$(VENV)/bin/python3" -m pytest -n0 tests/install
+
+sanitize:
+	scripts/install-packages
+	scripts/sanitize
 
 lint: setup
 	scripts/install-packages clang-format clang-tidy
@@ -36,6 +43,11 @@ lint: setup
 bench: setup
 	cmake --build build --target oddrank_benchmarks --parallel $(JOBS)
 	"$(VENV)/bin/python3" benchmarks/run.py $(ONLY)
+
+bench-scale: setup
+	scripts/install-packages time iproute2
+	cmake --build build --target oddrank_generate_run --parallel $(JOBS)
+	"$(VENV)/bin/python3" benchmarks/scale.py $(ONLY)
 
 gpu-bundle: setup
 	scripts/make-gpu-bundle build/oddrank gpu-bundle

@@ -9,7 +9,6 @@ add_library(oddrank_runs STATIC
   progress.cpp
   rank_process.cpp
   run_folder.cpp
-  source_line.cpp
   stack_sampler.cpp
   stored_run.cpp
   shards/examination.cpp

@@ -15,7 +15,7 @@
 #include "launcher/rank_process.h"
 #include "launcher/shards/examination.h"
 #include "launcher/shards/mpi_shards.h"
-#include "launcher/source_line.h"
+#include "report/source_lines.h"
 #include "tracer/log/clock.h"
 
 namespace oddrank {

@@ -86,8 +86,10 @@ RunFolder RunFolder::open(const std::string& path) {
   const fs::directory_iterator listing(folder.path(), error);
   if (error) throw UsageError(fmt::format("cannot read the folder {}: {}", path, error.message()));
   if (!fs::exists(folder.logs(), error) && !fs::exists(folder.job_file(), error)) {
-    throw UsageError(fmt::format(
-        "{} holds no run: it has neither 'logs' nor 'job.json'. Name the folder that `oddrank run` wrote", path));
+    throw UsageError(
+        fmt::format("{} holds no run: it has neither 'logs' nor 'job.json'. Name the folder that `oddrank run` wrote, "
+                    "or for analyze one of Flight Recorder dumps",
+                    path));
   }
   return folder;
 }

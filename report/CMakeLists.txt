@@ -12,7 +12,11 @@ add_library(oddrank_report STATIC
   operator_listing.cpp
   sarif.cpp
   source_tree.cpp
-  status.cpp text.cpp)
+  status.cpp
+  text.cpp)
 set_target_properties(oddrank_report PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
 target_link_libraries(oddrank_report PUBLIC oddrank_log nlohmann_json::nlohmann_json PRIVATE pugixml::pugixml)
 target_compile_definitions(oddrank_report PRIVATE ODDRANK_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(html)
+add_subdirectory(perfetto)

@@ -6,10 +6,10 @@
 #include "launcher/call_reader.h"
 #include "launcher/job_record.h"
 #include "launcher/run_folder.h"
-#include "launcher/source_line.h"
 #include "launcher/stored_run.h"
-#include "tracer/log/notation.h"
 #include "report/escaping.h"
+#include "report/source_lines.h"
+#include "tracer/log/notation.h"
 
 namespace oddrank::baseline {
 namespace {
@@ -35,15 +35,16 @@ Subject subject_of(const Call& call) {
 
 class RankMeter {
  public:
-  RankMeter(const LogReader& log, Rank rank, int world_size) : log_(log.rewound()), rank_(rank), reader_(rank, world_size) {}
+  RankMeter(const LogReader& log, Rank rank, int world_size)
+      : log_(log.rewound()), rank_(rank), reader_(rank, world_size) {}
 
   void add_to(Profile& profile, Symbolizer& symbolizer) {
     while (log_.read_some([&](Event&& event) { add(std::move(event), profile.last_step); })) {
     }
     if (reader_.has_gap || !log_.damage().empty()) {
-      throw NothingRecorded(fmt::format("the log of rank {} {}", rank_,
-                                        log_.damage().empty() ? "has lost its oldest calls. Raise --log-limit, or run fewer steps"
-                                                              : "is damaged"));
+      throw NothingRecorded(fmt::format(
+          "the log of rank {} {}", rank_,
+          log_.damage().empty() ? "has lost its oldest calls. Raise --log-limit, or run fewer steps" : "is damaged"));
     }
     Traffic traffic;
     for (const Call& call : reader_.calls) {
@@ -56,11 +57,12 @@ class RankMeter {
     cohort.ranks.push_back(rank_);
   }
 
- // PyTorch's calls have no module and no step on a rank whose operators are not followed.
+  // PyTorch's calls have no module and no step on a rank whose operators are not followed.
   [[nodiscard]] bool is_unfollowed() const {
     const auto is_torch = [](const Call& call) { return call.group->api == Api::kC10d; };
     const auto has_position = [](const Call& call) { return call.module != nullptr || step_of(call.step) > 0; };
-    return !has_scopes_ && std::ranges::any_of(reader_.calls, is_torch) && std::ranges::none_of(reader_.calls, has_position);
+    return !has_scopes_ && std::ranges::any_of(reader_.calls, is_torch) &&
+           std::ranges::none_of(reader_.calls, has_position);
   }
 
  private:
@@ -122,7 +124,8 @@ Profile measure_attempt(const Attempt& attempt, bool is_comm, Symbolizer& symbol
   }
   const bool is_none_followed = unfollowed.size() == attempt.logs.size();
   if (!is_comm && !unfollowed.empty() && !is_none_followed)
-    throw NothingRecorded(fmt::format("the modules and steps of {} were not recorded. Run without --ranks", name_ranks(unfollowed)));
+    throw NothingRecorded(
+        fmt::format("the modules and steps of {} were not recorded. Run without --ranks", name_ranks(unfollowed)));
   profile.level = is_comm || is_none_followed ? "comm" : "ops";
   return profile;
 }
@@ -143,7 +146,7 @@ Measurement measure(const Report& report) {
   for (const Attempt& attempt : logs.attempts()) {
     ++number;
     Profile profile = measure_attempt(attempt, is_comm, symbolizer);
-const bool has_collectives =
+    const bool has_collectives =
         std::ranges::any_of(profile.cohorts, [](const auto& cohort) { return !cohort.first.empty(); });
     if (has_collectives || (result.attempts_with_collectives == 0 && profile.ranks >= result.profile.ranks))
       result = {std::move(profile), number, result.attempts_with_collectives + (has_collectives ? 1 : 0)};

@@ -6,7 +6,7 @@
 #include "aggregator/diagnose.h"
 #include "launcher/import/all_to_all_totals.h"
 #include "launcher/import/operations.h"
-#include "launcher/import/source_lines.h"
+#include "report/source_lines.h"
 
 namespace oddrank::flight {
 namespace {
@@ -21,10 +21,7 @@ class Surroundings final : public Symbolizer, public Histories {
   std::vector<Frame> resolve(const RawFrame& /*frame*/) override { return {}; }
   const OperatorTrace* of(Rank /*rank*/) override { return nullptr; }
 
-  std::string source_of(const Frame& frame) override {
-    const std::vector<std::string> lines = read_source_lines(frame.file, frame.line, 1, first_call_);
-    return lines.empty() || frame.line < 1 ? "" : without_indentation(lines.front());
-  }
+  std::string source_of(const Frame& frame) override { return read_source_line(frame, first_call_); }
 
  private:
   Nanoseconds first_call_;

@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
 #include "launcher/console.h"
-#include "launcher/import/source_lines.h"
 #include "launcher/job_record.h"
 #include "launcher/run_folder.h"
 #include "launcher/views/activity_views.h"
 #include "launcher/views/call_views.h"
 #include "launcher/views/views.h"
+#include "report/source_lines.h"
 #include "tracer/log/notation.h"
 
 namespace oddrank {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tracer/log/vocabulary.h"
+#include "aggregator/finding.h"
 
 namespace oddrank {
 
@@ -34,5 +34,15 @@ inline std::vector<std::string> read_source_lines(const std::string& file, int f
 }
 
 inline std::string without_indentation(std::string line) { return line.erase(0, line.find_first_not_of(" \t")); }
+
+// As reports show it beside a place. Empty if the file has been edited since, because the line would be another.
+inline std::string read_source_line(const Frame& frame, Nanoseconds unchanged_since) {
+  constexpr std::size_t kLongestLine = 120;
+  const std::vector<std::string> lines =
+      read_source_lines(frame.file, frame.line, frame.line > 0 ? 1 : 0, unchanged_since);
+  if (lines.empty()) return "";
+  const std::string line = without_indentation(lines.front());
+  return line.size() > kLongestLine ? line.substr(0, kLongestLine) + " ..." : line;
+}
 
 }  // namespace oddrank

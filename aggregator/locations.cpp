@@ -138,6 +138,9 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
   for (Location& location : locations) {
     std::ranges::sort(location.ranks);
     location.ranks.erase(std::unique(location.ranks.begin(), location.ranks.end()), location.ranks.end());
+    const auto begins_with = [&](const char* verb) { return location.activity.starts_with(verb); };
+    if (std::ranges::any_of(std::array{"is ", "has ", "was ", "waits", "polls"}, begins_with))
+      location.activity = agree_with(location.ranks, location.activity);
   }
   return locations;
 }

@@ -146,9 +146,8 @@ def many_ranks(folder: Path) -> None:
         cost = costs[str(ranks)]
         expect_culprit(cost, culprit)
         lines = sum(not line.endswith(" logs") for line in cost.output.splitlines())
-        print(
-            f"| {ranks:,} | {cost.seconds:.2f} s | {cost.seconds / costs['1024'].seconds:.1f} | {cost.megabytes:.0f} MB | {lines} |"
-        )
+        ratio = cost.seconds / costs["1024"].seconds
+        print(f"| {ranks:,} | {cost.seconds:.2f} s | {ratio:.1f} | {cost.megabytes:.0f} MB | {lines} |")
 
 
 def compile_program(name: str, folder: Path) -> Path:
@@ -158,9 +157,7 @@ def compile_program(name: str, folder: Path) -> Path:
 
 def long_runs(folder: Path) -> None:
     program = compile_program("long_run", folder)
-    print(
-        "| Steps of one message and one collective | Aggregator's memory while the job runs | Largest log |\n|---|---|---|"
-    )
+    print("| Steps of a message and a collective | Aggregator's memory during the job | Largest log |\n|---|---|---|")
     for steps in (2_000_000, 20_000_000):
         out = folder / f"long{steps}"
         job = ["mpirun.openmpi", "-n", "2", str(program), str(steps), "-1"]

@@ -10,6 +10,7 @@ constexpr Nanoseconds kLongestCatchUp = 3 * kSecond;
 // Reading may take 1.5% of a core, and this much more in a burst.
 constexpr Nanoseconds kShareOneIn = 66;
 constexpr Nanoseconds kLargestDebt = 200 * kMillisecond;
+constexpr Nanoseconds kLargestDebtWhileBehind = 30 * kMillisecond;
 
 }  // namespace
 
@@ -26,7 +27,7 @@ std::optional<Nanoseconds> FullLookout::keep_up() {
   return is_caught_up_ ? std::optional(now) : std::nullopt;
 }
 
-bool FullLookout::is_too_costly() const { return debt_ > kLargestDebt; }
+bool FullLookout::is_too_costly() const { return debt_ > (is_caught_up_ ? kLargestDebt : kLargestDebtWhileBehind); }
 
 void FullLookout::catch_up(Nanoseconds cutoff) { refresh(cutoff, LogSet::kNoLimit); }
 
@@ -43,7 +44,8 @@ void FullLookout::sample(const std::vector<SampledRank>& ranks) {
 }
 
 bool FullLookout::has_living_ranks() {
-  return std::ranges::any_of(logs_.all_logs(), [](const RankLog* log) { return is_local(*log) && !log->observation.is_gone; });
+  return std::ranges::any_of(logs_.all_logs(),
+                             [](const RankLog* log) { return is_local(*log) && !log->observation.is_gone; });
 }
 
 }  // namespace oddrank

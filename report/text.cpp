@@ -63,7 +63,7 @@ class FindingText {
 
   void add_heading() {
     const std::string context = describe_context(report_, finding_);
-const std::string label =
+    const std::string label =
         fmt::format("{}[{}]", name_in(kSeverityNames, finding_.severity), name_in(kFindingKindNames, finding_.kind));
     text_ +=
         paint(name_in(kSeverityColours, finding_.severity), label) + paint(kBold, ": " + printable(finding_.message));
@@ -160,8 +160,10 @@ const std::string label =
   void add_command() {
     if (finding_.locations.empty() || report_.folder.empty()) return;
     const std::string folder = report_.folder.starts_with('-') ? "./" + report_.folder : report_.folder;
-    std::string command =
-        fmt::format("oddrank show {} --rank {}", shell_word(folder), finding_.locations.front().ranks.front());
+    // A rank with no stack may have no log either.
+    auto shown = std::ranges::find_if(finding_.locations, [](const Location& place) { return !place.stack.empty(); });
+    if (shown == finding_.locations.end()) shown = finding_.locations.begin();
+    std::string command = fmt::format("oddrank show {} --rank {}", shell_word(folder), shown->ranks.front());
     if (report_.job.attempts > 1) command += fmt::format(" --attempt {}", finding_.attempt);
     if (finding_.group && finding_.call_number) {
       command +=

@@ -11,13 +11,15 @@
 namespace oddrank::flight {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> kRewordings{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kRewordings{{
     {", and finished instead", ""},
     {" finished without it", " did not"},
     {"finished after ", "last called "},
     {"finished before its first call", "made no call"},
     {"has no log", "no dump"},
     {"is no longer recorded", "not known from its dump"},
+    {"have no log", "no dump"},
+    {"are no longer recorded", "not known from their dumps"},
     {" at an unknown place", ""},
     {kInventedWait, ""},
 }};

@@ -6,7 +6,7 @@
 #include <array>
 #include <chrono>
 #include <filesystem>
-#include <ranges>
+#include <sstream>
 #include <thread>
 
 #include "launcher/console.h"
@@ -24,11 +24,13 @@ using Status = std::array<std::uint64_t, 8>;
 std::vector<std::string> candidate_libraries() {
   if (const char* chosen = std::getenv(kChosenLibrary)) return {chosen};
   const bool is_open_mpi = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
-  const std::vector<std::string> names = is_open_mpi ? std::vector<std::string>{"libmpi.so.40"} : std::vector<std::string>{"libmpi.so.12", "libmpich.so.12"};
+  const std::vector<std::string> names = is_open_mpi ? std::vector<std::string>{"libmpi.so.40"}
+                                                     : std::vector<std::string>{"libmpi.so.12", "libmpich.so.12"};
   std::vector<std::string> candidates;
   const char* path = std::getenv("PATH");
-  for (const auto entry : std::views::split(std::string_view(path != nullptr ? path : ""), ':')) {
-    const std::filesystem::path folder(entry.begin(), entry.end());
+  std::istringstream entries(path != nullptr ? path : "");
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    const std::filesystem::path folder(entry);
     std::error_code error;
     if (!folder.is_absolute() || !std::filesystem::exists(folder / "mpirun", error)) continue;
     for (const std::string& name : names) candidates.push_back(folder / "../lib" / name);
@@ -43,8 +45,10 @@ std::vector<std::string> candidate_libraries() {
 std::unique_ptr<MpiLibrary> MpiLibrary::start() {
   const char* size = mpi_size_variable();
   const char* chosen = std::getenv(kChosenLibrary);
-  if (size == nullptr || std::atoi(size) < 2 || (chosen != nullptr && std::string_view(chosen) == "none")) return nullptr;
-  const std::string advice = fmt::format("Name the launcher's own libmpi.so in {}, or run analyze without mpirun", kChosenLibrary);
+  if (size == nullptr || std::atoi(size) < 2 || (chosen != nullptr && std::string_view(chosen) == "none"))
+    return nullptr;
+  const std::string advice =
+      fmt::format("Name the launcher's own libmpi.so in {}, or run analyze without mpirun", kChosenLibrary);
   for (const std::string& candidate : candidate_libraries()) {
     void* library = dlopen(candidate.c_str(), RTLD_NOW | RTLD_GLOBAL);
     if (library == nullptr || dlsym(library, "PMPI_Init") == nullptr) continue;
@@ -77,7 +81,8 @@ void MpiLibrary::send(int to, std::string_view bytes) {
   const std::uint64_t length = bytes.size();
   call("PMPI_Send", &length, int{sizeof length}, byte_, to, kTag, world_);
   for (std::size_t done = 0; done < length; done += kMostBytesAtOnce) {
-    call("PMPI_Send", bytes.data() + done, static_cast<int>(std::min(length - done, kMostBytesAtOnce)), byte_, to, kTag, world_);
+    call("PMPI_Send", bytes.data() + done, static_cast<int>(std::min(length - done, kMostBytesAtOnce)), byte_, to, kTag,
+         world_);
   }
 }
 
@@ -91,7 +96,8 @@ std::string MpiLibrary::receive(int from) {
   call("PMPI_Recv", &length, int{sizeof length}, byte_, from, kTag, world_, &status);
   std::string bytes(length, '\0');
   for (std::size_t done = 0; done < length; done += kMostBytesAtOnce) {
-    call("PMPI_Recv", bytes.data() + done, static_cast<int>(std::min(length - done, kMostBytesAtOnce)), byte_, from, kTag, world_, &status);
+    call("PMPI_Recv", bytes.data() + done, static_cast<int>(std::min(length - done, kMostBytesAtOnce)), byte_, from,
+         kTag, world_, &status);
   }
   return bytes;
 }

@@ -1,6 +1,6 @@
 /* Usage: awkward NAME [COMMAND]. Correct programs that do what tools tend to break on. Each does its thing between two
  * stretches of reductions, and prints what it has seen. */
-#define _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <mpi.h>
 #include <pthread.h>
 #include <setjmp.h>
@@ -32,7 +32,8 @@ static void reduce(int times) {
   static int calls;
   for (int turn = 0; turn < times; ++turn) {
     unsigned long sum = total * 31 + (unsigned long)rank + 1;
-    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG, MPI_SUM, ++calls % 100 == 0 ? MPI_COMM_WORLD : MPI_COMM_SELF);
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG, MPI_SUM,
+                  ++calls % 100 == 0 ? MPI_COMM_WORLD : MPI_COMM_SELF);
     total = sum % 1000003;
   }
 }

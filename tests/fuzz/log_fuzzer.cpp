@@ -18,23 +18,24 @@
 #include "launcher/commands.h"
 #include "report/formats.h"
 #include "tracer/log/format.h"
+#include "tracer/log/reader.h"
 
 namespace oddrank {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Small, so that an input spans several.
-constexpr std::uint32_t kChunkBytes = 2048;
+// The least that the reader takes, so that an input spans several.
+constexpr std::uint32_t kChunkBytes = 4096;
 constexpr std::size_t kLogs = 4;
 
 class LogImage {
  public:
   void add(format::RecordHeader record, std::span<const char> body) {
     if (record.kind == format::Kind{0}) {
- damage_.emplace_back(record.time, body);
- return;
- }
+      damage_.emplace_back(record.time, body);
+      return;
+    }
     const std::size_t lane = (record.check & 0xFF) % format::kLanesInUse;
     const auto bytes = static_cast<std::uint32_t>(sizeof record + body.size());
     if (bytes > kChunkBytes - sizeof(format::ChunkHeader)) return;
@@ -91,6 +92,17 @@ class LogImage {
 };
 
 struct ScratchFolder {
+  // If the reader came to refuse this layout, no input would get any further, and the fuzzer would pass.
+  ScratchFolder() {
+    const std::array<format::Identity, 2> identity_and_job{{{.world_size = 1}}};
+    constexpr std::size_t kBodyBytes = sizeof(format::Identity) + format::kWordBytes;
+    LogImage log;
+    log.add({format::Kind::kIdentity, (sizeof(format::RecordHeader) + kBodyBytes) / format::kWordBytes},
+            {reinterpret_cast<const char*>(&identity_and_job), kBodyBytes});
+    fs::create_directories(path);
+    log.write(path / "sound");
+    if (!LogReader(path / "sound").damage().empty()) std::abort();
+  }
   ~ScratchFolder() { fs::remove_all(path); }
 
   fs::path path = fs::temp_directory_path() / ("oddrank-log-fuzzer-" + std::to_string(getpid()));

@@ -41,6 +41,7 @@ lint: setup
 	scripts/lint
 
 bench: setup
+	scripts/install-packages eztrace lammps
 	cmake --build build --target oddrank_benchmarks --parallel $(JOBS)
 	"$(VENV)/bin/python3" benchmarks/run.py $(ONLY)
 

@@ -1,3 +1,6 @@
+# -O3 takes longer to compile than it is worth here.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 add_library(oddrank_aggregator STATIC
   aftermath.cpp
   bufferless_replay.cpp

@@ -121,7 +121,9 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   // The root's own side of an intercommunicator names no root and no operation.
   const Calls involved = only(calls, [](const Call& call) { return !is_rooted(call.op) || call.peer >= 0; });
   if (involved.empty()) return std::nullopt;
-  if (auto found = compare_by(involved, Aspect::kRoot, true, [](const Call& call) { return call.peer; })) return found;
+  if (auto found = compare_by(involved, Aspect::kRoot, true,
+                              [](const Call& call) { return is_rooted(call.op) ? call.peer : 0; }))
+    return found;
   auto transfers = compare_transfers(involved);
   if (transfers) excuse_equal_bytes(*transfers);
   if (transfers && transfers->severity == Severity::kError) return transfers;

@@ -16,3 +16,5 @@ if(TARGET cupti_headers AND TARGET nccl_headers)
   target_link_libraries(oddrank_device_benchmark PRIVATE null_nvidia benchmark::benchmark)
   add_dependencies(oddrank_benchmarks oddrank_device_benchmark)
 endif()
+
+add_subdirectory(generator)

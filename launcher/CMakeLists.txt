@@ -1,3 +1,6 @@
+# -O3 takes longer to compile than it is worth here.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 # Finding, reading and analysing the logs of a run.
 add_library(oddrank_runs STATIC
   analysis.cpp
@@ -10,6 +13,7 @@ add_library(oddrank_runs STATIC
   rank_process.cpp
   run_folder.cpp
   stack_sampler.cpp
+  status_exchange.cpp
   stored_run.cpp
   shards/examination.cpp
   shards/excerpt_stream.cpp
@@ -73,7 +77,6 @@ add_library(oddrank_launcher STATIC
   run_site.cpp
   show_command.cpp
   status_command.cpp
-  status_exchange.cpp
   summary_command.cpp
   supervisor.cpp)
 target_link_libraries(oddrank_launcher PUBLIC oddrank_cluster oddrank_policy oddrank_views PRIVATE ${CMAKE_DL_LIBS})
@@ -87,7 +90,7 @@ add_executable(oddrank
   cli/setup_commands.cpp
   main.cpp)
 # Reading a command line takes no time, and optimising the parser takes a lot.
-target_compile_options(oddrank PRIVATE -O1)
+target_compile_options(oddrank PRIVATE $<$<CONFIG:Release>:-O1>)
 target_link_libraries(oddrank PRIVATE oddrank_launcher CLI11::CLI11)
 target_compile_definitions(oddrank PRIVATE ODDRANK_VERSION="${PROJECT_VERSION}")
 set_target_properties(oddrank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/bin)

@@ -13,6 +13,7 @@
 #include <utility>
 #include "launcher/console.h"
 #include "launcher/job_record.h"
+#include "launcher/status_exchange.h"
 #include "report/formats.h"
 #include "tracer/recorder/node_folder.h"
 
@@ -46,6 +47,7 @@ std::string fresh_name() {
 // The nodes of one torchrun job are usually all given the same --out, which may be on a shared disk.
 bool has_just_begun_elsewhere(const RunFolder& folder) {
   constexpr auto kTimeToWriteRecord = std::chrono::seconds(2);
+  constexpr auto kTimeToMeet = std::chrono::minutes(15);
   std::error_code error;
   const auto is_being_claimed = [&] {
     return !fs::exists(folder.job_file(), error) && fs::is_empty(folder.logs(), error) &&
@@ -56,8 +58,13 @@ bool has_just_begun_elsewhere(const RunFolder& folder) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   const std::optional<JobRecord> record = JobRecord::read(folder.job_file());
-  return record && record->situation.stop == Stop::kStillRunning && !record->host.empty() &&
-         record->host != own_host_name().data();
+  if (!record || record->situation.stop != Stop::kStillRunning || record->host.empty() ||
+      record->host == own_host_name().data())
+    return false;
+  // A run that was killed says the same of itself.
+  const bool is_fresh = fs::last_write_time(folder.job_file(), error) + kTimeToMeet > fs::file_time_type::clock::now();
+  return (is_fresh && !record->spans_nodes && fs::is_empty(folder.logs(), error)) ||
+         request_status(folder, false).has_value();
 }
 
 }  // namespace

@@ -16,7 +16,8 @@ namespace {
 
 std::string choose_local_folder(const ClusterOptions& options) {
   const char* temporary = std::getenv("TMPDIR");
-  const std::string parent = options.local_folder.value_or(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp");
+  const std::string parent =
+      options.local_folder.value_or(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp");
   if (parent.empty()) throw UsageError("--local-logs needs the name of a folder");
   return std::filesystem::absolute(parent) / fmt::format("oddrank-{}-", random_word(6));
 }
@@ -24,15 +25,22 @@ std::string choose_local_folder(const ClusterOptions& options) {
 }  // namespace
 
 RunSite::RunSite(const RunOptions& run_options)
-    : options(run_options), hub(options.cluster.port, from_seconds(options.cluster.node_timeout)), folder(RunFolder::claim(options.out)), source(folder.logs()) {
+    : options(run_options),
+      hub(options.cluster.port, from_seconds(options.cluster.node_timeout)),
+      folder(RunFolder::claim(options.out)),
+      source(folder.logs()) {
   try {
     std::error_code ignored;
-    record = {.command = options.command, .directory = std::filesystem::current_path(ignored), .level = options.level,
-              .host = own_host_name().data(), .local_folder = choose_local_folder(options.cluster)};
+    record = {.command = options.command,
+              .directory = std::filesystem::current_path(ignored),
+              .level = options.level,
+              .host = own_host_name().data(),
+              .local_folder = choose_local_folder(options.cluster)};
     if (options.cluster.local_folder || folder.is_guest() || is_on_network_disk(folder.logs())) {
       source = record.local_folder + host_for_file_names();
       if (!make_private_folder(source)) {
-        throw UsageError(fmt::format("cannot make the folder {}: {}. Choose another with --local-logs", source.string(), std::strerror(errno)));
+        throw UsageError(fmt::format("cannot make the folder {}: {}. Choose another with --local-logs", source.string(),
+                                     std::strerror(errno)));
       }
     }
     if (!write_record()) throw UsageError("choose another folder with --out");
@@ -46,6 +54,7 @@ std::map<std::string, std::string> RunSite::settings() const {
   return {{settings::kLogFolder, std::filesystem::absolute(source)},
           {settings::kRunLogs, std::filesystem::absolute(folder.logs())},
           {settings::kHomeNode, own_node()},
+          {settings::kHomeNetwork, own_network()},
           {settings::kLaunchStep, launcher_step()},
           {settings::kLocalFolder, record.local_folder},
           {settings::kTicket, hub.ticket().to_text()},
@@ -60,7 +69,10 @@ void RunSite::lead() {
 
 std::optional<Ticket> RunSite::find_role() {
   std::error_code error;
-  if (!record.spans_nodes && std::filesystem::exists(source / settings::kSpansNodesFile, error)) lead();
+  const auto is_marked = [&](const std::filesystem::path& place) {
+    return std::filesystem::exists(place / settings::kSpansNodesFile, error);
+  };
+  if (!record.spans_nodes && (is_marked(source) || (source != folder.logs() && is_marked(folder.logs())))) lead();
   if (has_ticket_) return std::nullopt;
   std::ifstream file(source / settings::kTicketFile);
   std::string text;
@@ -75,6 +87,7 @@ std::optional<Ticket> RunSite::find_role() {
 }
 
 void RunSite::tidy() const {
+  unlink((folder.logs() / settings::kSpansNodesFile).c_str());
   for (const char* name : {settings::kSpansNodesFile, settings::kTicketFile}) unlink((source / name).c_str());
 }
 

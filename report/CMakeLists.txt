@@ -1,3 +1,6 @@
+# -O3 takes longer to compile than it is worth here.
+add_compile_options($<$<CONFIG:Release>:-O2>)
+
 # It includes aggregator/finding.h, but links nothing of the aggregator.
 add_library(oddrank_report STATIC
   device_listing.cpp

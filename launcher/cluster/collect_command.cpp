@@ -48,6 +48,10 @@ int collect() {
   if (!ticket || !is_other_node()) throw UsageError("oddrank starts collectors by itself. See oddrank --help");
   if (!leave_rank_behind()) return exit_status::kSuccess;
 
+  // Where the disk is shared, this tells an aggregator with no rank beside it to listen.
+  const std::filesystem::path shared = setting(settings::kRunLogs);
+  std::ofstream(shared / settings::kSpansNodesFile).close();
+
   const std::filesystem::path source = node_folder();
   Collector collector(*ticket, source, std::strtoull(setting(settings::kNodeTimeout).c_str(), nullptr, 10), false);
   do {
@@ -57,7 +61,7 @@ int collect() {
 
   if (collector.has_delivered()) {
     remove_local_folder(source);
-  } else if (const std::filesystem::path shared = setting(settings::kRunLogs); std::filesystem::is_directory(shared)) {
+  } else if (std::filesystem::is_directory(shared)) {
     collector.logs().refresh();
     if (!collector.logs().has_living_ranks()) move_logs(collector.logs(), source, shared, false);
   }

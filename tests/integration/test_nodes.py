@@ -234,6 +234,8 @@ def test_torchrun_with_a_killed_aggregator(hosts):
     wait_until(lambda: list(processes_on(hosts, 0)) == [1])
     later = hosts.run(0, ["oddrank", "analyze", "out", "--format", "json"], is_shared=True)
     assert (later.status, json.loads(later.stdout)["verdict"]) == (0, "clean"), later.stdout
+    # Its record still says that it runs, but it is nobody's fellow node.
+    assert hosts.run(2, watched("true"), is_shared=True).status == USAGE
 
 
 def test_a_job_on_one_node_listens_nowhere(hosts, compiled):

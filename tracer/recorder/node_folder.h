@@ -19,7 +19,8 @@ namespace oddrank {
 
 inline std::string host_for_file_names() {
   std::string host = own_host_name().data();
-  std::ranges::replace_if(host, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
+  std::ranges::replace_if(
+      host, [](unsigned char letter) { return std::isalnum(letter) == 0; }, '-');
   return host;
 }
 
@@ -32,11 +33,20 @@ inline std::string own_node() {
   return host_for_file_names() + "." + boot;
 }
 
+inline std::string own_network() {
+  struct stat status {};
+  return stat("/proc/self/ns/net", &status) == 0 ? std::to_string(status.st_ino) : "";
+}
+
 inline bool is_other_node() {
   const char* home = std::getenv(settings::kHomeNode);
-  if (home == nullptr) return false;
+  const char* network = std::getenv(settings::kHomeNetwork);
+  const char* logs = std::getenv(settings::kLogFolder);
+  if (home == nullptr || network == nullptr || logs == nullptr) return false;
   // If the boot id cannot be read, as for want of a descriptor, the name decides.
-  return !std::string_view(home).starts_with(own_node());
+  if (!std::string_view(home).starts_with(own_node())) return true;
+  // A container with the host's name, but its own network and disks.
+  return network != own_network() && access(logs, W_OK) != 0;
 }
 
 inline std::string node_folder() {

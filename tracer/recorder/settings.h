@@ -18,7 +18,8 @@ inline constexpr const char* kGuards = "ODDRANK_GUARDS";
 inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
 
 // For ranks on other nodes.
-inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";      // that of `oddrank run`
+inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";  // that of `oddrank run`
+inline constexpr const char* kHomeNetwork = "ODDRANK_HOME_NETWORK";
 inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // its own place in an outer launcher's job
 inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
 inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs

@@ -119,3 +119,13 @@ def test_a_run_of_each_format_version_opens_whole(sample, oddrank):
             assert [f[key] for f in fresh["findings"]] == [f[key] for f in stored["findings"]]
         assert fresh["coverage"]["collectives"] == stored["coverage"]["collectives"]
         assert oddrank("show", out, "--per-rank", out / "texts").returncode == 0
+
+
+def test_the_stored_run_of_three_nodes_still_opens(oddrank):
+    """Its logs are packed, its hosts' clocks are a day apart, and one node was lost."""
+    shutil.unpack_archive(TESTS / "samples" / "format-1-nodes.tar.xz", oddrank.folder)
+    then = json.loads((oddrank.folder / "lost-node" / "report.json").read_text())
+    now = json.loads(oddrank("analyze", "lost-node", "--format", "json").stdout)
+    for field in ("kind", "severity", "culprit_ranks", "message", "details", "consequences"):
+        assert [finding[field] for finding in now["findings"]] == [finding[field] for finding in then["findings"]]
+    assert oddrank("show", "lost-node", "--rank", 1).stdout.count("MPI_Allreduce") > 80

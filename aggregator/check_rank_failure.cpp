@@ -81,7 +81,8 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first) {
   if (fate.cause == Cause::kKill && is_any_unknown && !evidence.graph.blockages(first).empty()) {
     finding.severity = Severity::kNote;
     finding.culprits.clear();
-    finding.hint = "it was waiting, so the cause may lie in a rank whose log is missing. See the launcher's own output.";
+    finding.hint =
+        "it was waiting, so the cause may lie in a rank whose log is missing. See the launcher's own output.";
   }
   LocationList locations(evidence);
   for (const Rank rank : failed) locations.add_whereabouts(rank, true);

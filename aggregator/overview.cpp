@@ -21,10 +21,12 @@ std::vector<Overview::Waiting> list_waits(const Evidence& evidence) {
     const Ranks* list = blockage.needs.size() == 1 ? blockage.needs.front().ranks.get() : nullptr;
     Overview::Waiting*& entry = by_list[list];
     if (entry == nullptr || list == nullptr) {
-      const Call& call = outermost(blockage.needs.empty() ? *blockage.wait.calls.front() : *blockage.needs.front().call);
+      const Call& call =
+          outermost(blockage.needs.empty() ? *blockage.wait.calls.front() : *blockage.needs.front().call);
       std::set<Rank> awaited;
       for (const Need& need : blockage.needs) awaited.insert(need.ranks->begin(), need.ranks->end());
-      Overview::Waiting waiting{{}, {awaited.begin(), awaited.end()}, name_operation(call) + " on " + name_group(*call.group)};
+      Overview::Waiting waiting{
+          {}, {awaited.begin(), awaited.end()}, name_operation(call) + " on " + name_group(*call.group)};
       entry = &alike.try_emplace({waiting.call, waiting.awaited}, waiting).first->second;
     }
     entry->ranks.push_back(rank);

@@ -36,13 +36,14 @@ struct DemoJob {
 std::vector<DemoJob> demo_jobs(std::string python) {
   if (python.find('/') != std::string::npos) python = std::filesystem::absolute(python);
   const std::string word = shell_word(python);
-  return {{"torch", "skipped_all_reduce.py",
-           word + " -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(\"torch\"))'",
-           fmt::format("{} has no PyTorch (pip install torch, or name another with --python)", python), "",
-           word + " -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 3 skipped_all_reduce.py"},
-          {"mpi", "halo_exchange.c", "command -v mpicc && command -v mpirun",
-           "mpicc and mpirun are not on PATH (Debian: apt-get install openmpi-bin libopenmpi-dev)",
-           "mpicc -g halo_exchange.c -o halo_exchange", "mpirun -n 3 ./halo_exchange"}};
+  return {
+      {"torch", "skipped_all_reduce.py",
+       word + " -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec(\"torch\"))'",
+       fmt::format("{} has no PyTorch (pip install torch, or name another with --python)", python), "",
+       word + " -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 3 skipped_all_reduce.py"},
+      {"mpi", "halo_exchange.c", "command -v mpicc && command -v mpirun",
+       "mpicc and mpirun are not on PATH (Debian: apt-get install openmpi-bin libopenmpi-dev)",
+       "mpicc -g halo_exchange.c -o halo_exchange", "mpirun -n 3 ./halo_exchange"}};
 }
 
 std::filesystem::path make_demo_folder(const std::string& parent) {
@@ -81,8 +82,9 @@ int demo(const DemoOptions& options) {
   std::vector<DemoJob> jobs;
   for (const DemoJob& job : demo_jobs(options.python)) {
     if (options.job.value_or(job.name) != job.name) continue;
-    output_of("/", job.requirement + " 2>/dev/null") ? jobs.push_back(job)
-                                                     : say(fmt::format("the {} job is left out: {}", job.name, job.lack));
+    output_of("/", job.requirement + " 2>/dev/null")
+        ? jobs.push_back(job)
+        : say(fmt::format("the {} job is left out: {}", job.name, job.lack));
   }
   if (jobs.empty()) throw UsageError("there is no job to show");
   for (const auto& [name, value] : kDemoVariables) setenv(name, value, 0);

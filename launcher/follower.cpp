@@ -25,7 +25,8 @@ Stop serve_during_job(Collector& collector, const RunOptions& options, JobProces
     const auto interruption = job.wait(0);
     const Nanoseconds now = read_clock();
     // Tools such as timeout send one request twice.
-    if (interrupted && (now > *interrupted + from_seconds(options.grace) || (interruption && now > *interrupted + kPollInterval))) {
+    if (interrupted &&
+        (now > *interrupted + from_seconds(options.grace) || (interruption && now > *interrupted + kPollInterval))) {
       job.end_all(0);
       break;
     }
@@ -48,8 +49,8 @@ void await_farewell(Collector& collector, JobProcess& job) {
 }  // namespace
 
 int follow(const Ticket& aggregator, RunSite& site, JobProcess& job) {
-const RunFolder& folder = site.folder;
-JobRecord& record = site.record;
+  const RunFolder& folder = site.folder;
+  JobRecord& record = site.record;
   Collector collector(aggregator, site.source, from_seconds(site.options.cluster.node_timeout), true);
   const Stop stop = serve_during_job(collector, site.options, job);
   const bool has_outlived_aggregator = collector.farewell().has_value();
@@ -74,13 +75,15 @@ JobRecord& record = site.record;
     const std::size_t summary = text.rfind("oddrank: ");
     write_to(stderr, fmt::format("\n{}", summary != std::string_view::npos ? text.substr(summary) : text));
     if (has_outlived_aggregator) return own_status;
-return *farewell.exit_status == exit_status::kFault || own_status == 0 ? *farewell.exit_status : own_status;
+    return *farewell.exit_status == exit_status::kFault || own_status == 0 ? *farewell.exit_status : own_status;
   }
   if (collector.farewell()) {
     say("this node's logs have gone to the first node, where the job goes on");
     return own_status;
   }
-  say(fmt::format("no verdict came from the first node. This node's logs are in {0}. Copy all nodes' logs into one folder and run `oddrank analyze {1}`, or run that under mpirun on all nodes",
+  say(
+      fmt::format("no verdict came from the first node. This node's logs are in {0}. Copy all nodes' logs into one "
+                  "folder and run `oddrank analyze {1}`, or run that under mpirun on all nodes",
                   folder.logs().string(), folder.path().string()));
   return own_status != 0 ? own_status : exit_status::kInconclusive;
 }

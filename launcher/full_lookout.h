@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher/rank_process.h"
 #include "launcher/lookout.h"
+#include "launcher/rank_process.h"
 
 namespace oddrank {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "launcher/commands.h"
 #include <map>
+#include "launcher/commands.h"
 
 namespace oddrank {
 
@@ -17,6 +17,7 @@ inline constexpr unsigned kCuptiVersion = ODDRANK_CUPTI_VERSION;
 std::filesystem::path installation_home();
 
 // This process's environment, with the recorder added after whatever the user preloads.
-std::vector<std::string> job_environment(const std::map<std::string, std::string>& own_settings, const RunOptions& options);
+std::vector<std::string> job_environment(const std::map<std::string, std::string>& own_settings,
+                                         const RunOptions& options);
 
 }  // namespace oddrank

@@ -163,7 +163,9 @@ void JobProcess::end_all(Nanoseconds patience) {
   }
   const auto is_guardian = [](pid_t pid) { return name_of_process(pid) == "srun"; };
   signal_descendants(SIGKILL, true);
-  for (const Nanoseconds deadline = read_clock() + kSecond; std::ranges::any_of(living_descendants(), is_guardian) && read_clock() < deadline;) wait(kInterval);
+  for (const Nanoseconds deadline = read_clock() + kSecond;
+       std::ranges::any_of(living_descendants(), is_guardian) && read_clock() < deadline;)
+    wait(kInterval);
   // A process in the kernel, as on a dead file server, cannot be killed. It is not waited for long.
   for (const Nanoseconds deadline = read_clock() + 5 * kSecond; has_descendants() && read_clock() < deadline;
        wait(kInterval)) {

@@ -43,12 +43,15 @@ Observation observation_from(const Json& json) {
 }
 
 Json to_json(const JobOutage& outage) {
-  return {{"host", outage.host}, {"ranks", outage.ranks}, {"began", outage.began}, {"ended", outage.ended},
-          {"closed", outage.was_closed}, {"job", outage.job}, {"world_size", outage.world_size}};
+  return {
+      {"host", outage.host},         {"ranks", outage.ranks}, {"began", outage.began},          {"ended", outage.ended},
+      {"closed", outage.was_closed}, {"job", outage.job},     {"world_size", outage.world_size}};
 }
 
 JobOutage outage_from(const Json& json) {
-  return {{json.at("host"), json.at("ranks"), json.at("began"), json.at("ended"), json.at("closed")}, json.at("job"), json.at("world_size")};
+  return {{json.at("host"), json.at("ranks"), json.at("began"), json.at("ended"), json.at("closed")},
+          json.at("job"),
+          json.at("world_size")};
 }
 
 template <class T>
@@ -70,7 +73,12 @@ std::string JobRecord::to_text() const {
                {"end", name_in(kStopNames, situation.stop)},
                {"end_time", situation.now},
                {"exit_status", or_null(situation.exit_status)},
-               {"host", host}, {"spans_nodes", spans_nodes}, {"local_folder", local_folder}, {"clock_offsets", clock_offsets}, {"outages", lost}, {"logs", logs}},
+               {"host", host},
+               {"spans_nodes", spans_nodes},
+               {"local_folder", local_folder},
+               {"clock_offsets", clock_offsets},
+               {"outages", lost},
+               {"logs", logs}},
               1);
 }
 
@@ -95,7 +103,7 @@ std::optional<JobRecord> JobRecord::read(const std::filesystem::path& file) {
       record.observations[name] = observation_from(observation);
     record.host = json.value("host", "");
     record.spans_nodes = json.value("spans_nodes", false);
-record.local_folder = json.value("local_folder", "");
+    record.local_folder = json.value("local_folder", "");
     record.clock_offsets = json.value("clock_offsets", record.clock_offsets);
     for (const Json& outage : json.value("outages", Json::array())) record.outages.push_back(outage_from(outage));
     return record;

@@ -24,7 +24,7 @@ struct JobRecord {
   // When the job was cut short, events after `now` are its death throes and are left out.
   Situation situation;
   std::map<std::string, Observation> observations;  // by the log's file name
-  std::string host;          // where `oddrank run` ran. All times here are on its clock
+  std::string host;                                 // where `oddrank run` ran. All times here are on its clock
   std::string local_folder;  // with a host's name appended, where that keeps its logs until the end
   std::map<std::string, std::int64_t> clock_offsets;  // by the log's file name; only if there were several hosts
   bool spans_nodes = false;

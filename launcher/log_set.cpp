@@ -49,7 +49,8 @@ void LogSet::adopt(RankLog log) {
       attempt = nullptr;
     }
   }
-  if (attempt == nullptr) attempt = &attempts_.emplace_back(Attempt{identity.job, World(static_cast<int>(identity.world_size))});
+  if (attempt == nullptr)
+    attempt = &attempts_.emplace_back(Attempt{identity.job, World(static_cast<int>(identity.world_size))});
   attempt->hosts.emplace(log.reader.header().host.data());
   attempt->logs.emplace(rank, std::move(log));
 }
@@ -60,7 +61,9 @@ Attempt* LogSet::attempt_for(const LogReader& reader) {
   Attempt* chosen = nullptr;
   for (Attempt& known : attempts_) {
     if (known.job != identity.job || known.world.size() != static_cast<int>(identity.world_size)) continue;
-    if (chosen == nullptr || chosen->logs.contains(static_cast<Rank>(identity.rank)) || known.hosts.contains(reader.header().host.data())) chosen = &known;
+    if (chosen == nullptr || chosen->logs.contains(static_cast<Rank>(identity.rank)) ||
+        known.hosts.contains(reader.header().host.data()))
+      chosen = &known;
   }
   return chosen;
 }

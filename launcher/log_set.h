@@ -40,7 +40,9 @@ class LogSet {
   [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
   // Files that are no use as logs, and what processes left word of instead of a log.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
-  [[nodiscard]] bool has_seen(const std::string& name) const { return adopted_.contains(name) || finder_.has_seen(name); }
+  [[nodiscard]] bool has_seen(const std::string& name) const {
+    return adopted_.contains(name) || finder_.has_seen(name);
+  }
 
   template <class Visitor>
   void for_each_log(Visitor visit) {

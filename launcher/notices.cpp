@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "launcher/console.h"
-#include "report/formats.h"
 #include "launcher/live_findings.h"
+#include "report/formats.h"
 
 namespace oddrank {
 namespace {
@@ -21,7 +21,7 @@ std::string identity_of(const Finding& finding) {
 void Notices::show(const Report& report, bool with_stalls, bool repeat_stalls) {
   for (const Finding& finding : report.findings) {
     if ((!is_lasting(finding) && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
-const bool is_stall = finding.kind == FindingKind::kStall;
+    const bool is_stall = finding.kind == FindingKind::kStall;
     if (!shown_.insert(identity_of(finding)).second && !(is_stall && repeat_stalls)) continue;
     write_to(stderr, fmt::format("\noddrank: notice, while the job runs on{}:\n{}\n",
                                  is_stall ? " (--hang-timeout would stop it)" : "",

@@ -20,7 +20,8 @@ namespace {
 void require_replaceable(const std::filesystem::path& file) {
   std::error_code ignored;
   if (std::filesystem::exists(file, ignored) && (!std::filesystem::is_regular_file(file, ignored) ||
-       (!std::filesystem::is_empty(file, ignored) && read_file(file).find("oddrank-baseline = ") == std::string::npos))) {
+                                                 (!std::filesystem::is_empty(file, ignored) &&
+                                                  read_file(file).find("oddrank-baseline = ") == std::string::npos))) {
     throw UsageError(fmt::format("{} is not a baseline, so --save-baseline does not replace it", file.string()));
   }
   if (access((file.parent_path() / ".").c_str(), W_OK) != 0)
@@ -63,7 +64,8 @@ void Policy::check_baseline(Report& report) const {
     if (run.attempts_with_collectives > 1)
       report.coverage.notes.push_back(fmt::format("the baseline concerns attempt {} only", run.attempt));
     if (!baseline_) return save_baseline(run.profile);
-    for (Finding& finding : baseline::find_changes(*baseline_, run.profile, options_.baseline_tolerance, report.coverage))
+    for (Finding& finding :
+         baseline::find_changes(*baseline_, run.profile, options_.baseline_tolerance, report.coverage))
       report.findings.emplace_back(std::move(finding)).attempt = run.attempt;
   } catch (const std::runtime_error& obstacle) {
     return report.coverage.add_gap(

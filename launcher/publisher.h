@@ -1,9 +1,9 @@
 #pragma once
 
 #include "launcher/commands.h"
+#include "launcher/policy.h"
 #include "launcher/run_folder.h"
 #include "report/report.h"
-#include "launcher/policy.h"
 
 namespace oddrank {
 

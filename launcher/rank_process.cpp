@@ -37,7 +37,8 @@ void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
     const std::uint32_t pid = log->reader.header().pid;
     observe_process(*log, now);
     if (log->observation.is_gone && !was_gone) deaths[pid] = now + kMaxWatched;
-    if (log->observation.is_gone || !is_local(*log) || processes_.size() >= kMaxWatched || processes_.contains(pid)) continue;
+    if (log->observation.is_gone || !is_local(*log) || processes_.size() >= kMaxWatched || processes_.contains(pid))
+      continue;
     const FileDescriptor& process = processes_[pid] = FileDescriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
     epoll_event event{EPOLLIN, {.u32 = pid}};
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, process.get(), &event);
@@ -50,7 +51,8 @@ void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
   }
   for (RankLog* log : logs) {
     const auto death = deaths.find(log->reader.header().pid);
-    if (death == deaths.end() || !is_local(*log) || (log->observation.is_gone && log->observation.gone_at < now)) continue;
+    if (death == deaths.end() || !is_local(*log) || (log->observation.is_gone && log->observation.gone_at < now))
+      continue;
     log->observation.is_gone = true;
     log->observation.gone_at = death->second;
   }

@@ -11,8 +11,9 @@ namespace {
 // A checkout that was made without git has no .git, but the CI server says where it is.
 SourceTree source_tree_of(const Report& report) {
   std::error_code ignored;
-  const std::filesystem::path job_directory =
-      report.job.directory.empty() ? std::filesystem::current_path(ignored) : std::filesystem::path(report.job.directory);
+  const std::filesystem::path job_directory = report.job.directory.empty()
+                                                  ? std::filesystem::current_path(ignored)
+                                                  : std::filesystem::path(report.job.directory);
   const auto is_named_by = [](const char* variable, const std::filesystem::path& folder) {
     std::error_code missing;
     const char* value = std::getenv(variable);

@@ -16,13 +16,13 @@
 #include "launcher/log_set.h"
 #include "launcher/log_timeline.h"
 #include "launcher/run_folder.h"
+#include "launcher/shell.h"
 #include "launcher/stored_run.h"
 #include "report/event_listing.h"
-#include "tracer/log/notation.h"
-#include "tracer/log/selection.h"
-#include "launcher/shell.h"
 #include "report/formats.h"
 #include "report/json_text.h"
+#include "tracer/log/notation.h"
+#include "tracer/log/selection.h"
 
 namespace oddrank {
 namespace {

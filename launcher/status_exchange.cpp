@@ -11,10 +11,13 @@
 namespace oddrank {
 namespace {
 
-// The request is an empty file, which is renamed while it is worked on. Whoever is asking at the time gets the same answer.
+// The request is an empty file, which is renamed while it is worked on. Whoever is asking at the time gets the same
+// answer.
 std::filesystem::path request_of(const RunFolder& folder) { return folder.path() / "status.asked"; }
 std::filesystem::path work_of(const RunFolder& folder) { return folder.path() / "status.taken"; }
-std::filesystem::path answer_of(const RunFolder& folder, bool as_json) { return folder.path() / (as_json ? "status.json" : "status.txt"); }
+std::filesystem::path answer_of(const RunFolder& folder, bool as_json) {
+  return folder.path() / (as_json ? "status.json" : "status.txt");
+}
 
 bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
   std::error_code error;
@@ -28,7 +31,8 @@ bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
 }  // namespace
 
 JobStatus describe_status(LogSet& logs, const Situation& situation, const JobRecord& record, Symbolizer& symbolizer) {
-  JobStatus status{situation.stop, situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {}, record.directory};
+  JobStatus status{situation.stop,  situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
+                   record.directory};
   for (const JobOutage& outage : record.outages) {
     if (outage.ended == 0) status.lost_nodes.push_back(outage.host);
   }
@@ -52,7 +56,8 @@ std::optional<std::string> request_status(const RunFolder& folder, bool as_json)
 }
 
 bool take_status_request(const RunFolder& folder) {
-  return access(request_of(folder).c_str(), F_OK) == 0 && std::rename(request_of(folder).c_str(), work_of(folder).c_str()) == 0;
+  return access(request_of(folder).c_str(), F_OK) == 0 &&
+         std::rename(request_of(folder).c_str(), work_of(folder).c_str()) == 0;
 }
 
 void answer_status_request(const RunFolder& folder, const JobStatus& status) {

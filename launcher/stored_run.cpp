@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "launcher/console.h"
-#include "launcher/run_folder.h"
 #include "launcher/job_record.h"
+#include "launcher/run_folder.h"
 
 namespace oddrank {
 
@@ -16,7 +16,8 @@ std::vector<std::filesystem::path> log_folders_of(const RunFolder& folder) {
 
 }  // namespace
 
-StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt) : logs_(log_folders_of(RunFolder::open(folder))) {
+StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
+    : logs_(log_folders_of(RunFolder::open(folder))) {
   logs_.discover();
   const auto count = static_cast<int>(logs_.attempts().size());
   if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));

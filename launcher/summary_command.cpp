@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
+#include "launcher/call_reader.h"
 #include "launcher/commands.h"
 #include "launcher/console.h"
 #include "launcher/stored_run.h"
 #include "report/module_table.h"
 #include "tracer/log/notation.h"
-#include "launcher/call_reader.h"
 
 namespace oddrank {
 

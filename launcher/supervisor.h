@@ -18,7 +18,12 @@ namespace oddrank {
 class Supervisor {
  public:
   Supervisor(RunSite& site, JobProcess& job, const Publisher& publisher)
-      : site_(site), options_(site.options), record_(site.record), job_(job), publisher_(publisher), full_(std::make_unique<FullLookout>(site.source)) {}
+      : site_(site),
+        options_(site.options),
+        record_(site.record),
+        job_(job),
+        publisher_(publisher),
+        full_(std::make_unique<FullLookout>(site.source)) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
   std::variant<Report, Ticket> watch();
@@ -28,7 +33,7 @@ class Supervisor {
   void choose_lookout();
   bool has_launcher_hung(Nanoseconds now);
   std::optional<Stop> judge(Nanoseconds now);
-  
+
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
   void sample_all();
   void tell_status();

@@ -25,9 +25,10 @@ std::string command_property(std::string_view text) { return command_text(printa
 
 std::string annotation(Severity level, const MarkedLine* place, std::string_view title, std::string_view body) {
   if (body.ends_with('\n')) body.remove_suffix(1);
-  return fmt::format("::{} {}title={}::{}\n", name_in(kAnnotationLevels, level),
-                     place != nullptr ? fmt::format("file={},line={},", command_property(place->file), place->line) : "",
-                     command_property(fmt::format("oddrank: {}", title)), command_text(body));
+  return fmt::format(
+      "::{} {}title={}::{}\n", name_in(kAnnotationLevels, level),
+      place != nullptr ? fmt::format("file={},line={},", command_property(place->file), place->line) : "",
+      command_property(fmt::format("oddrank: {}", title)), command_text(body));
 }
 
 std::string annotate(const Report& report, const Finding& finding, const SourceTree& tree) {

@@ -85,7 +85,8 @@ std::string render_json(const Report& report) {
   for (const DeviceSummary& device : report.devices) devices.push_back(to_json(device));
   const JobSummary& job = report.job;
   return dump({{"schema_version", kSchemaVersion},
-               {"verdict", name_in(kVerdictNames, report.verdict())},{"fail_on", name_in(kSeverityNames, report.fail_on)},
+               {"verdict", name_in(kVerdictNames, report.verdict())},
+               {"fail_on", name_in(kSeverityNames, report.fail_on)},
                {"job",
                 {{"command", job.command},
                  {"directory", job.directory},
@@ -93,7 +94,8 @@ std::string render_json(const Report& report) {
                  {"attempts", job.attempts},
                  {"exit_status", or_null(job.exit_status)},
                  {"end", name_in(kStopNames, job.stop)}}},
-               {"findings", findings},{"suppressed", suppressed},
+               {"findings", findings},
+               {"suppressed", suppressed},
                {"devices", devices},
                {"coverage",
                 {{"complete", report.coverage.is_complete},

@@ -3,9 +3,9 @@
 #include <pugixml.hpp>
 #include <sstream>
 
+#include <map>
 #include "report/escaping.h"
 #include "report/formats.h"
-#include <map>
 
 namespace oddrank {
 namespace {

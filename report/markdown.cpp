@@ -4,10 +4,10 @@
 #include <cctype>
 #include <span>
 
+#include <utility>
 #include "report/escaping.h"
 #include "report/formats.h"
 #include "tracer/log/notation.h"
-#include <utility>
 
 namespace oddrank {
 namespace {
@@ -30,7 +30,9 @@ std::string code_span(std::string_view raw) {
   return text.empty() ? "" : fmt::format("{0}{1}{2}{1}{0}", fence, space, text);
 }
 
-std::string code_block(const std::string& lines) { return fmt::format("{0}text\n{1}{0}\n\n", fence_for(lines, 3), lines); }
+std::string code_block(const std::string& lines) {
+  return fmt::format("{0}text\n{1}{0}\n\n", fence_for(lines, 3), lines);
+}
 
 // For the middle of a line. Words stay words, and names such as all_reduce or train.py:41 become code.
 std::string prose(std::string_view text) {
@@ -62,7 +64,8 @@ std::string prose(std::string_view text) {
 // Hints are oddrank's own words, which quote code in backticks.
 std::string hint_prose(std::string hint) {
   std::string result;
-  for (std::size_t open = 0, close = 0; (open = hint.find('`')) != std::string::npos && (close = hint.find('`', open + 1)) != std::string::npos;) {
+  for (std::size_t open = 0, close = 0;
+       (open = hint.find('`')) != std::string::npos && (close = hint.find('`', open + 1)) != std::string::npos;) {
     result += prose(hint.substr(0, open) + " ") + code_span(hint.substr(open + 1, close - open - 1));
     hint.erase(0, close + 1);
   }
@@ -93,25 +96,28 @@ std::string location_table(const Report& report, const Finding& finding) {
 
 std::string finding_section(const Report& report, const Finding& finding) {
   const std::string context = describe_context(report, finding);
-  std::string text = fmt::format("### {}: {}\n\n`{}`{}\n\n", name_in(kSeverityNames, finding.severity),
-                                 prose(finding.message), name_in(kFindingKindNames, finding.kind),
-                                 context.empty() ? "" : ", " + prose(context));
+  std::string text =
+      fmt::format("### {}: {}\n\n`{}`{}\n\n", name_in(kSeverityNames, finding.severity), prose(finding.message),
+                  name_in(kFindingKindNames, finding.kind), context.empty() ? "" : ", " + prose(context));
   text += location_table(report, finding);
   // Details include diagrams, which need their columns.
   std::string details;
   for (const std::string& detail : finding.details) details += printable(detail) + "\n";
   if (!details.empty()) text += code_block(details);
-  for (const std::string& consequence : finding.consequences) text += "**Consequence:** " + prose(consequence) + ".\n\n";
+  for (const std::string& consequence : finding.consequences)
+    text += "**Consequence:** " + prose(consequence) + ".\n\n";
   if (!finding.hint.empty()) text += "**Hint:** " + hint_prose(finding.hint) + "\n\n";
   if (std::ranges::any_of(finding.locations, &Location::is_stack_essential))
-    text += "<details><summary>With stacks</summary>\n\n" + code_block(render_finding(report, finding)) + "</details>\n\n";
+    text +=
+        "<details><summary>With stacks</summary>\n\n" + code_block(render_finding(report, finding)) + "</details>\n\n";
   return text;
 }
 
 }  // namespace
 
 std::string render_markdown(const Report& report) {
-  std::string text = fmt::format("## oddrank: {}\n\n{}\n\n", name_in(kVerdictNames, report.verdict()), summarise(report));
+  std::string text =
+      fmt::format("## oddrank: {}\n\n{}\n\n", name_in(kVerdictNames, report.verdict()), summarise(report));
   if (report.verdict() != Verdict::kFault && report.has_failing_finding())
     text += "**The run fails**, because `--fail-on` is set to `warning`.\n\n";
   std::size_t left_out = 0;

@@ -140,7 +140,11 @@ Finding describe_change(Change change, const Subject& subject, const Difference&
   if (!subject.module.empty()) finding.module = subject.module;
   if (difference.step != kBeforeSteps) finding.step = static_cast<std::uint32_t>(difference.step);
   finding.message = fmt::format(
-      "this run {} {}{}{}", name_in(kVerbs, change), subject.operation, finding.module ? (std::isdigit(static_cast<unsigned char>(subject.module.front())) != 0 ? " in module " : " in ") + subject.module : "",
+      "this run {} {}{}{}", name_in(kVerbs, change), subject.operation,
+      finding.module
+          ? (std::isdigit(static_cast<unsigned char>(subject.module.front())) != 0 ? " in module " : " in ") +
+                subject.module
+          : "",
       subject.phase != Phase::kForward ? fmt::format(" ({})", name_in(kPhaseNames, subject.phase)) : "");
   finding.details.push_back(fmt::format("The baseline has {}; this run has {}.", describe_volume(difference.before),
                                         describe_volume(difference.after)));
@@ -156,7 +160,9 @@ Finding describe_change(Change change, const Subject& subject, const Difference&
 
 std::string obstacle_between(const Profile& saved, const Profile& run) {
   if (saved.ranks != run.ranks) return fmt::format("it is for {} ranks, and this run has {}", saved.ranks, run.ranks);
-  if (saved.level != run.level) return fmt::format("it needs a run at --level {}, and this one has {}", saved.level, run.level == "comm" ? "only communication" : "operators too");
+  if (saved.level != run.level)
+    return fmt::format("it needs a run at --level {}, and this one has {}", saved.level,
+                       run.level == "comm" ? "only communication" : "operators too");
   if (saved.last_step != run.last_step && std::min(saved.last_step, run.last_step) < 1)
     return "it has another number of steps than this run, and one of them has no whole step";
   return "";

@@ -8,7 +8,9 @@ namespace {
 Command add_show(CLI::App& app) {
   const auto held = std::make_shared<ShowOptions>();
   ShowOptions& options = *held;
-  CLI::App* command = add_command(app, "show", "Print one rank's log", {"oddrank show out --rank 1 --around default:58", "oddrank show out --per-rank texts"});
+  CLI::App* command =
+      add_command(app, "show", "Print one rank's log",
+                  {"oddrank show out --rank 1 --around default:58", "oddrank show out --per-rank texts"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--rank", options.rank, "The rank")->type_name("N");
   command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
@@ -34,7 +36,8 @@ Command add_show(CLI::App& app) {
 Command add_summary(CLI::App& app) {
   const auto held = std::make_shared<SummaryOptions>();
   SummaryOptions& options = *held;
-  CLI::App* command = add_command(app, "summary", "Print each module's collectives, time and memory, across ranks", {"oddrank summary out --steps 10-"});
+  CLI::App* command = add_command(app, "summary", "Print each module's collectives, time and memory, across ranks",
+                                  {"oddrank summary out --steps 10-"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
       ->type_name("N");
@@ -49,7 +52,9 @@ Command add_summary(CLI::App& app) {
 Command add_diff(CLI::App& app) {
   const auto held = std::make_shared<DiffOptions>();
   DiffOptions& options = *held;
-  CLI::App* command = add_command(app, "diff", "Find the first operator at which two runs, or two ranks, diverge", {"oddrank diff eager compiled --tolerance 1e-5", "oddrank diff out --rank 0 --rank 1"});
+  CLI::App* command =
+      add_command(app, "diff", "Find the first operator at which two runs, or two ranks, diverge",
+                  {"oddrank diff eager compiled --tolerance 1e-5", "oddrank diff out --rank 0 --rank 1"});
   command->add_option("folders", options.folders, "Two runs' folders, or one with two ranks")
       ->required()
       ->expected(1, 2)
@@ -73,7 +78,8 @@ Command add_diff(CLI::App& app) {
 Command add_status(CLI::App& app) {
   const auto held = std::make_shared<StatusOptions>();
   StatusOptions& options = *held;
-  CLI::App* command = add_command(app, "status", "Show where the ranks of a running job are, and who waits for whom", {"oddrank status out"});
+  CLI::App* command = add_command(app, "status", "Show where the ranks of a running job are, and who waits for whom",
+                                  {"oddrank status out"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--format", options.format, "Format of the status")
       ->check(CLI::IsMember({"text", "json"}))
@@ -84,7 +90,8 @@ Command add_status(CLI::App& app) {
 Command add_export(CLI::App& app) {
   const auto held = std::make_shared<ExportOptions>();
   ExportOptions& options = *held;
-  CLI::App* command = add_command(app, "export", "Write one Perfetto timeline of all ranks", {"oddrank export out --output timeline.pftrace"});
+  CLI::App* command = add_command(app, "export", "Write one Perfetto timeline of all ranks",
+                                  {"oddrank export out --output timeline.pftrace"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command
       ->add_option("-o,--output", options.output, "The file to write (default: timeline.pftrace in the run's folder)")

@@ -17,7 +17,9 @@ constexpr char kPlain = 'p';
 constexpr char kCompressed = 'z';
 
 unsigned char* unsigned_data(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
-const unsigned char* unsigned_data(std::string_view bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
+const unsigned char* unsigned_data(std::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
 
 Channel::Nonce fresh_nonce() {
   Channel::Nonce nonce{};
@@ -34,7 +36,8 @@ auto number_as_nonce(std::uint64_t number) {
 Key derive_key(const Key& key, std::string_view from, std::string_view to, bool is_from_caller) {
   const std::string input = std::string(from).append(to).append(1, is_from_caller ? 'c' : 'l');
   Key derived{};
-  crypto_generichash(derived.data(), derived.size(), unsigned_data(std::string_view(input)), input.size(), key.data(), key.size());
+  crypto_generichash(derived.data(), derived.size(), unsigned_data(std::string_view(input)), input.size(), key.data(),
+                     key.size());
   return derived;
 }
 
@@ -55,7 +58,8 @@ std::string expand_message(std::string_view packed) {
   const std::uint64_t size = ZSTD_getFrameContentSize(packed.data(), packed.size());
   if (size > kMaxMessageBytes) throw ProtocolError("a message is too long");
   std::string message(size, '\0');
-  if (ZSTD_decompress(message.data(), size, packed.data(), packed.size()) != size) throw ProtocolError("a message cannot be unpacked");
+  if (ZSTD_decompress(message.data(), size, packed.data(), packed.size()) != size)
+    throw ProtocolError("a message cannot be unpacked");
   return message;
 }
 
@@ -84,7 +88,8 @@ std::vector<std::string> Channel::receive(std::string_view bytes) {
   input_ += bytes;
   std::string_view rest = input_;
   if (!has_keys_) {
-    if (!kProtocolName.starts_with(rest.substr(0, kProtocolName.size()))) throw ProtocolError("it does not speak this protocol");
+    if (!kProtocolName.starts_with(rest.substr(0, kProtocolName.size())))
+      throw ProtocolError("it does not speak this protocol");
     if (rest.size() < kGreetingBytes) return {};
     take_greeting(rest.substr(0, kGreetingBytes));
     rest.remove_prefix(kGreetingBytes);
@@ -92,7 +97,8 @@ std::vector<std::string> Channel::receive(std::string_view bytes) {
   std::vector<std::string> messages;
   while (rest.size() >= kLengthBytes) {
     const std::size_t length = load<std::uint32_t>(bytes_in(rest));
-    if (length <= kTagBytes || length > kTagBytes + 1 + (is_open() ? kMaxMessageBytes : 0)) throw ProtocolError("a message is too long");
+    if (length <= kTagBytes || length > kTagBytes + 1 + (is_open() ? kMaxMessageBytes : 0))
+      throw ProtocolError("a message is too long");
     if (rest.size() < kLengthBytes + length) break;
     const bool is_proof = !is_open();
     std::string message = expand_message(unseal(rest.substr(kLengthBytes, length)));
@@ -107,8 +113,9 @@ std::vector<std::string> Channel::receive(std::string_view bytes) {
 
 std::string Channel::unseal(std::string_view frame) {
   std::string plain(frame.size() - kTagBytes, '\0');
-  if (crypto_aead_chacha20poly1305_ietf_decrypt(unsigned_data(plain), nullptr, nullptr, unsigned_data(frame), frame.size(), nullptr, 0,
-                                                number_as_nonce(received_).data(), receiving_key_.data()) != 0) {
+  if (crypto_aead_chacha20poly1305_ietf_decrypt(unsigned_data(plain), nullptr, nullptr, unsigned_data(frame),
+                                                frame.size(), nullptr, 0, number_as_nonce(received_).data(),
+                                                receiving_key_.data()) != 0) {
     throw ProtocolError("it does not have the job's secret");
   }
   ++received_;
@@ -121,8 +128,9 @@ void Channel::send(std::string_view message) {
   const auto length = static_cast<std::uint32_t>(plain.size() + kTagBytes);
   output_.append(reinterpret_cast<const char*>(&length), sizeof length);
   output_.resize(output_.size() + length);
-  crypto_aead_chacha20poly1305_ietf_encrypt(unsigned_data(output_) + output_.size() - length, nullptr, unsigned_data(std::string_view(plain)), plain.size(),
-                                            nullptr, 0, nullptr, number_as_nonce(sent_++).data(), sending_key_.data());
+  crypto_aead_chacha20poly1305_ietf_encrypt(unsigned_data(output_) + output_.size() - length, nullptr,
+                                            unsigned_data(std::string_view(plain)), plain.size(), nullptr, 0, nullptr,
+                                            number_as_nonce(sent_++).data(), sending_key_.data());
 }
 
 }  // namespace oddrank

@@ -15,13 +15,17 @@ constexpr Nanoseconds kPatienceAfterClose = 3 * kSecond;
 }  // namespace
 
 Collector::Collector(Ticket ticket, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job)
-    : ticket_(std::move(ticket)), timeout_(timeout), hello_{random_word(8), own_host_name().data(), has_own_job}, logs_({folder}, LogServer::Time::kLive) {}
+    : ticket_(std::move(ticket)),
+      timeout_(timeout),
+      hello_{random_word(8), own_host_name().data(), has_own_job},
+      logs_({folder}, LogServer::Time::kLive) {}
 
 void Collector::work(int waker) {
   logs_.refresh();
   const Nanoseconds now = read_clock();
   if (!is_gathered_) pulses_.read(false);
-  if (aggregator_ != 0 && now > last_heard_ + (is_gathered_ ? kTimeForReport : timeout_)) network_.drop(std::exchange(aggregator_, 0));
+  if (aggregator_ != 0 && now > last_heard_ + (is_gathered_ ? kTimeForReport : timeout_))
+    network_.drop(std::exchange(aggregator_, 0));
   if (aggregator_ == 0 && !farewell_) keep_calling(now);
   if (aggregator_ != 0 && !is_gathered_ && now >= next_pulse_) {
     message::Pulse pulse = pulses_.take();
@@ -47,7 +51,8 @@ void Collector::report_exit(int status) {
 }
 
 bool Collector::is_abandoned() const {
-  return aggregator_ == 0 && read_clock() > last_heard_ + (was_closed_ ? std::min(kPatienceAfterClose, timeout_) : timeout_);
+  return aggregator_ == 0 &&
+         read_clock() > last_heard_ + (was_closed_ ? std::min(kPatienceAfterClose, timeout_) : timeout_);
 }
 
 void Collector::joined(PeerId peer) {

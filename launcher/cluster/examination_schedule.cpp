@@ -13,11 +13,14 @@ constexpr Nanoseconds kLongRest = kLongSettlingTime + kClockMargin;
 constexpr Nanoseconds kTimeToForget = 300 * kSecond;
 
 Nanoseconds since(Nanoseconds now, Nanoseconds then) { return now - std::min(now, then); }
-bool is_same_moment(Nanoseconds one, Nanoseconds other) { return std::max(one, other) - std::min(one, other) < kClockMargin; }
+bool is_same_moment(Nanoseconds one, Nanoseconds other) {
+  return std::max(one, other) - std::min(one, other) < kClockMargin;
+}
 
 }  // namespace
 
-ExaminationSchedule::ExaminationSchedule(std::vector<Nanoseconds> waits) : waits_(std::move(waits)), rest_needed_(kShortRest) {
+ExaminationSchedule::ExaminationSchedule(std::vector<Nanoseconds> waits)
+    : waits_(std::move(waits)), rest_needed_(kShortRest) {
   for (Nanoseconds& wait : waits_) wait += kClockMargin;
   waits_.push_back(kLongRest);
 }
@@ -30,10 +33,15 @@ bool ExaminationSchedule::is_due(const JobPulse& pulse) {
 
 // Every rank waits, as in a deadlock. Each time that it proves to be none, a longer rest is needed.
 bool ExaminationSchedule::is_rest_due(const JobPulse& pulse) {
-  if (since(pulse.now, last_rest_examination_) > kTimeToForget && !is_same_moment(long_rest_examined_, pulse.last_progress)) rest_needed_ = kShortRest;
+  if (since(pulse.now, last_rest_examination_) > kTimeToForget &&
+      !is_same_moment(long_rest_examined_, pulse.last_progress))
+    rest_needed_ = kShortRest;
   const Nanoseconds rest = since(pulse.now, pulse.last_progress);
-  if (pulse.is_any_busy || pulse.waiting_since == 0 || rest < rest_needed_ || since(pulse.oldest_news, pulse.last_progress) < rest_needed_ / 2) return false;
-  if (rest >= kLongRest && is_same_moment(std::exchange(long_rest_examined_, pulse.last_progress), pulse.last_progress)) return false;
+  if (pulse.is_any_busy || pulse.waiting_since == 0 || rest < rest_needed_ ||
+      since(pulse.oldest_news, pulse.last_progress) < rest_needed_ / 2)
+    return false;
+  if (rest >= kLongRest && is_same_moment(std::exchange(long_rest_examined_, pulse.last_progress), pulse.last_progress))
+    return false;
   rest_needed_ = std::min(2 * rest, kLongRest);
   last_rest_examination_ = pulse.now;
   return true;
@@ -41,7 +49,8 @@ bool ExaminationSchedule::is_rest_due(const JobPulse& pulse) {
 
 bool ExaminationSchedule::is_wait_due(const JobPulse& pulse) {
   if (pulse.waiting_since == 0) return false;
-  if (!is_same_moment(std::exchange(examined_wait_began_, pulse.waiting_since), pulse.waiting_since)) examined_wait_ = 0;
+  if (!is_same_moment(std::exchange(examined_wait_began_, pulse.waiting_since), pulse.waiting_since))
+    examined_wait_ = 0;
   Nanoseconds next = examined_wait_ != 0 ? 2 * examined_wait_ : kLongRest;
   for (const Nanoseconds wait : waits_) {
     if (wait > examined_wait_) next = std::min(next, wait);

@@ -24,7 +24,8 @@ Delivery begin_delivery(Node& node, const std::filesystem::path& folder) {
   if (listing == nullptr) return {&node};
   for (const std::string& problem : listing->problems) store_explanation(folder, problem);
   std::erase_if(listing->logs, [](const LogInfo& log) { return !log.is_local; });
-  const bool are_names_proper = std::erase_if(listing->logs, [](const LogInfo& log) { return !PackedLogFile::is_proper_name(log.name); }) == 0;
+  const bool are_names_proper =
+      std::erase_if(listing->logs, [](const LogInfo& log) { return !PackedLogFile::is_proper_name(log.name); }) == 0;
   return {&node, std::move(listing->logs), nullptr, are_names_proper};
 }
 
@@ -33,9 +34,11 @@ std::optional<LogInfo> take_part(Delivery& delivery) {
   const Reply reply = delivery.node->answer();
   const auto* parts = std::get_if<Parts>(&reply);
   const Parts::Part* part = parts != nullptr && parts->parts.size() == 1 ? &parts->parts.front() : nullptr;
-  const bool is_stored = part != nullptr && delivery.file->append(part->bytes) && (part->has_more || delivery.file->finish());
+  const bool is_stored =
+      part != nullptr && delivery.file->append(part->bytes) && (part->has_more || delivery.file->finish());
   if (part != nullptr && !is_stored) {
-    say(fmt::format("cannot store {}: {}. It remains on node {}", delivery.due.back().name, std::strerror(errno), delivery.node->host()));
+    say(fmt::format("cannot store {}: {}. It remains on node {}", delivery.due.back().name, std::strerror(errno),
+                    delivery.node->host()));
   }
   if (is_stored && part->has_more) return std::nullopt;
   delivery.file.reset();
@@ -47,7 +50,8 @@ std::optional<LogInfo> take_part(Delivery& delivery) {
 
 }  // namespace
 
-std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std::filesystem::path& folder, JobRecord& record) {
+std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std::filesystem::path& folder,
+                                     JobRecord& record) {
   for (Node* node : nodes) node->ask(request::List{});
   std::vector<Delivery> deliveries;
   std::size_t total = 0;
@@ -65,7 +69,8 @@ std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std:
     for (Delivery& delivery : deliveries) {
       const std::optional<LogInfo> log = delivery.due.empty() ? std::nullopt : take_part(delivery);
       if (!log) continue;
-      const std::int64_t offset = record.clock_offsets.try_emplace(log->name, delivery.node->clock_offset().value_or(0)).first->second;
+      const std::int64_t offset =
+          record.clock_offsets.try_emplace(log->name, delivery.node->clock_offset().value_or(0)).first->second;
       record.observations.try_emplace(log->name, shifted(log->observation, offset));
       names.push_back(log->name);
       progress.advance();

@@ -28,7 +28,9 @@ bool append_to(const fs::path& path, std::string_view bytes, int flags) {
   return close(file) == 0 && bytes.empty();
 }
 
-fs::path packed_path(const fs::path& folder, const std::string& name) { return folder / (name + std::string(kPackedSuffix)); }
+fs::path packed_path(const fs::path& folder, const std::string& name) {
+  return folder / (name + std::string(kPackedSuffix));
+}
 
 bool pack_log(const RankLog& log, const fs::path& folder) {
   constexpr std::size_t kPartBytes = 4U << 20;
@@ -43,8 +45,11 @@ bool pack_log(const RankLog& log, const fs::path& folder) {
 
 bool PackedLogFile::is_proper_name(const std::string& name) {
   constexpr std::size_t kLongest = 200;
-  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '-' || letter == '.'; };
-  return name.starts_with("rank-") && name.ends_with(format::kFileSuffix) && name.size() <= kLongest && std::ranges::all_of(name, is_plain);
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '.';
+  };
+  return name.starts_with("rank-") && name.ends_with(format::kFileSuffix) && name.size() <= kLongest &&
+         std::ranges::all_of(name, is_plain);
 }
 
 PackedLogFile::PackedLogFile(const fs::path& folder, const std::string& name)
@@ -77,7 +82,8 @@ bool move_logs(const LogServer& logs, const fs::path& source, const fs::path& fo
     }
   });
   if (failure != 0) {
-    say(fmt::format("cannot pack logs into {}: {}. They remain in {}", folder.string(), std::strerror(failure), source.string()));
+    say(fmt::format("cannot pack logs into {}: {}. They remain in {}", folder.string(), std::strerror(failure),
+                    source.string()));
     return false;
   }
   std::error_code error;

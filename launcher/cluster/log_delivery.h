@@ -34,7 +34,8 @@ void store_explanation(const std::filesystem::path& folder, const std::string& t
 
 // Packs this host's logs from `source` into `folder`, and removes what has arrived there. Returns whether all has.
 // With `keeps_copies`, a log that is there already is not packed again.
-bool move_logs(const LogServer& logs, const std::filesystem::path& source, const std::filesystem::path& folder, bool keeps_copies);
+bool move_logs(const LogServer& logs, const std::filesystem::path& source, const std::filesystem::path& folder,
+               bool keeps_copies);
 
 void move_local_logs(const std::filesystem::path& source, const std::filesystem::path& folder);
 

@@ -59,7 +59,8 @@ class Network::Connection : public std::enable_shared_from_this<Connection> {
       : state_(state), id_(id), socket_(std::move(socket)), channel_(key, side) {}
 
   void connect(const tcp::endpoint& endpoint) {
-    socket_.async_connect(endpoint, [self = shared_from_this()](std::error_code error) { error ? self->fail() : self->start(); });
+    socket_.async_connect(endpoint,
+                          [self = shared_from_this()](std::error_code error) { error ? self->fail() : self->start(); });
   }
 
   void start() {
@@ -110,10 +111,11 @@ class Network::Connection : public std::enable_shared_from_this<Connection> {
 
   void write() {
     if (!writing_.empty() || (writing_ = channel_.take_output()).empty()) return;
-    asio::async_write(socket_, asio::buffer(writing_), [self = shared_from_this()](std::error_code error, std::size_t /*bytes*/) {
-      std::string().swap(self->writing_);
-      error ? self->fail() : self->write();
-    });
+    asio::async_write(socket_, asio::buffer(writing_),
+                      [self = shared_from_this()](std::error_code error, std::size_t /*bytes*/) {
+                        std::string().swap(self->writing_);
+                        error ? self->fail() : self->write();
+                      });
   }
 
   void fail() {
@@ -145,7 +147,8 @@ void Network::State::accept_next(const Key& key) {
 }
 
 void Network::State::drop_unproved(Nanoseconds begun_before, std::size_t most) {
-  while (!unproved.empty() && (unproved.begin()->second < begun_before || unproved.size() > most)) drop(unproved.begin()->first);
+  while (!unproved.empty() && (unproved.begin()->second < begun_before || unproved.size() > most))
+    drop(unproved.begin()->first);
 }
 
 void Network::State::drop(PeerId peer) {
@@ -181,13 +184,15 @@ void Network::call(const Key& key, const std::string& address, std::uint16_t por
   const asio::ip::address numeric = asio::ip::make_address(address, is_name);
   if (!is_name) return connect({numeric, port});
   state_->resolver.cancel();
-  state_->resolver.async_resolve(address, std::to_string(port), [connect](std::error_code /*error*/, const tcp::resolver::results_type& results) {
-    for (const auto& result : results) connect(result.endpoint());
-  });
+  state_->resolver.async_resolve(address, std::to_string(port),
+                                 [connect](std::error_code /*error*/, const tcp::resolver::results_type& results) {
+                                   for (const auto& result : results) connect(result.endpoint());
+                                 });
 }
 
 void Network::send(PeerId peer, std::string_view message) {
-  if (const auto entry = state_->connections.find(peer); entry != state_->connections.end()) entry->second->send(message);
+  if (const auto entry = state_->connections.find(peer); entry != state_->connections.end())
+    entry->second->send(message);
 }
 
 void Network::drop(PeerId peer) { state_->drop(peer); }
@@ -205,7 +210,9 @@ void Network::run(Nanoseconds timeout, std::span<const int> wakers, const std::f
   for (const int descriptor : wakers) {
     std::error_code error;
     watched.emplace_back(context).assign(descriptor, error);
-    if (!error) watched.back().async_wait(asio::posix::stream_descriptor::wait_read, [is_woken](std::error_code) { *is_woken = true; });
+    if (!error)
+      watched.back().async_wait(asio::posix::stream_descriptor::wait_read,
+                                [is_woken](std::error_code) { *is_woken = true; });
   }
   const auto keep_going = asio::make_work_guard(context);
   context.restart();

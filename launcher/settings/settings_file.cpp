@@ -108,7 +108,8 @@ Settings read_settings(const std::filesystem::path& file, std::vector<std::strin
       key == "suppress" ? settings.suppressions.push_back(read_suppression(*item, option_names))
                         : words.push_back(word_of(*item, key.str()));
     }
-    if (!words.empty()) settings.options.push_back({std::string(key.str()), words, value.is_boolean(), place_of(value)});
+    if (!words.empty())
+      settings.options.push_back({std::string(key.str()), words, value.is_boolean(), place_of(value)});
   }
   return settings;
 }

@@ -29,12 +29,13 @@ bool matches_path(std::string pattern, const std::string& path) {
          fnmatch(("*/" + pattern).c_str(), path.c_str(), FNM_LEADING_DIR) == 0;
 }
 
-bool matches_finding(const Suppression& rule, const Finding& finding, const PolicyOptions& policy, const Report& report) {
+bool matches_finding(const Suppression& rule, const Finding& finding, const PolicyOptions& policy,
+                     const Report& report) {
   const auto is_in_file = [&](const Location& location) {
     const Frame* frame = location.focused();
     return frame != nullptr && !frame->file.empty() && std::ranges::any_of(rule.files, [&](const std::string& pattern) {
-             return matches_path(pattern, pattern.starts_with('/') ? frame->file
-                                                                   : path_in_project(frame->file, policy, report));
+             return matches_path(pattern,
+                                 pattern.starts_with('/') ? frame->file : path_in_project(frame->file, policy, report));
            });
   };
   return (rule.kinds.empty() || std::ranges::count(rule.kinds, name_in(kFindingKindNames, finding.kind)) != 0) &&
@@ -57,7 +58,8 @@ void apply_suppressions(const PolicyOptions& policy, Report& report) {
       report.findings.push_back(std::move(finding));
     } else {
       const std::string caveat = "only a first cause is reported, so a suppressed error may hide later ones";
-      if (is_error && finding.kind != FindingKind::kBaselineChange && std::ranges::count(report.coverage.notes, caveat) == 0)
+      if (is_error && finding.kind != FindingKind::kBaselineChange &&
+          std::ranges::count(report.coverage.notes, caveat) == 0)
         report.coverage.notes.push_back(caveat);
       report.suppressed.push_back({std::move(finding), rule->reason});
     }

@@ -15,7 +15,8 @@ toml::table read_toml(const std::filesystem::path& file, std::string_view what) 
   std::error_code ignored;
   const bool is_folder = std::filesystem::is_directory(file, ignored);
   if (is_folder || access(file.c_str(), R_OK) != 0)
-    throw UsageError(fmt::format("cannot read {} {}: {}", what, file.string(), std::strerror(is_folder ? EISDIR : errno)));
+    throw UsageError(
+        fmt::format("cannot read {} {}: {}", what, file.string(), std::strerror(is_folder ? EISDIR : errno)));
   const std::string text = read_file(file);
   if (text.find('\0') != std::string::npos)
     throw UsageError(fmt::format("{} is not UTF-8 text, as TOML must be. Save it as UTF-8", file.string()));

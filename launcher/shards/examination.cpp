@@ -18,13 +18,18 @@ constexpr std::uint64_t kMostRecordsReadInFull = 1'000'000;
 ClockId clock_of(const format::FileHeader& header) { return mix(header.pid_namespace, header.host.data()); }
 
 // Only to tell the order of launches, and for hosts whose ranks never met.
-std::int64_t boot_time_of(const format::FileHeader& header) { return static_cast<std::int64_t>(header.created_unix - header.created); }
+std::int64_t boot_time_of(const format::FileHeader& header) {
+  return static_cast<std::int64_t>(header.created_unix - header.created);
+}
 
-std::optional<LogReader> fetch_into_memory(Shard& shard, const std::string& name, std::shared_ptr<FileDescriptor>& file) {
+std::optional<LogReader> fetch_into_memory(Shard& shard, const std::string& name,
+                                           std::shared_ptr<FileDescriptor>& file) {
   if (const LogReader* own = shard.reader(name)) return own->rewound();
   if (!file) {
     auto fresh = std::make_shared<FileDescriptor>(memfd_create("oddrank", MFD_CLOEXEC));
-    const auto append = [&](std::string_view part) { return write(fresh->get(), part.data(), part.size()) == std::ssize(part); };
+    const auto append = [&](std::string_view part) {
+      return write(fresh->get(), part.data(), part.size()) == std::ssize(part);
+    };
     if (!fetch_log(shard, name, append)) return std::nullopt;
     file = std::move(fresh);
   }
@@ -76,8 +81,8 @@ class Examiner {
     info.header.host.back() = '\0';
     const auto stored = task_.job.clock_offsets.find(info.name);
     const std::optional<std::int64_t> offset = stored != task_.job.clock_offsets.end() ? stored->second
-                                               : info.is_local                         ? task_.shards[shard]->clock_offset()
-                                                                                       : std::nullopt;
+                                               : info.is_local ? task_.shards[shard]->clock_offset()
+                                                               : std::nullopt;
     if (offset) offsets_[clock_of(info.header)] = *offset;
     clocks_.insert(clock_of(info.header));
     Offer& offer = offers_[info.name];
@@ -101,7 +106,8 @@ class Examiner {
     for (const auto& [name, offer] : offers_) oldest_first.push_back(&offer.info);
     const bool is_measured = offsets_.size() == clocks_.size();
     std::ranges::stable_sort(oldest_first, {}, [&](const LogInfo* info) {
-      return is_measured ? shifted(info->header.created, offsets_.at(clock_of(info->header))) : info->header.created_unix;
+      return is_measured ? shifted(info->header.created, offsets_.at(clock_of(info->header)))
+                         : info->header.created_unix;
     });
     for (const LogInfo* info : oldest_first) {
       if (info->header.created > cutoff_for(info->header)) continue;
@@ -115,14 +121,16 @@ class Examiner {
     for (Shard* shard : task_.shards) assignments.push_back({shard});
     // Neighbouring ranks stay together, since they share most groups.
     constexpr std::size_t kMostInRow = 8;
-    const std::size_t in_row = std::clamp<std::size_t>(offers_.size() / std::max<std::size_t>(assignments.size(), 1), 1, kMostInRow);
+    const std::size_t in_row =
+        std::clamp<std::size_t>(offers_.size() / std::max<std::size_t>(assignments.size(), 1), 1, kMostInRow);
     std::size_t turn = 0;
     for (Attempt& attempt : logs_.attempts()) {
       attempt_numbers_.emplace(&attempt.world, attempt_numbers_.size());
       for (auto& [rank, log] : attempt.logs) {
         const std::vector<std::size_t>& able = offers_.at(log.name()).shards;
         assignments[able[turn++ / in_row % able.size()]].logs.push_back({&log, &attempt.world});
-        records_ += log.reader.written(format::Lane::kCommunication) - log.reader.header().lanes[static_cast<std::size_t>(format::Lane::kCommunication)].overwritten;
+        records_ += log.reader.written(format::Lane::kCommunication) -
+                    log.reader.header().lanes[static_cast<std::size_t>(format::Lane::kCommunication)].overwritten;
       }
     }
     std::erase_if(assignments, [](const Assignment& assignment) { return assignment.logs.empty(); });
@@ -135,7 +143,8 @@ class Examiner {
       request::Survey request;
       for (const auto [log, world] : assignment.logs) {
         const format::FileHeader& header = log->reader.header();
-        request.logs.push_back({log->name(), attempt_numbers_.at(world), cutoff_for(header), needs_anchors ? std::optional(clock_of(header)) : std::nullopt});
+        request.logs.push_back({log->name(), attempt_numbers_.at(world), cutoff_for(header),
+                                needs_anchors ? std::optional(clock_of(header)) : std::nullopt});
       }
       assignment.shard->ask(std::move(request));
     }
@@ -147,7 +156,8 @@ class Examiner {
         total.merge(std::move(*tally));
       }
       for (const auto [log, world] : assignment.logs) {
-        log->fetch = [shard = assignment.shard, name = log->name(), file = std::shared_ptr<FileDescriptor>()]() mutable {
+        log->fetch = [shard = assignment.shard, name = log->name(),
+                      file = std::shared_ptr<FileDescriptor>()]() mutable {
           return fetch_into_memory(*shard, name, file);
         };
       }
@@ -180,11 +190,13 @@ class Examiner {
   void set_clock(RankLog& log, std::int64_t offset) const {
     log.reader.set_clock_offset(offset);
     const auto stored = task_.job.observations.find(log.name());
-    log.observation = stored != task_.job.observations.end() ? stored->second : shifted(std::move(log.observation), offset);
+    log.observation =
+        stored != task_.job.observations.end() ? stored->second : shifted(std::move(log.observation), offset);
   }
 
   Plan make_plan(const Tally& tally) {
-    if (task_.depth == Depth::kEveryCall || (task_.depth == Depth::kUsual && records_ <= kMostRecordsReadInFull)) return {};
+    if (task_.depth == Depth::kEveryCall || (task_.depth == Depth::kUsual && records_ <= kMostRecordsReadInFull))
+      return {};
     std::unordered_map<std::uint64_t, Statistics> omitted;
     Plan plan = plan_omissions(tally, omitted);
     for (const auto& [world, number] : attempt_numbers_) {

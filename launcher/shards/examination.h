@@ -14,7 +14,7 @@ namespace oddrank {
 enum class Depth : std::uint8_t {
   kCommunication,  // for a running job: the least that says whether it can go on
   kFewestCalls,    // agreed calls are left out
-  kUsual,           // as above for a large run, and as below for a small one
+  kUsual,          // as above for a large run, and as below for a small one
   kEveryCall,
 };
 

@@ -24,7 +24,8 @@ struct Inflow {
 
 class ExcerptStream {
  public:
-  ExcerptStream(const std::vector<Assignment>& assignments, const ExcerptTerms& terms) : assignments_(assignments), terms_(terms) {
+  ExcerptStream(const std::vector<Assignment>& assignments, const ExcerptTerms& terms)
+      : assignments_(assignments), terms_(terms) {
     for (const Assignment& assignment : assignments) {
       std::vector<Inflow>& inflows = inflows_.emplace_back();
       for (const Assignment::Log& log : assignment.logs) inflows.push_back({log});
@@ -67,7 +68,9 @@ class ExcerptStream {
         ++index;
       }
       if (asked[shard].empty()) continue;
-      assignments_[shard].shard->ask(request::Excerpt{is_first ? std::optional(plan_for(assignments_[shard])) : std::nullopt, terms_.is_whole, asked[shard], bytes_each_});
+      assignments_[shard].shard->ask(
+          request::Excerpt{is_first ? std::optional(plan_for(assignments_[shard])) : std::nullopt, terms_.is_whole,
+                           asked[shard], bytes_each_});
     }
     for (std::size_t shard = 0; shard < assignments_.size(); ++shard) {
       if (!asked[shard].empty()) take(assignments_[shard].shard->answer(), asked[shard], inflows_[shard]);
@@ -77,7 +80,8 @@ class ExcerptStream {
   [[nodiscard]] Plan plan_for(const Assignment& assignment) const {
     Plan plan;
     for (const std::uint64_t key : assignment.series) {
-      if (const auto ranges = terms_.plan.series.find(key); ranges != terms_.plan.series.end()) plan.series.insert(*ranges);
+      if (const auto ranges = terms_.plan.series.find(key); ranges != terms_.plan.series.end())
+        plan.series.insert(*ranges);
     }
     return plan;
   }
@@ -87,7 +91,8 @@ class ExcerptStream {
     if (parts == nullptr || parts->parts.size() != asked.size()) {
       const auto* refusal = std::get_if<Refusal>(&reply);
       for (Inflow& inflow : inflows) {
-        if (std::exchange(inflow.has_more, false)) inflow.defect = "could not be read: " + (refusal != nullptr ? refusal->reason : "the answer made no sense");
+        if (std::exchange(inflow.has_more, false))
+          inflow.defect = "could not be read: " + (refusal != nullptr ? refusal->reason : "the answer made no sense");
       }
       return;
     }

@@ -34,7 +34,8 @@ Reply LogServer::reply_to(request::List /*request*/) {
   for (RankLog* log : order_) {
     if (time_ == Time::kLive) log->reader.freeze();
     const event::Identity& identity = log->reader.identity();
-    listing.logs.push_back({log->name(), log->reader.header(), static_cast<const format::Identity&>(identity), identity.job, log->observation, is_local(*log)});
+    listing.logs.push_back({log->name(), log->reader.header(), static_cast<const format::Identity&>(identity),
+                            identity.job, log->observation, is_local(*log)});
   }
   return listing;
 }
@@ -61,7 +62,8 @@ Reply LogServer::reply_to(const request::Survey& request) {
 
 Reply LogServer::reply_to(request::Excerpt& request) {
   const auto is_unknown = [&](std::uint32_t log) { return log >= surveyed_.size() || !surveyed_[log]; };
-  if (std::ranges::any_of(request.logs, is_unknown) || std::set(request.logs.begin(), request.logs.end()).size() != request.logs.size()) {
+  if (std::ranges::any_of(request.logs, is_unknown) ||
+      std::set(request.logs.begin(), request.logs.end()).size() != request.logs.size()) {
     return Refusal{"those logs have not been surveyed"};
   }
   if (request.plan) plan_ = std::move(*request.plan);
@@ -86,7 +88,8 @@ Reply LogServer::reply_to(const request::Fetch& request) {
 Reply LogServer::reply_to(const request::Sample& request) {
   std::vector<SampledRank> ranks;
   for (const request::Sample::Log& log : request.logs) {
-    if (const auto known = logs_.find(log.name); known != logs_.end()) ranks.push_back({&known->second, log.samples_itself});
+    if (const auto known = logs_.find(log.name); known != logs_.end())
+      ranks.push_back({&known->second, log.samples_itself});
   }
   sample_stacks(ranks);
   return Listing{};

@@ -34,7 +34,8 @@ std::unique_ptr<MpiTeam> MpiTeam::join() {
 }
 
 MpiTeam::MpiTeam(std::unique_ptr<MpiLibrary> library) : mpi_(std::move(library)) {
-  for (int rank = 1; is_leader() && rank < mpi_->size(); ++rank) helpers_.push_back(std::make_unique<Helper>(*mpi_, rank));
+  for (int rank = 1; is_leader() && rank < mpi_->size(); ++rank)
+    helpers_.push_back(std::make_unique<Helper>(*mpi_, rank));
 }
 
 MpiTeam::~MpiTeam() {

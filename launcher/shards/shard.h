@@ -45,8 +45,8 @@ struct Survey {
 
 // Answered by Parts, one for each log.
 struct Excerpt {
-  std::optional<Plan> plan;  // in the first request after a survey
-  bool is_whole = true;      // otherwise without operators, kernels and tensors
+  std::optional<Plan> plan;         // in the first request after a survey
+  bool is_whole = true;             // otherwise without operators, kernels and tensors
   std::vector<std::uint32_t> logs;  // by their places in the survey
   std::uint64_t bytes_each = 0;
 

@@ -18,7 +18,9 @@ struct Fields<StackSample> {
 
 template <>
 struct Fields<Observation> {
-  static auto of(Observation& seen) { return std::tie(seen.is_gone, seen.gone_at, seen.is_suspended, seen.native_sample); }
+  static auto of(Observation& seen) {
+    return std::tie(seen.is_gone, seen.gone_at, seen.is_suspended, seen.native_sample);
+  }
 };
 
 }  // namespace oddrank::wire

@@ -32,7 +32,8 @@ Tally SurveyedLog::survey() {
 }
 
 Parts::Part SurveyedLog::next_part(const Plan& plan, bool is_whole, std::size_t bytes) {
-  Excerpter& excerpter = excerpter_ ? *excerpter_ : excerpter_.emplace(glossary_, plan, request_.cutoff, last_call_, is_whole);
+  Excerpter& excerpter =
+      excerpter_ ? *excerpter_ : excerpter_.emplace(glossary_, plan, request_.cutoff, last_call_, is_whole);
   Parts::Part part{.has_more = true};
   const LogFile file = reader_.open();
   const LogReader::StretchSink add = [&](const Stretch& stretch) { excerpter.add(stretch, part.bytes); };
@@ -52,13 +53,15 @@ Parts::Part SurveyedLog::next_part(const Plan& plan, bool is_whole, std::size_t 
 }
 
 bool SurveyedLog::add_communication(const LogFile& file, const LogReader::StretchSink& sink) {
-  while (next_stretch_ < stretches_.size() && excerpter_ && !excerpter_->needs(stretches_[next_stretch_].index)) ++next_stretch_;
+  while (next_stretch_ < stretches_.size() && excerpter_ && !excerpter_->needs(stretches_[next_stretch_].index))
+    ++next_stretch_;
   if (next_stretch_ == stretches_.size()) return false;
   const Marked& stretch = stretches_[next_stretch_++];
   // If the ring has overtaken the survey, the reader has gone on from its oldest chunk.
   const std::uint64_t reached = reader_.position(Lane::kCommunication).next_record;
   if (next_stretch_ == 1 || reached < stretch.begin.next_record) reader_.seek(Lane::kCommunication, stretch.begin);
-  while (reader_.position(Lane::kCommunication).next_record < stretch.end && reader_.read_stretch(file, Lane::kCommunication, sink)) {
+  while (reader_.position(Lane::kCommunication).next_record < stretch.end &&
+         reader_.read_stretch(file, Lane::kCommunication, sink)) {
   }
   return next_stretch_ < stretches_.size();
 }

@@ -26,7 +26,10 @@ template <class T>
 struct Fields;
 
 template <class T>
-concept HasFields = requires(T value) { value.fields(); } || requires(T value) { Fields<T>::of(value); };
+concept HasFields = requires(T value) {
+  value.fields();
+}
+|| requires(T value) { Fields<T>::of(value); };
 
 template <HasFields T>
 auto fields_of(T& value) {

@@ -187,7 +187,7 @@ class RankActivity {
 
  private:
   Nanoseconds start_;
-Nanoseconds latest_ = 0;
+  Nanoseconds latest_ = 0;
   bool is_in_leaf_ = false;
   Thinner host_;
   std::map<int, std::map<Pool, Thinner>> devices_;

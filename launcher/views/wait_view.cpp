@@ -13,7 +13,8 @@ const Location* location_of(const Finding& finding, Rank rank) {
   // A row with a time is of a call. One without may only say where the rank waits for that.
   const Location* found = nullptr;
   for (const Location& row : finding.locations) {
-    if ((found == nullptr || (found->time == 0 && row.time != 0)) && std::ranges::binary_search(row.ranks, rank)) found = &row;
+    if ((found == nullptr || (found->time == 0 && row.time != 0)) && std::ranges::binary_search(row.ranks, rank))
+      found = &row;
   }
   return found;
 }
@@ -69,9 +70,8 @@ class WaitDiagramBuilder {
                location != nullptr ? location->activity : "in no call",
                place_in(subject_.report, location),
                is_culprit}};
-    std::string place = is_collective(call->op)
-                            ? fmt::format("{} #{}", name_group(*call->group), call_number(*call))
-                            : "";
+    std::string place =
+        is_collective(call->op) ? fmt::format("{} #{}", name_group(*call->group), call_number(*call)) : "";
     const bool is_there = location != nullptr && location->activity.starts_with(describe_call(*call));
     const std::string line =
         recent_.place_of(*call).empty() && is_there ? place_in(subject_.report, location) : recent_.place_of(*call);
@@ -99,7 +99,8 @@ class WaitDiagramBuilder {
       if (signature_of(*other) != signature_of(call)) unlike.insert(fold->second);
       // On a device, a call that has been made may be queued behind another group's.
       const CallSpan* obstacle = recent_.of(other->rank)->obstacle.get();
-      if (other->ending == Ending::kOpen && other->has(call_flags::kOnDevice) && obstacle != nullptr && obstacle->group != &group && obstacle->time < other->time)
+      if (other->ending == Ending::kOpen && other->has(call_flags::kOnDevice) && obstacle != nullptr &&
+          obstacle->group != &group && obstacle->time < other->time)
         absent.insert(fold->second);
     }
     return {absent.empty() ? unlike : absent, absent.empty()};

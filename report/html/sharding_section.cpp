@@ -1,6 +1,5 @@
 #include <fmt/ranges.h>
 
-
 #include <set>
 #include "report/html/sections.h"
 

@@ -13,7 +13,7 @@ class LogPacker {
  public:
   explicit LogPacker(const LogReader& log);
 
-  // About that many bytes of the packed file. 
+  // About that many bytes of the packed file.
   std::string next(std::size_t bytes);
   [[nodiscard]] bool is_done() const { return is_done_; }
 

@@ -116,7 +116,8 @@ void LogReader::skip_to_last(const LogFile& file, Lane lane, std::uint64_t recor
   for (std::uint64_t serial = chunk ? chunk->serial : 0; chunk && ahead.next_record + records < written(lane);) {
     const std::uint32_t index = chunk->next_chunk;
     chunk = read_chunk_header(file, index);
-    if (!chunk || chunk->lane != lane || chunk->serial != ++serial || chunk->first_record + records > written(lane)) break;
+    if (!chunk || chunk->lane != lane || chunk->serial != ++serial || chunk->first_record + records > written(lane))
+      break;
     ahead = {chunk->first_record, chunk->serial, index, sizeof(format::ChunkHeader)};
   }
   if (ahead.next_record <= place.next_record) return;

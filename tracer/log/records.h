@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
-#include "tracer/log/format.h"
-#include <utility>
 #include <algorithm>
+#include <utility>
+#include "tracer/log/format.h"
 
 namespace oddrank {
 

@@ -12,12 +12,12 @@
 #include <cstring>
 #include <string>
 
+#include <poll.h>
 #include "tracer/log/file_descriptor.h"
 #include "tracer/log/process_info.h"
-#include "tracer/recorder/settings.h"
-#include <poll.h>
 #include "tracer/recorder/collector_start.h"
 #include "tracer/recorder/launcher_variables.h"
+#include "tracer/recorder/settings.h"
 
 namespace oddrank {
 namespace {
@@ -52,17 +52,20 @@ std::string prepare_log_folder() {
   if (!is_other_node()) {
     const char* outer_step = std::getenv(settings::kLaunchStep);
     if (has_tasks_on_other_nodes() && outer_step != nullptr && outer_step != launcher_step()) {
-      const FileDescriptor mark(open((std::string(given) + "/" + settings::kSpansNodesFile).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
+      const FileDescriptor mark(open((std::string(given) + "/" + settings::kSpansNodesFile).c_str(),
+                                     O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR));
     }
     return given;
   }
   std::string folder = node_folder();
   if (!make_private_folder(folder)) {
-    complain("a rank is not recorded, because it cannot make the folder " + folder + ": " + std::strerror(errno) + ". Choose another with --local-logs");
+    complain("a rank is not recorded, because it cannot make the folder " + folder + ": " + std::strerror(errno) +
+             ". Choose another with --local-logs");
     return "";
   }
   if (const int error = start_collector(folder); error != 0) {
-    complain("no collector runs on this node (" + std::string(std::strerror(error)) + "), so its logs stay in " + folder);
+    complain("no collector runs on this node (" + std::string(std::strerror(error)) + "), so its logs stay in " +
+             folder);
   }
   return folder;
 }

@@ -269,7 +269,7 @@ class ThreadTracer {
     const auto node = torch::autograd::get_current_node();
     if (!node) return;
     const bool has_number = node->sequence_nr() != ~std::uint64_t{0};
- if (writes_log_ && has_number) {
+    if (writes_log_ && has_number) {
       if (std::exchange(forward_thread_, node->thread_id()) != node->thread_id() || !forward_origins_)
         forward_origins_ = origins.of_thread(forward_thread_);
       last_node_ = forward_origins_->find(node->sequence_nr());
@@ -277,7 +277,7 @@ class ThreadTracer {
     nodes_.push_back(last_node_);
     open_.emplace_back(&call, ScopeKind::kBackward).is_node = true;
     if (!writes_log_ || has_number) return;
- const auto* leaf = dynamic_cast<const torch::autograd::AccumulateGrad*>(&*node);
+    const auto* leaf = dynamic_cast<const torch::autograd::AccumulateGrad*>(&*node);
     if (const NameId name = leaf != nullptr ? parameter_names.of(leaf->variable) : 0; name != 0) {
       locate(name);
       stack_.open(

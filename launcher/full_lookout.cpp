@@ -10,7 +10,8 @@ constexpr Nanoseconds kLongestCatchUp = 3 * kSecond;
 // Reading may take 1.5% of a core, and this much more in a burst.
 constexpr Nanoseconds kShareOneIn = 66;
 constexpr Nanoseconds kLargestDebt = 200 * kMillisecond;
-constexpr Nanoseconds kLargestDebtWhileBehind = 30 * kMillisecond;
+// More than this, waiting at once, would take a third of a core to keep up with.
+constexpr std::uint64_t kLargestBacklog = 150'000;
 
 }  // namespace
 
@@ -21,21 +22,36 @@ std::optional<JobProcess::Interruption> FullLookout::sleep(JobProcess& job) {
 std::optional<Nanoseconds> FullLookout::keep_up() {
   const Nanoseconds now = read_clock();
   const Nanoseconds spent = read_clock(CLOCK_THREAD_CPUTIME_ID);
-  is_caught_up_ = refresh(LogSet::kNoLimit, now + kReadingSlice);
+  look_around(LogSet::kNoLimit);
+  is_swamped_ = may_give_up_ && backlog() > kLargestBacklog;
+  is_caught_up_ = !is_swamped_ && logs_.feed(LogSet::kNoLimit, now + kReadingSlice);
   debt_ += read_clock(CLOCK_THREAD_CPUTIME_ID) - spent;
   debt_ -= std::min(debt_, (now - std::exchange(last_round_, now)) / kShareOneIn);
   return is_caught_up_ ? std::optional(now) : std::nullopt;
 }
 
-bool FullLookout::is_too_costly() const { return debt_ > (is_caught_up_ ? kLargestDebt : kLargestDebtWhileBehind); }
+bool FullLookout::is_too_costly() const { return may_give_up_ && (is_swamped_ || debt_ > kLargestDebt); }
 
-void FullLookout::catch_up(Nanoseconds cutoff) { refresh(cutoff, LogSet::kNoLimit); }
+std::uint64_t FullLookout::backlog() {
+  constexpr format::Lane kCalls = format::Lane::kCommunication;
+  std::uint64_t records = 0;
+  for (RankLog* log : logs_.all_logs()) {
+    log->reader.freeze();
+    const std::uint64_t written = log->reader.written(kCalls);
+    records += written - std::min(written, log->reader.position(kCalls).next_record);
+  }
+  return records;
+}
+
+void FullLookout::catch_up(Nanoseconds cutoff) {
+  look_around(cutoff);
+  logs_.feed(cutoff);
+}
 
 // Processes are looked at before their logs, so that the log of one that has gone is read to its end.
-bool FullLookout::refresh(Nanoseconds cutoff, Nanoseconds deadline) {
+void FullLookout::look_around(Nanoseconds cutoff) {
   logs_.discover(cutoff);
   deaths_.observe(logs_.all_logs(), read_clock());
-  return logs_.feed(cutoff, deadline);
 }
 
 void FullLookout::sample(const std::vector<SampledRank>& ranks) {

@@ -8,7 +8,7 @@ namespace oddrank {
 // Reads every record of every rank as it is written. For a job on one node.
 class FullLookout final : public Lookout {
  public:
-  explicit FullLookout(const std::filesystem::path& folder) : logs_(folder) {}
+  FullLookout(const std::filesystem::path& folder, bool may_give_up) : logs_(folder), may_give_up_(may_give_up) {}
 
   std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
   std::optional<Nanoseconds> keep_up() override;
@@ -22,10 +22,13 @@ class FullLookout final : public Lookout {
   [[nodiscard]] bool is_too_costly() const;
 
  private:
-  bool refresh(Nanoseconds cutoff, Nanoseconds deadline);
+  void look_around(Nanoseconds cutoff);
+  std::uint64_t backlog();
 
   LogSet logs_;
   DeathWatch deaths_;
+  bool may_give_up_;
+  bool is_swamped_ = false;
   bool is_caught_up_ = true;
   Nanoseconds last_round_ = read_clock();
   Nanoseconds debt_ = 0;

@@ -19,8 +19,8 @@ constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
 constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
-// Only the launcher can end ranks on other nodes, so it is not killed as soon.
-constexpr Nanoseconds kPatienceAcrossNodes = 10 * kSecond;
+// Only the launcher can end ranks on other nodes, and give those back. srun may take 32 s over it.
+constexpr Nanoseconds kPatienceAcrossNodes = 40 * kSecond;
 
 void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled) {
   for (const Rank rank : ranks)
@@ -52,9 +52,7 @@ std::variant<Report, Ticket> Supervisor::watch() {
 }
 
 void Supervisor::choose_lookout() {
-  // Whoever asks for values wants every one of them looked at.
-  const bool wants_everything = options_.level == "values" || options_.replica_interval;
-  if (digests_ || !(record_.spans_nodes || (full_->is_too_costly() && !wants_everything))) return;
+  if (digests_ || !(record_.spans_nodes || full_->is_too_costly())) return;
   if (!record_.spans_nodes) notices_.show(live_report(), false, false);
   digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs());
   full_.reset();

@@ -23,7 +23,8 @@ class Supervisor {
         record_(site.record),
         job_(job),
         publisher_(publisher),
-        full_(std::make_unique<FullLookout>(site.source)) {}
+        // Whoever asks for values wants every one of them looked at.
+        full_(std::make_unique<FullLookout>(site.source, options_.level != "values" && !options_.replica_interval)) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
   std::variant<Report, Ticket> watch();

@@ -26,10 +26,11 @@ void PulseSource::read(bool may_skip) {
     one.reader.freeze();
     const LogFile file = one.reader.open();
     const LogReader::StretchSink add = [&](const Stretch& stretch) { one.taker.add(stretch); };
-    if (may_skip) one.reader.skip_to_last(file, format::Lane::kCommunication, kLatestRecords, add);
-    for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kCommunication}) {
-      while (one.reader.read_stretch(file, lane, add)) {
-      }
+    while (one.reader.read_stretch(file, format::Lane::kDefinitions, add)) {
+    }
+    // The first stretch finds the reader its place in the ring.
+    for (bool skips = may_skip; one.reader.read_stretch(file, format::Lane::kCommunication, add); skips = false) {
+      if (skips) one.reader.skip_to_last(file, format::Lane::kCommunication, kLatestRecords, add);
     }
   }
 }

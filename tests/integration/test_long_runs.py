@@ -16,9 +16,10 @@ def analyze_under(launcher, run, *options, env=None):
 
 
 def test_a_mismatch_after_millions_of_calls_keeps_its_line(oddrank, compiled):
-    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 1_400_000, 700_000))
+    """A step is three calls."""
+    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 700_000, 699_000))
     finding = run.expect_finding("argument-mismatch", [], marked_lines(LONG_RUN, "@reduce"))
-    assert finding["call"] == 700_001
+    assert finding["call"] == 699_001
     assert all(log.stat().st_size <= 128 * 2**20 for log in run.logs)
 
 

@@ -273,10 +273,12 @@ PartitionName=all Nodes=ALL Default=YES
     wait_until(lambda: hosts.run(0, ["sinfo", "-ho", "%D %t"], env=env).stdout == "2 idle\n")
 
     job = ["srun", "--mpi=pmi2", "-N", 2, "-n", 3, compiled(FAULTS, library="mpich"), "other_collective"]
-    run = hosts.run(0, watched(*job), env=env)
-    run.expect_finding("collective-mismatch", [2], marked_lines(FAULTS, "@other_collective"))
     # What follows srun finds the logs handed in, and no collector left for Slurm to kill.
     script = shlex.join(map(str, [*job, "--fixed"])) + " && ls out/logs"
     run = hosts.run(0, watched("sh", "-c", script, options=["--port", 29400]), env=env, is_shared=True)
     run.expect_clean()
     assert run.stdout.count(".oddlog.zst") == 3
+
+    run = hosts.run(0, watched(*job), env=env)
+    run.expect_finding("collective-mismatch", [2], marked_lines(FAULTS, "@other_collective"))
+    assert hosts.run(0, ["squeue", "--noheader", "--states=running"], env=env).stdout == ""

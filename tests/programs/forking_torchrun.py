@@ -25,5 +25,8 @@ os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.
 no_gpu = mock.patch("torch.accelerator.is_available", return_value=False)
 no_gpu.start()
 os.register_at_fork(after_in_child=no_gpu.stop)
-launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", ranks, "--start-method", "fork"]
+# The thread of a TCP store in the agent could hold one of the C library's locks while a rank is forked.
+os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
+meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"store{os.getpid()}", "--rdzv-conf", "store_type=file"]
+launch = [*meeting, "--local-addr", "127.0.0.1", "--nproc-per-node", ranks, "--start-method", "fork"]
 run.main([*launch, "--run-path", script, *arguments])

@@ -99,8 +99,8 @@ class Job {
     if (instruction.op == Op::kReceive) {
       const auto send = std::find_if(step_.begin() + static_cast<std::ptrdiff_t>(line), step_.end(),
                                      [](const Instruction& later) { return later.op == Op::kSend; });
-      return std::cmp_greater(stops_[static_cast<std::size_t>(rank + instruction.direction * group.stride)],
-                              send - step_.begin());
+      const int sender = rank + instruction.direction * group.stride;
+      return std::cmp_greater(stops_[static_cast<std::size_t>(sender)], send - step_.begin());
     }
     for (int index = 0; std::cmp_less(index, group.count); ++index) {
       const int member = group.first + index * group.stride;

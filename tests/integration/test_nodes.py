@@ -198,7 +198,8 @@ def test_torchrun_with_a_mismatch_across_hosts(hosts):
 
 def test_an_elastic_restart_in_a_shared_folder(hosts):
     launch = ["--max-restarts", 1, "--rdzv-backend", "c10d", "--rdzv-endpoint", "node0:29500", "--rdzv-id", "7"]
-    runs = start_torchrun(hosts, launch=launch, is_shared=True)
+    # In a store that outlives the restart, Gloo may find a peer's old address.
+    runs = start_torchrun(hosts, launch=launch, is_shared=True, env={"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": 1})
     (hosts.folder / "raise").touch()
     wait_until(lambda: sum(run.stdout.count("step 0") for run in runs) == 2 or runs[0].process.poll() is not None)
     (hosts.folder / "end").touch()

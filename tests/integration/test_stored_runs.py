@@ -123,7 +123,7 @@ def test_a_run_of_each_format_version_opens_whole(sample, oddrank):
 
 def test_the_stored_run_of_three_nodes_still_opens(oddrank):
     """Its logs are packed, its hosts' clocks are a day apart, and one node was lost."""
-    shutil.unpack_archive(TESTS / "samples" / "format-1-nodes.tar.xz", oddrank.folder)
+    shutil.unpack_archive(TESTS / "samples" / "nodes" / "format-1.tar.xz", oddrank.folder)
     then = json.loads((oddrank.folder / "lost-node" / "report.json").read_text())
     now = json.loads(oddrank("analyze", "lost-node", "--format", "json").stdout)
     for field in ("kind", "severity", "culprit_ranks", "message", "details", "consequences"):

@@ -56,7 +56,9 @@ class Hosts:
             mount -t tmpfs none {self.private} && mkdir {self.private}/work && mount -t tmpfs none /dev/shm &&
             exec {self.rsh} serve {self.sockets}/node{number}"""
         words = ["unshare", *NAMESPACES, f"--monotonic={CLOCK_SKEW_S * ((number + 1) % 3)}", "sh", "-c", script]
-        return subprocess.Popen(words, env={**os.environ, "RSH_SOCKETS": str(self.sockets)})
+        return subprocess.Popen(
+            words, env={**os.environ, "RSH_SOCKETS": str(self.sockets), "TMPDIR": str(self.private)}
+        )
 
     @staticmethod
     def ip(pid, *commands):
@@ -91,7 +93,6 @@ class Hosts:
         seen.mkdir(exist_ok=True)
         variables = {
             **ENVIRONMENT,
-            "TMPDIR": self.private,
             "GLOO_SOCKET_IFNAME": "eth0",
             "OMPI_MCA_btl": "self,tcp",
             "OMPI_MCA_oob_tcp_if_include": "eth0",

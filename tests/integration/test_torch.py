@@ -92,7 +92,9 @@ def test_a_signal_to_the_whole_process_group_is_no_ranks_fault(oddrank):
 
 
 def test_an_elastic_restart_is_left_to_recover_and_gets_its_own_logs(oddrank):
-    run = oddrank.run(torchrun(2, "--max-restarts", 1, SCENARIOS, "fails_once"))
+    # In a store that outlives the restart, Gloo may find a peer's old address.
+    fresh_store = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    run = oddrank.run(torchrun(2, "--max-restarts", 1, SCENARIOS, "fails_once"), env=fresh_store)
     assert run.expect_finding("rank-failure", [1], marked_lines(SCENARIOS, "@fails_once"))["attempt"] == 1
     assert run.stdout.count("recovered") == 2
     assert (run.report["job"]["attempts"], run.report["job"]["exit_status"], len(run.logs)) == (2, 0, 4)

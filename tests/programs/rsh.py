@@ -11,7 +11,7 @@ import socket
 import sys
 import threading
 
-ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "HOME", "RSH_SOCKETS") if name in os.environ}
+ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "HOME", "TMPDIR", "RSH_SOCKETS") if name in os.environ}
 
 
 def serve(path):

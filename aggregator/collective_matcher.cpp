@@ -87,7 +87,9 @@ bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches, Cr
   std::optional<Difference> difference = compare_collectives(calls);
   crossings.add(calls, !difference);
   const auto is_error = [](const Mismatch& entry) { return entry.difference.severity == Severity::kError; };
-  if (!difference && has_lost_calls_ && std::ranges::none_of(mismatches.entries(), is_error)) {
+  // Rings wrap at different calls. Digests roll on, so a later call that all members still have tells the majority.
+  const bool awaits_fuller_call = calls.size() < members_.size() && calls.front()->sequence < resolved_;
+  if (!difference && has_lost_calls_ && !awaits_fuller_call && std::ranges::none_of(mismatches.entries(), is_error)) {
     difference = compare_digests(calls);
   }
   if (!difference) return false;

@@ -117,6 +117,15 @@ TEST(Digests, RevealAMismatchThatWasOverwritten) {
   EXPECT_EQ(digested.findings.front().culprits, Ranks{2});
 }
 
+TEST(Digests, BlameTheMinorityThoughRingsWrapAtDifferentCalls) {
+  const Script script(3,
+                      "0-1: lose 1\n2: lose 2\n0: all_reduce f32[4] op=max\n1-2: all_reduce f32[4] op=sum\n"
+                      "x3 all: barrier\nall: exit 0\n");
+  const Diagnosis diagnosis = script.diagnose();
+  ASSERT_EQ(diagnosis.findings.size(), 1);
+  EXPECT_EQ(diagnosis.findings.front().culprits, Ranks{0});
+}
+
 TEST(Clocks, SkewDoesNotChangeWhoFailedFirst) {
   for (const auto& [first, second] : {std::pair(0, 3), std::pair(3, 0)}) {
     const Script script(4, fmt::format("group pair 0-1\n{0}{1}: raise KeyError @22\n{1}: exit 1\nall: sleep 1\n{2}: "

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <queue>
 
+#include <fmt/format.h>
 #include "tracer/log/clock.h"
 
 namespace oddrank {
@@ -15,8 +16,9 @@ bool is_same_process(const format::FileHeader& one, const format::FileHeader& ot
 }  // namespace
 
 void LogSet::discover(Nanoseconds cutoff) {
-  for (LogReader& reader : finder_.find_new()) {
-    if (reader.header().created <= cutoff) adopt({std::move(reader)});
+  std::vector<LogReader> readers = finder_.find_new();
+  for (LogReader& reader : readers) {
+    if (reader.header().created <= cutoff) adopt({std::move(reader)}, readers.size());
   }
   for (const std::string& problem : finder_.problems()) add_problem(problem);
 }
@@ -25,9 +27,15 @@ void LogSet::add_problem(const std::string& problem) {
   if (std::ranges::count(problems_, problem) == 0) problems_.push_back(problem);
 }
 
-void LogSet::adopt(RankLog log) {
+void LogSet::adopt(RankLog log, std::size_t found_together) {
   adopted_.insert(log.name());
   const event::Identity& identity = log.reader.identity();
+  // Every rank takes memory, with or without a log, so one damaged file could ask for gigabytes.
+  constexpr std::size_t kRanksOnTrust = 16384;
+  constexpr std::size_t kRanksForEachLog = 256;
+  if (identity.world_size > kRanksOnTrust + kRanksForEachLog * std::max(found_together, adopted_.size())) {
+    return add_problem(fmt::format("too few logs are here to read those of a job of {} ranks", identity.world_size));
+  }
   // A process that only starts the ranks, or that was about to become one, has nothing to add to them.
   const auto is_alone = [](const Attempt& known) {
     return (known.logs.begin()->second.reader.identity().flags & identity_flags::kAlone) != 0;

@@ -32,7 +32,7 @@ class LogSet {
   // Throws NewerLogFormat.
   void discover(Nanoseconds cutoff = kNoLimit);
   // For logs that were found elsewhere, the oldest first.
-  void adopt(RankLog log);
+  void adopt(RankLog log, std::size_t found_together);
   void add_problem(const std::string& problem);
   // Reads events up to `cutoff`, and passes on the observations. False if `deadline` came first.
   bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds deadline = kNoLimit);

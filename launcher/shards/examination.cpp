@@ -111,7 +111,8 @@ class Examiner {
     });
     for (const LogInfo* info : oldest_first) {
       if (info->header.created > cutoff_for(info->header)) continue;
-      logs_.adopt({LogReader(info->name, info->header, {info->identity, info->job}), info->observation});
+      logs_.adopt({LogReader(info->name, info->header, {info->identity, info->job}), info->observation},
+                  offers_.size());
     }
   }
 

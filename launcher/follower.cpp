@@ -13,7 +13,6 @@ namespace {
 
 // Returns when the command and its ranks have ended.
 Stop serve_during_job(Collector& collector, const RunOptions& options, JobProcess& job) {
-  constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
   std::optional<Nanoseconds> interrupted;
   bool has_warned = false;
   while (!job.exit_status() || collector.logs().has_living_ranks()) {

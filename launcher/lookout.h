@@ -11,6 +11,8 @@
 namespace oddrank {
 
 inline constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
+// With the settling time, this keeps the whole within three seconds of the last rank blocking.
+inline constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 
 inline Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
 

@@ -17,8 +17,6 @@ namespace {
 constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
 constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
-// With the settling time, this keeps the whole within three seconds of the last rank blocking.
-constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 // Only the launcher can end ranks on other nodes, and give those back. srun may take 32 s over it.
 constexpr Nanoseconds kPatienceAcrossNodes = 40 * kSecond;
 

@@ -9,7 +9,7 @@ export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
+.PHONY: setup demo test test-tools test-nccl test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -23,11 +23,21 @@ setup:
 demo: setup
 	examples/demo
 
-test: setup
+test-tools: setup
 	scripts/install-packages make gfortran mpich libmpich-dev chromium gdb iproute2 zstd
+	scripts/install-nccl "$(VENV)" pinned 2.28.9
+	scripts/install-older-torch "$(VENV)" 2.11.0
 	cmake --build build --target oddrank_tests --parallel $(JOBS)
+
+test: test-tools
 	build/tests/oddrank_unit_tests --gtest_brief=1
 	"$(VENV)/bin/python3" -m pytest $(PYTEST_FLAGS)
+
+NCCL ?= all
+SEEDS ?= 200
+test-nccl: test-tools
+	scripts/install-nccl "$(VENV)" $(NCCL)
+	TEST_NCCL="$(NCCL)" TEST_SEEDS=$(SEEDS) "$(VENV)/bin/python3" -m pytest tests/integration/test_nccl.py $(PYTEST_FLAGS)
 
 test-install: setup
 	"$(VENV)/bin/python3" -m pytest -n0 tests/install
@@ -55,7 +65,8 @@ gpu-bundle: setup
 
 # With a bundle from another machine, this installs nothing and needs no network.
 gpu-check: $(if $(wildcard gpu-bundle),,setup)
-	$(PYTHON) tests/gpu/check.py --out "$(GPU_OUT)" $(if $(wildcard gpu-bundle),--oddrank gpu-bundle/bin/oddrank) $(ONLY)
+	$(PYTHON) tests/gpu/check.py --out "$(GPU_OUT)" --work build/gpu-check --resume gpu-bundle/summary.json \
+	  $(if $(wildcard gpu-bundle),--oddrank gpu-bundle/bin/oddrank) $(ONLY)
 
 clean:
 	rm -rf build build-wheel

@@ -7,6 +7,7 @@ add_library(oddrank_aggregator STATIC
   busy_threads.cpp
   check_crossing.cpp
   check_deadlock.cpp
+  check_device_timeout.cpp
   check_group_order.cpp
   check_launch_order.cpp
   check_lost_node.cpp
@@ -33,6 +34,7 @@ add_library(oddrank_aggregator STATIC
   drift.cpp
   fate.cpp
   first_cause.cpp
+  host_waits.cpp
   layout_matcher.cpp
   locations.cpp
   message_matcher.cpp
@@ -41,6 +43,7 @@ add_library(oddrank_aggregator STATIC
   overview.cpp
   replica_matcher.cpp
   sequence_alignment.cpp
+  setting_differences.cpp
   source_map.cpp
   taint_tracker.cpp
   transfers.cpp

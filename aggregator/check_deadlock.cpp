@@ -66,15 +66,29 @@ std::string draw(const Ranks& cycle) {
                      shown.size() < cycle.size() ? fmt::format(" -> ... -> {}", cycle.back()) : "", cycle.front());
 }
 
+bool are_backends_of_one_group(const Call& one, const Call& other) {
+  return one.group != other.group && one.group->name == other.group->name &&
+         one.has(call_flags::kOnDevice) != other.has(call_flags::kOnDevice);
+}
+
 std::string hint_for(const std::vector<Edge>& cycle) {
   const auto all = [&](auto is_wanted) {
-    return std::ranges::all_of(cycle, [&](const Edge& edge) { return is_wanted(edge.need->call->op); });
+    return std::ranges::all_of(cycle, [&](const Edge& edge) { return is_wanted(outermost(*edge.need->call).op); });
   };
-  const Api api = cycle.front().need->call->group->api;
+  const Api api = outermost(*cycle.front().need->call).group->api;
   const std::string_view cure = api == Api::kMpi    ? "Use MPI_Sendrecv, or post MPI_Irecv first."
                                 : api == Api::kNccl ? "Put both between ncclGroupStart and ncclGroupEnd."
                                                     : "Use isend and irecv, or batch_isend_irecv.";
   if (all(is_joining)) return "all members must pass the same unique id, and create their communicators in one order.";
+  if (!all([](Op op) { return !is_leaving(op); })) {
+    return "NCCL ends a communicator only together with its other members. End communicators in one order on all "
+           "ranks, after their last use.";
+  }
+  if (cycle.size() == 2 &&
+      are_backends_of_one_group(outermost(*cycle[0].need->call), outermost(*cycle[1].need->call))) {
+    return "tensors on the CPU and on a GPU go to different backends, which never meet. Move them to one kind of "
+           "device, or use the two in one order.";
+  }
   if (cycle.size() == 1 && cycle.front().need->call->group->repeats_ranks()) {
     return "a thread that drives several devices must put their calls between ncclGroupStart and ncclGroupEnd.";
   }
@@ -119,9 +133,10 @@ std::optional<Finding> find_deadlock(const Evidence& evidence) {
   finding.details.push_back(draw(finding.cycle));
   for (const Edge& edge : std::span(cycle).first(std::min(cycle.size(), kShownEdges))) {
     const Call& call = outermost(*edge.need->call);
-    const std::string which = is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op)
-                                  ? fmt::format(" #{}", call_number(call))
-                                  : "";
+    const std::string which =
+        is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op) && !is_leaving(call.op)
+            ? fmt::format(" #{}", call_number(call))
+            : "";
     const bool is_choice = call.peer == kAnyPeer && edge.need->ranks->size() > 1;
     finding.details.push_back(fmt::format("  rank {} waits in {}{} on {} for {}{}", edge.from, name_operation(call),
                                           which, name_group(*call.group), is_choice ? "any of " : "",

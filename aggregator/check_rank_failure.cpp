@@ -115,6 +115,7 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
               ? "the ranks' calls agree, so look at the arguments that the library complains of, and at the network."
               : "the cause may lie in a rank whose log is missing."};
   if (!calls.empty()) place_in_group(finding, *calls.front());
+  if (is_all_known) finding.details = compare_settings(evidence);
   LocationList locations(evidence);
   locations.add_whereabouts(first);
   add_peers(evidence, {first}, locations);

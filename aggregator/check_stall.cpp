@@ -68,7 +68,8 @@ std::optional<Finding> find_late_arrival(const Evidence& evidence, Rank victim) 
 
 Severity severity_of(const Evidence& evidence, bool has_timed_out, const Ranks& busy) {
   const auto is_unrecorded = [&](Rank rank) { return evidence.fate(rank).standing == Standing::kUnknown; };
-  if (evidence.situation.stop == Stop::kHangTimeout) return Severity::kError;
+  if (evidence.situation.stop == Stop::kHangTimeout || evidence.situation.stop == Stop::kCannotGoOn)
+    return Severity::kError;
   if (evidence.situation.stop == Stop::kStillRunning || std::ranges::any_of(busy, is_unrecorded))
     return Severity::kNote;
   return has_timed_out ? Severity::kError : Severity::kWarning;
@@ -105,9 +106,13 @@ void word(const Evidence& evidence, const Ranks& waiting, Rank longest, Finding&
     finding.message = fmt::format("{}, and {} of the {} members have not joined", wait, call->group->unknown_members,
                                   call->group->size());
     finding.hint = "every member must make this call, with the same unique id and size.";
+  } else if (needs.empty() && call != nullptr && is_leaving(call->op)) {
+    finding.message = wait + ", although every peer has let go of the communicator";
+    finding.hint = "NCCL also waits until every CUDA graph that holds the communicator's calls is destroyed.";
   } else if (needs.empty()) {
     finding.message = wait + ", although every peer has made its call";
     finding.hint = "the transfer itself is slow or stuck. Look at the network, and at the size of the data.";
+    finding.details = compare_settings(evidence);
   } else {
     finding.message = wait + ", for each other";
     finding.hint =

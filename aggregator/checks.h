@@ -24,6 +24,8 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence);
 std::optional<Finding> find_missing_message(const Evidence& evidence);
 std::optional<Finding> find_deadlock(const Evidence& evidence);
 std::optional<Finding> find_reliance_on_buffering(const Evidence& evidence);
+// Calls that agree, and that ranks gave up on because their devices did not finish them.
+std::optional<Finding> find_device_timeout(const Evidence& evidence);
 std::optional<Finding> find_stall(const Evidence& evidence);
 
 std::optional<Finding> find_launch_order_risk(const Evidence& evidence);
@@ -55,6 +57,8 @@ void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 void trace_to_memory(const Evidence& evidence, Finding& finding);
 // Which ranks are inside the call that hangs, which are queued behind other work, and which have not launched it.
 std::optional<std::string> describe_device_progress(const Evidence& evidence);
+// Lines for a finding in which the calls agree, and still did not finish. None if NCCL was not used.
+std::vector<std::string> compare_settings(const Evidence& evidence);
 std::vector<DeviceSummary> summarise_devices(const Evidence& evidence);
 
 // What became of the ranks, other than those that the finding has already accounted for.

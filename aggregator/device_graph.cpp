@@ -15,6 +15,22 @@ bool may_finish_alone(const Call& call, const Need& need) {
   return flow == Flow::kSend || (flow == Flow::kToRoot && call.index != call.peer);
 }
 
+// A kernel that runs on, with nothing else to wait for, has evidently not been able to buffer all that it gives.
+void bind_needs(DeviceGraph::Node& node) {
+  const auto is_optional = [](const Need& need) { return may_finish_alone(*need.call, need); };
+  const bool is_evident = node.is_running() && !node.launch->is_joint && std::ranges::all_of(node.needs, is_optional);
+  if (!is_evident) {
+    for (Need& need : node.needs) need.is_binding &= !is_optional(need);
+    return;
+  }
+  // Calls that lack nothing may be what takes so long.
+  const auto lacks_something = [&](const CallPtr& call) {
+    return std::ranges::any_of(node.needs,
+                               [&](const Need& need) { return need.call == call || need.call == call->parent; });
+  };
+  bind_one_of(node.needs, std::ranges::all_of(node.launch->calls, lacks_something));
+}
+
 }  // namespace
 
 DeviceGraph::Meeting DeviceGraph::meeting_of(const Call& call) {
@@ -26,13 +42,14 @@ DeviceGraph::Meeting DeviceGraph::meeting_of(const Call& call) {
 void DeviceGraph::build(const World& world, Nanoseconds now, const NeedOfCall& need_of) {
   for (Rank rank = 0; rank < world.size(); ++rank) {
     const RankState& state = world.rank(rank);
-    if (state.is_fully_recorded()) add_launches(rank, state, state.last_progress + kLongSettlingTime <= now, need_of);
+    if (state.is_fully_recorded()) add_launches(rank, state, need_of);
   }
+  take_turns(world, now);
   for (std::size_t index = 0; index < nodes_.size(); ++index) add_queued_needs(index);
+  std::ranges::for_each(nodes_, bind_needs);
 }
 
-void DeviceGraph::add_launches(Rank rank, const RankState& state, bool is_idle, const NeedOfCall& need_of) {
-  std::map<int, std::size_t> occupants;
+void DeviceGraph::add_launches(Rank rank, const RankState& state, const NeedOfCall& need_of) {
   for (const auto& [number, launch] : state.queue.open()) {
     const std::size_t index = index_of_[{rank, number}] = nodes_.size();
     Node& node = nodes_.emplace_back(Node{rank, &launch});
@@ -45,17 +62,31 @@ void DeviceGraph::add_launches(Rank rank, const RankState& state, bool is_idle, 
     for (const CallPtr& call : launch.calls) {
       if (call->progress == Progress::kFinished) continue;
       meetings_[meeting_of(*call)].push_back(index);
-      if (std::optional<Need> need = need_of(call)) {
-        need->is_binding &= call->progress == Progress::kStarted || !may_finish_alone(*call, *need);
-        node.needs.push_back(std::move(*need));
-      }
+      if (std::optional<Need> need = need_of(call)) node.needs.push_back(std::move(*need));
     }
-    // Kernels on separate streams may run side by side. After this long, these evidently do not.
-    const bool is_known_to_run = launch.watch == Watch::kPlugin && launch.has_started();
-    if (is_idle && node.is_watched() && !is_known_to_run && occupants.contains(launch.device)) {
-      node.after.push_back(occupants.at(launch.device));
+  }
+}
+
+// Kernels on separate streams may run side by side, and an event does not say whether they do. If one that every
+// member has reached is unfinished after this long, it evidently waits for a device that runs another.
+void DeviceGraph::take_turns(const World& world, Nanoseconds now) {
+  std::map<Meeting, bool> is_reached;
+  for (const auto& [meeting, members] : meetings_)
+    is_reached[meeting] = std::ranges::all_of(members, [&](std::size_t index) { return nodes_[index].is_running(); });
+  const auto is_reached_by_all = [&](const CallPtr& call) {
+    return call->progress == Progress::kFinished || is_reached.at(meeting_of(*call));
+  };
+  std::map<std::pair<Rank, int>, std::size_t> occupants;
+  for (std::size_t index = 0; index < nodes_.size(); ++index) {
+    Node& node = nodes_[index];
+    if (!node.is_running() || world.rank(node.rank).last_progress + kLongSettlingTime > now) continue;
+    const std::pair device(node.rank, node.launch->device);
+    const bool is_known_to_run = node.launch->watch == Watch::kPlugin;
+    if (!is_known_to_run && !node.launch->is_joint && occupants.contains(device)) {
+      node.after.push_back(occupants.at(device));
+    } else if (node.needs.empty() && std::ranges::all_of(node.launch->calls, is_reached_by_all)) {
+      occupants.emplace(device, index);
     }
-    if (launch.has_started() && node.needs.empty()) occupants.emplace(launch.device, index);
   }
 }
 
@@ -74,15 +105,17 @@ void DeviceGraph::add_queued_needs(std::size_t index) {
       }
     }
     if (std::ranges::count(queued->launches, index) == std::ssize(queued->launches)) continue;
-    Need need{.call = call, .ranks = {queued, &queued->ranks}, .queued = queued};
-    const bool involves_all = needs_every_member(*call) || call->group->size() == 2;
-    need.is_binding = involves_all && (call->progress == Progress::kStarted || !may_finish_alone(*call, need));
-    nodes_[index].needs.push_back(std::move(need));
+    nodes_[index].needs.push_back({.call = call,
+                                   .ranks = {queued, &queued->ranks},
+                                   .is_met_by_any = !needs_every_member(*call),
+                                   .queued = queued});
   }
 }
 
-bool DeviceGraph::can_start(const QueuedCalls& queued) const {
-  return std::ranges::all_of(queued.launches, [&](std::size_t index) { return nodes_[index].can_start; });
+bool DeviceGraph::can_start(const QueuedCalls& queued, bool is_one_enough) const {
+  const auto can_start = [&](std::size_t index) { return nodes_[index].can_start; };
+  return is_one_enough ? std::ranges::any_of(queued.launches, can_start)
+                       : std::ranges::all_of(queued.launches, can_start);
 }
 
 // By age across the ranks, so that a long queue takes few sweeps.

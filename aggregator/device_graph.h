@@ -23,6 +23,8 @@ class DeviceGraph {
     bool can_finish = false;
 
     [[nodiscard]] bool is_watched() const { return launch->watch != Watch::kNone; }
+    // Its stream has reached it, and NCCL holds it behind no other launch.
+    [[nodiscard]] bool is_running() const { return launch->has_started() && after.empty(); }
   };
   using NeedOfCall = std::function<std::optional<Need>(const CallPtr&)>;
 
@@ -32,7 +34,10 @@ class DeviceGraph {
   // Leaves in each list of queued calls only the ranks that can never start theirs, if there are any.
   void narrow();
 
-  [[nodiscard]] bool can_start(const QueuedCalls& queued) const;
+  [[nodiscard]] bool can_start(const QueuedCalls& queued, bool is_one_enough = false) const;
+  [[nodiscard]] const Node* find(Rank rank, std::uint64_t launch) const {
+    return &nodes_[index_of_.at({rank, launch})];
+  }
   // Those launches of the rank, and all that they come after, oldest first.
   [[nodiscard]] std::vector<const Node*> leading_to(Rank rank, const std::vector<std::uint64_t>& launches) const;
   // The unfinished launches that hold the call or its counterparts.
@@ -43,7 +48,8 @@ class DeviceGraph {
   using Meeting = std::tuple<const Group*, std::uint64_t, int, int>;
 
   static Meeting meeting_of(const Call& call);
-  void add_launches(Rank rank, const RankState& state, bool is_idle, const NeedOfCall& need_of);
+  void add_launches(Rank rank, const RankState& state, const NeedOfCall& need_of);
+  void take_turns(const World& world, Nanoseconds now);
   void add_queued_needs(std::size_t index);
 
   std::vector<Node> nodes_;

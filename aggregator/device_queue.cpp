@@ -20,7 +20,8 @@ Calls DeviceQueue::launch(const event::Launch& recorded) {
                 .first_id = recorded.first,
                 .ids = recorded.calls,
                 .device = recorded.device,
-                .watch = recorded.watch};
+                .watch = recorded.watch,
+                .is_joint = recorded.is_joint != 0};
   for (CallId offset = 0; offset < recorded.calls; ++offset) {
     const auto entry = calls_.find(recorded.first + offset);
     if (entry == calls_.end() || entry->second.launch != 0) continue;
@@ -63,7 +64,7 @@ void DeviceQueue::mark_order(TrackedCall& call) {
   call.launched_after = device.shared;
 }
 
-void DeviceQueue::update(CallId id, Outcome outcome) {
+void DeviceQueue::update(CallId id, Outcome outcome, Nanoseconds time) {
   const auto entry = calls_.find(id);
   if (entry == calls_.end()) return;
   const auto launch = open_.find(entry->second.launch);
@@ -71,7 +72,10 @@ void DeviceQueue::update(CallId id, Outcome outcome) {
     if (launch == open_.end()) calls_.erase(entry);
     return;
   }
-  if (outcome == Outcome::kStarted) entry->second.call->progress = Progress::kStarted;
+  if (outcome == Outcome::kStarted) {
+    entry->second.call->progress = Progress::kStarted;
+    entry->second.call->started = time;
+  }
   if (outcome == Outcome::kCompleted) entry->second.call->progress = Progress::kFinished;
   if (launch == open_.end()) return;
   if (outcome == Outcome::kDetached) {
@@ -115,6 +119,13 @@ void DeviceQueue::forget() {
   open_.clear();
   calls_.clear();
   devices_.clear();
+}
+
+CallPtr DeviceQueue::oldest_watched_call() const {
+  const auto oldest = std::ranges::find_if(open_, [](const auto& entry) { return entry.second.watch != Watch::kNone; });
+  if (oldest == open_.end()) return nullptr;
+  // Of a group's calls, one that lacks its counterpart says most.
+  return std::ranges::min(oldest->second.calls, {}, [](const CallPtr& call) { return call->match == Match::kMatched; });
 }
 
 std::uint64_t DeviceQueue::number_of(CallId first) const {

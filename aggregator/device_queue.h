@@ -18,6 +18,7 @@ struct Launch {
   std::uint64_t previous = 0;  // on the same communicator
   int device = kUnknownDevice;
   Watch watch = Watch::kNone;
+  bool is_joint = false;  // it is seen to finish only with the other launches of its group
 
   [[nodiscard]] bool has_started() const {
     return std::ranges::any_of(calls, [](const CallPtr& call) { return call->progress != Progress::kIssued; });
@@ -34,7 +35,7 @@ class DeviceQueue {
   void mark_order(TrackedCall& call);
   // Returns its calls.
   Calls launch(const event::Launch& launch);
-  void update(CallId id, Outcome outcome);
+  void update(CallId id, Outcome outcome, Nanoseconds time);
   // The host has waited for it, with success.
   void finish(std::uint64_t number);
   // Returns the calls that were given up.
@@ -42,6 +43,8 @@ class DeviceQueue {
   void forget();
 
   [[nodiscard]] const std::map<std::uint64_t, Launch>& open() const { return open_; }
+  // Null if every launch whose progress is known has finished.
+  [[nodiscard]] CallPtr oldest_watched_call() const;
   // 0 if it has finished.
   [[nodiscard]] std::uint64_t number_of(CallId first) const;
 

@@ -58,10 +58,10 @@ std::optional<std::string> describe_device_progress(const Evidence& evidence) {
                                                            "has not launched it"};
   std::array<Ranks, kStates> ranks;
   for (const DeviceGraph::Node* node : evidence.graph.devices().holding(*call)) {
-    ranks[node->launch->has_started() ? kInside
-          : !node->is_watched()       ? kUnwatched
-          : node->after.empty()       ? kBehindKernel
-                                      : kBehindCall]
+    ranks[node->is_running()    ? kInside
+          : !node->is_watched() ? kUnwatched
+          : node->after.empty() ? kBehindKernel
+                                : kBehindCall]
         .push_back(node->rank);
   }
   for (int index = 0; index < call->group->size(); ++index) {

@@ -41,6 +41,22 @@ bool follows_failure(const Evidence& evidence, const Mismatch& mismatch) {
   });
 }
 
+// NCCL plans the calls of a group together. Ranks that group them differently may finish, or may never do.
+void harden_if_hung(const Evidence& evidence, Difference& difference) {
+  const auto hangs = [&](const CallPtr& call) {
+    return call->tag != 0 && call->progress == Progress::kStarted && evidence.graph.waited(call->rank) >= kSettlingTime;
+  };
+  const auto is_hung = [&](const Calls& side) { return std::ranges::any_of(side, hangs); };
+  if (difference.aspect != Aspect::kGrouping || std::ranges::none_of(difference.sides, is_hung)) return;
+  // A member that has not got as far is reason enough for the wait.
+  const Call& call = *difference.sides.front().front();
+  for (const Rank member : call.group->members) {
+    if (evidence.graph.waited(member) < kSettlingTime) return;
+  }
+  difference.severity = Severity::kError;
+  difference.prevents_completion = true;
+}
+
 struct MismatchFindings {
   std::vector<Finding> findings;
   std::optional<Nanoseconds> first_error;
@@ -62,6 +78,7 @@ MismatchFindings explain_mismatches(const Evidence& evidence) {
           earlier->is_repeated_by(mismatch.difference) ? 1 : 0;
       continue;
     }
+    harden_if_hung(evidence, mismatch.difference);
     std::optional<Finding> finding = explain_mismatch(evidence, mismatch);
     if (!finding || (reported.size() >= kMaxMismatchFindings && result.first_error)) continue;
     if (finding->severity == Severity::kError) {
@@ -90,8 +107,8 @@ MismatchFindings explain_mismatches(const Evidence& evidence) {
 
 // At most one of these is the reason why the job did not finish as it should.
 std::optional<Finding> find_unfinished_business(const Evidence& evidence) {
-  for (const auto check :
-       {find_missing_collective, find_missing_message, find_deadlock, find_stall, find_communication_failure}) {
+  for (const auto check : {find_missing_collective, find_missing_message, find_deadlock, find_device_timeout,
+                           find_stall, find_communication_failure}) {
     if (std::optional<Finding> finding = check(evidence)) return finding;
   }
   return std::nullopt;
@@ -202,35 +219,71 @@ bool will_be_restarted(const World& world, const std::vector<Fate>& fates) {
   return false;
 }
 
-bool is_held_fast(const Blockage& blockage) {
-  const auto is_running = [](const DeviceGraph::Node* node) { return node->launch->has_started(); };
-  return !blockage.may_end_by_itself || std::ranges::any_of(blockage.launches, is_running);
+// After a mismatch a library may hang in calls that, by the logs, fit together. Returns how long the job must have
+// been at rest before it is stopped for that, or nothing.
+std::optional<Nanoseconds> time_to_freeze(const Evidence& evidence, Nanoseconds patience) {
+  bool may_give_up = false;
+  bool is_any_alive = false;
+  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
+    if (evidence.graph.has_left(rank)) continue;
+    if (evidence.graph.waited(rank) < kLongSettlingTime) return std::nullopt;
+    const Blockage& blockage = evidence.graph.blockages(rank).front();
+    if (blockage.may_end_by_itself && std::ranges::none_of(blockage.launches, &DeviceGraph::Node::is_running))
+      return std::nullopt;
+    may_give_up |= blockage.may_end_by_itself;
+    is_any_alive |= !evidence.world.rank(rank).observation.is_gone;
+  }
+  if (!is_any_alive || !explain_mismatches(evidence).first_error) return std::nullopt;
+  return may_give_up ? patience : kLongSettlingTime;
 }
 
-// After a mismatch a library may hang in calls that, by the logs, fit together.
-bool is_frozen_by_mismatch(const Evidence& evidence) {
-  const auto is_frozen = [&](Rank rank) {
-    const auto& blockages = evidence.graph.blockages(rank);
-    return evidence.graph.has_left(rank) ||
-           (evidence.graph.waited(rank) >= kLongSettlingTime && is_held_fast(blockages.front()));
-  };
-  const auto is_blocked_alive = [&](Rank rank) {
-    return !evidence.graph.has_left(rank) && !evidence.world.rank(rank).observation.is_gone;
-  };
-  return std::ssize(evidence.ranks_where(is_frozen)) == evidence.world.size() &&
-         !evidence.ranks_where(is_blocked_alive).empty() && explain_mismatches(evidence).first_error;
+bool has_rested(const World& world, const Ranks& ranks, Nanoseconds now, Nanoseconds duration) {
+  return std::ranges::all_of(ranks, [&](Rank rank) { return world.rank(rank).last_progress + duration <= now; });
 }
 
-Nanoseconds settling_time(const Evidence& evidence, const Ranks& stuck) {
+// Whether the ranks that the graph finds stuck have been so for long enough to be sure.
+bool has_settled(const Evidence& evidence, const Ranks& stuck) {
   const auto is_at_rest = [&](Rank rank) {
     const RankState& state = evidence.world.rank(rank);
     return evidence.graph.is_stuck(rank) || state.observation.is_gone || !evidence.graph.blockages(rank).empty() ||
            state.finalize;
   };
   const bool is_all_at_rest = std::ssize(evidence.ranks_where(is_at_rest)) == evidence.world.size();
-  const bool is_certain = std::ranges::all_of(
-      stuck, [&](Rank rank) { return std::ranges::all_of(evidence.graph.unmet_needs(rank), &Need::is_certain); });
-  return is_certain && (is_all_at_rest || find_deadlock(evidence)) ? kSettlingTime : kLongSettlingTime;
+  bool is_certain = true;
+  // A peer that has only just come may be about to end a wait that was put down to another.
+  std::set<const Group*> must_rest;
+  for (const Rank rank : stuck) {
+    for (const Need* need : evidence.graph.unmet_needs(rank)) {
+      is_certain &= need->is_certain;
+      if (need->is_inferred) must_rest.insert(need->call->group);
+    }
+  }
+  const Nanoseconds needed =
+      is_certain && (is_all_at_rest || find_deadlock(evidence)) ? kSettlingTime : kLongSettlingTime;
+  return !stuck.empty() &&
+         std::ranges::all_of(stuck, [&](Rank rank) { return evidence.graph.waited(rank) >= needed; }) &&
+         std::ranges::all_of(must_rest, [&](const Group* group) {
+           return has_rested(evidence.world, group->members, evidence.situation.now, needed);
+         });
+}
+
+Ranks living_ranks_where(const Evidence& evidence, bool is_doomed) {
+  return evidence.ranks_where([&](Rank rank) {
+    const RankState& state = evidence.world.rank(rank);
+    return state.has_log && !state.observation.is_gone && evidence.graph.is_stuck(rank) &&
+           evidence.graph.is_doomed(rank) == is_doomed;
+  });
+}
+
+// Ranks that are only likely to be stuck, as in ncclCommDestroy, do not put off the stop for those that surely are.
+bool is_blocked_for_good(const Evidence& evidence) {
+  const Ranks blocked = living_ranks_where(evidence, false);
+  if (blocked.empty() || has_settled(evidence, blocked)) return !blocked.empty();
+  if (!evidence.world.has_nccl_calls()) return false;
+  const WaitGraph certain(evidence.world, evidence.fates, evidence.situation, &evidence.sources,
+                          WaitGraph::Inferences::kOnlyCertain);
+  const Evidence narrower{evidence.world, evidence.situation, evidence.fates, certain, evidence.sources};
+  return has_settled(narrower, living_ranks_where(narrower, false));
 }
 
 }  // namespace
@@ -266,7 +319,7 @@ Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symboli
   return diagnosis;
 }
 
-Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer) {
+Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer, Nanoseconds patience) {
   Outlook outlook;
   constexpr Nanoseconds kShortestWait = 100 * kMillisecond;
   if (!has_waited_for(world, now, kShortestWait)) return outlook;
@@ -276,29 +329,26 @@ Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer) {
   SourceMap sources = source_map_of(world, symbolizer);
   const WaitGraph graph(world, fates, situation, &sources);
   const WaitGraph by_rank(world, fates, situation, nullptr);
-  Ranks stuck;
-  Ranks doomed;
   for (Rank rank = 0; rank < world.size(); ++rank) {
     const RankState& state = world.rank(rank);
     if (!state.has_log || state.observation.is_gone) continue;
     outlook.longest_wait = std::max(outlook.longest_wait, graph.waited(rank));
     if (!graph.is_waiting(rank)) outlook.busy_ranks.push_back(rank);
-    if (graph.is_stuck(rank)) (graph.is_doomed(rank) ? doomed : stuck).push_back(rank);
     const bool may_be_stuck =
         by_rank.is_stuck(rank) && !by_rank.is_doomed(rank) && by_rank.waited(rank) >= kSettlingTime;
     if (may_be_stuck && state.has(identity_flags::kThreaded)) outlook.ranks_to_sample.push_back(rank);
   }
   if (will_be_restarted(world, fates)) return outlook;
   const Evidence evidence{world, situation, fates, graph, sources};
-  if (stuck.empty()) {
-    // Their hosts could still give up on the device, as programs that poll do.
-    const auto has_lost_hope = [&](Rank rank) { return world.rank(rank).last_progress + kLongSettlingTime <= now; };
-    outlook.cannot_go_on =
-        (!doomed.empty() && std::ranges::all_of(doomed, has_lost_hope)) || is_frozen_by_mismatch(evidence);
-    return outlook;
-  }
-  const Nanoseconds needed = settling_time(evidence, stuck);
-  outlook.cannot_go_on = std::ranges::all_of(stuck, [&](Rank rank) { return graph.waited(rank) >= needed; });
+  outlook.cannot_go_on = is_blocked_for_good(evidence);
+  if (outlook.cannot_go_on) return outlook;
+
+  // Their hosts could still give up on the device, as programs that poll do.
+  const Ranks doomed = living_ranks_where(evidence, true);
+  const std::optional<Nanoseconds> freeze = time_to_freeze(evidence, patience);
+  outlook.is_doomed = freeze || has_settled(evidence, doomed);
+  outlook.cannot_go_on = (freeze && has_rested(world, evidence.ranks_where([](Rank) { return true; }), now, *freeze)) ||
+                         (outlook.is_doomed && !doomed.empty() && has_rested(world, doomed, now, patience));
   return outlook;
 }
 

@@ -16,10 +16,12 @@ struct Outlook {
   Ranks ranks_to_sample;
   Ranks busy_ranks;
   bool cannot_go_on = false;
+  // A device can never go on, but its host may yet give up on it.
+  bool is_doomed = false;
   Nanoseconds longest_wait = 0;
 };
 
 // Cheap while ranks make progress, so that it can be asked several times a second.
-Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer);
+Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer, Nanoseconds patience = kDefaultPatience);
 
 }  // namespace oddrank

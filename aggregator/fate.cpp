@@ -117,7 +117,8 @@ Fate judge(const World& world, Rank number, const Situation& situation) {
   // PyTorch's NCCL watchdog aborts the ranks that wait, not the one that they wait for.
   const bool aborted_on_timeout = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
                                   (!unmatched_device_calls(world, number).empty() || has_unanswered_launch(rank));
-  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout)) return fate;
+  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout || has_given_up_on_device(rank, fate)))
+    return fate;
   // When all ranks are told to end, the slower ones see their connections break first.
   const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : fate.time;
   const bool was_told_to_end =
@@ -139,6 +140,21 @@ bool is_cut_short(const RankState& rank, const Fate& fate) {
 }
 
 }  // namespace
+
+bool has_given_up_on_device(const RankState& rank, const Fate& fate) {
+  constexpr Nanoseconds kShortestTimeout = kSecond;
+  const CallPtr call = oldest_unfinished_call(rank);
+  if (!call) return false;
+  if (rank.abandonment && rank.abandonment->time <= fate.time)
+    return call->time + kShortestTimeout <= rank.abandonment->time;
+  // A thread that communicates, and aborts the process, has reasons of its own.
+  const bool is_by_watchdog = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
+                              rank.signal->thread != rank.observation.main_thread &&
+                              !rank.threads.contains(rank.signal->thread) &&
+                              rank.last_progress + kShortestTimeout <= fate.time;
+  const bool is_by_timed_wait = rank.exception && rank.exception->text.starts_with("DistBackendError");
+  return call->time + kShortestTimeout <= fate.time && (is_by_watchdog || is_by_timed_wait);
+}
 
 Calls unmatched_device_calls(const World& world, Rank rank) {
   Calls calls;

@@ -37,6 +37,13 @@ inline bool is_everyone_killed(const std::vector<Fate>& fates) {
   return std::ranges::all_of(fates, [](const Fate& fate) { return fate.cause == Cause::kKill; });
 }
 
+// The call that its device was held up in or before, when the rank gave up or its log ended. May be null.
+inline CallPtr oldest_unfinished_call(const RankState& rank) {
+  return rank.abandonment ? rank.abandonment->oldest : rank.queue.oldest_watched_call();
+}
+// Whether it ended as it did because a watchdog, or a wait with a timeout, tired of its device.
+bool has_given_up_on_device(const RankState& rank, const Fate& fate);
+
 // Its calls on devices that peers have not matched. The host does not block on these, but the device does.
 Calls unmatched_device_calls(const World& world, Rank rank);
 

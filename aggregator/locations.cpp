@@ -197,7 +197,7 @@ void place_in_group(Finding& finding, const Call& call) {
   if (!is_housekeeping(call.op)) place_in_model(finding, call);
   if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
   finding.group = name_group(*call.group);
-  if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op))
+  if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op) && !is_leaving(call.op))
     finding.call_number = call_number(call);
 }
 

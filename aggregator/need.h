@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "aggregator/tracked_call.h"
@@ -22,7 +23,23 @@ struct Need {
   bool is_certain = true;                     // false if a missing stretch of log could hold the counterpart
   bool is_binding = true;                     // false if the call may well complete without them
   std::shared_ptr<const QueuedCalls> queued;  // if it is their devices that must act
+  // It does not follow from the call, but from the wait's going on. So it holds only while the group is at rest.
+  bool is_inferred = false;
+  std::shared_ptr<const std::vector<Need>> alternatives;  // meeting any of these may be enough; it is one of them
 };
+
+// A wait goes on, so at least one of these holds it up. The first then stands for them all.
+inline void bind_one_of(std::span<Need> needs, bool is_certain) {
+  if (needs.empty()) return;
+  const auto alternatives = std::make_shared<const std::vector<Need>>(needs.begin(), needs.end());
+  for (Need& need : needs) {
+    is_certain &= need.is_certain;
+    need.is_binding = &need == &needs.front();
+    need.is_inferred = true;
+  }
+  needs.front().is_certain = is_certain;
+  needs.front().alternatives = alternatives;
+}
 
 // Other collectives may return early on some members, so a late one that is still running could free them.
 inline bool needs_every_member(const Call& call) {

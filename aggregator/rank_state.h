@@ -60,6 +60,12 @@ struct FailedWait {
   bool is_by_choice = false;  // it aborted the communicator
 };
 
+// The first time that it aborted a communicator while its device had calls to finish.
+struct Abandonment {
+  CallPtr oldest;
+  Nanoseconds time = 0;
+};
+
 struct LifeEvent {
   Nanoseconds time = 0;
   int code = 0;
@@ -111,6 +117,7 @@ struct RankState {
 
   std::unordered_map<CallId, CallPtr> open_calls;
   std::map<ThreadId, ThreadActivity> threads;
+  std::map<ThreadId, ThreadId> works_for;  // an autograd thread, and the one that waits for it
   CallPtr last_call;
   Nanoseconds last_progress = 0;
   std::optional<FailedWait> failed_wait;
@@ -124,6 +131,8 @@ struct RankState {
   int groups_in_use = 0;
 
   DeviceQueue queue;
+  std::vector<const std::string*> settings;  // of NCCL and the driver, as NAME=VALUE
+  std::optional<Abandonment> abandonment;
   // NCCL calls name their c10d call, which has returned by then if they were coalesced.
   std::map<CallId, CallPtr> recent_device_calls;
   DeviceUsages usage;

@@ -28,5 +28,7 @@ struct Situation {
 inline constexpr Nanoseconds kSettlingTime = kSecond;
 // The same, when ranks that are still running could add to the explanation, or a log has a gap.
 inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
+// How long a program gets to give up by itself on a device that can never go on.
+inline constexpr Nanoseconds kDefaultPatience = 120 * kSecond;
 
 }  // namespace oddrank

@@ -28,11 +28,12 @@ bool is_own(const Frame& frame) {
 bool SourceMap::is_runtime(const Frame& frame) const {
   if (!frame.binary.empty()) {
     return frame.function == "_start" ||
-           contains_any(frame.binary,
-                        {"/libmpi",  "/libopen-pal", "/libopen-rte", "/libpmix",   "/mca_",     "/libc.so",
-                         "/libuc",   "/libfabric",   "/libevent",    "/libstdc++", "/libgcc_s", "/libgfortran",
-                         "/libgomp", "/libpthread",  "/ld-linux",    "/libpython", "/libtorch", "/libc10",
-                         "/libnccl", "/libcuda",     "/libcupti",    "[vdso"}) ||
+           contains_any(
+               frame.binary,
+               {"/libmpi",     "/libopen-pal", "/libopen-rte", "/libpmix",    "/mca_",        "/libc.so", "/libuc",
+                "/libfabric",  "/libevent",    "/libstdc++",   "/libgcc_s",   "/libgfortran", "/libgomp", "/libpthread",
+                "/ld-linux",   "/libpython",   "/libtorch",    "/libc10",     "/libnccl",     "/libcuda", "/libcupti",
+                "/libibverbs", "/libmlx",      "/librdmacm",   "/libnvidia-", "[vdso"}) ||
            !frame.binary.starts_with('/');
   }
   const auto holds_file = [&](const std::string& root) { return frame.file.starts_with(root); };

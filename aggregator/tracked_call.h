@@ -47,6 +47,7 @@ struct TrackedCall : Call {
   // For calls on a device, which count as finished above once they are enqueued.
   std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
   Progress progress = Progress::kIssued;
+  Nanoseconds started = 0;  // when that was seen, if it was
   bool is_abandoned = false;
   bool serves_another = false;  // even if that was omitted
   bool is_served = false;       // by NCCL calls, which then tell of its progress

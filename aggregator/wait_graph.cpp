@@ -50,12 +50,14 @@ bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds
 
 }  // namespace
 
-WaitGraph::WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources)
-    : world_(world) {
+WaitGraph::WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources,
+                     Inferences inferences)
+    : world_(world), inferences_(inferences) {
   devices_.build(world, situation.now, [&](const CallPtr& call) { return need_of(call); });
   for (Rank rank = 0; rank < world.size(); ++rank) {
     nodes_.push_back(build_node(rank, fates[static_cast<std::size_t>(rank)], situation, sources));
   }
+  link_connections();
   propagate();
   devices_.narrow();
   for (Node& current : nodes_) {
@@ -83,18 +85,21 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situati
     return built;
   }
   for (const auto& [id, thread] : state.threads) {
-    if (is_current(state, thread, end)) built.blockages.push_back(analyse(rank, thread.wait));
+    if (is_current(state, thread, end)) built.blockages.push_back(analyse_thread(rank, thread));
   }
-  if (built.blockages.empty()) {
-    if (std::optional<Blockage> blockage = analyse_device(rank, fate)) built.blockages.push_back(std::move(*blockage));
+  // A thread that NCCL holds for no connection has run too far ahead of its device.
+  const bool is_ahead = built.blockages.size() == 1 && built.blockages.front().needs.empty() &&
+                        !built.blockages.front().may_end_with.empty();
+  if (built.blockages.empty() || is_ahead) {
+    if (std::optional<Blockage> blockage = analyse_device(rank, fate)) built.blockages = {std::move(*blockage)};
   }
   built.is_behind_kernel = !built.blockages.empty() && std::ranges::all_of(built.blockages, is_behind_other_kernels);
   if (!built.blockages.empty()) {
     Nanoseconds since = state.last_progress;
     for (const Blockage& blockage : built.blockages) since = std::max(since, blockage.wait.since);
     built.has_busy_thread = sources != nullptr && has_thread_that_may_communicate(state, *sources);
-    const bool is_main_held_up =
-        state.is_waiting(state.observation.main_thread) || built.blockages.front().wait.mode == WaitMode::kTimed;
+    const bool is_main_held_up = is_held_up(state, state.observation.main_thread, sources) ||
+                                 built.blockages.front().wait.mode == WaitMode::kTimed;
     built.is_waiting =
         (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended && !built.is_behind_kernel;
     if (built.is_waiting) built.waited = end - std::min(end, since);
@@ -141,8 +146,18 @@ Blockage WaitGraph::analyse(Rank rank, const Wait& wait) {
 
 std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
   if (call->has(call_flags::kCaptured)) return std::nullopt;
-  // c10d knows the members of a communicator that is still being made.
-  if (std::optional<Need> need = call->parent ? need_of(call->parent) : std::nullopt) return need;
+  if (!call->parent) return own_need_of(call);
+  if (is_joining(call->op)) return call->is_finished ? std::nullopt : need_of_joining(*call, call->parent);
+  // A c10d call may need fewer ranks than it names, as an all_to_all with empty parts does. But c10d knows of members
+  // that NCCL's logs do not, of those that have left, and of arguments that do not fit.
+  std::optional<Need> own = own_need_of(call);
+  std::optional<Need> outer = need_of(call->parent);
+  const bool knows_more =
+      outer && (!call->group->is_complete() || (own && outer->is_hopeless) || call->parent->match == Match::kBroken);
+  return knows_more ? outer : own;
+}
+
+std::optional<Need> WaitGraph::own_need_of(const CallPtr& call) {
   const GroupState* group = world_.find(*call->group);
   // Of a call on a device, the host sees only the enqueue finish.
   if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
@@ -214,8 +229,11 @@ const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group
 
 bool WaitGraph::can_be_met(const Need& need) const {
   const auto can_act = [&](Rank rank) { return node(rank).can_act; };
-  if (!need.is_binding) return true;
-  if (need.queued) return devices_.can_start(*need.queued);
+  if (!need.is_binding || (inferences_ == Inferences::kOnlyCertain && need.is_inferred && !need.is_certain))
+    return true;
+  if (need.alternatives)
+    return std::ranges::any_of(*need.alternatives, [&](const Need& other) { return can_be_met(other); });
+  if (need.queued) return devices_.can_start(*need.queued, need.is_met_by_any);
   if (need.is_hopeless) return false;
   return need.is_met_by_any ? std::ranges::any_of(*need.ranks, can_act) : std::ranges::all_of(*need.ranks, can_act);
 }
@@ -223,6 +241,7 @@ bool WaitGraph::can_be_met(const Need& need) const {
 bool WaitGraph::can_end(const Blockage& blockage) const {
   const auto is_met = [&](const Need& need) { return can_be_met(need); };
   if (blockage.may_end_by_itself || blockage.needs.empty()) return true;
+  if (std::ranges::any_of(blockage.may_end_with, &DeviceGraph::Node::can_finish)) return true;
   return blockage.ends_with_any ? std::ranges::any_of(blockage.needs, is_met)
                                 : std::ranges::all_of(blockage.needs, is_met);
 }

@@ -15,14 +15,19 @@ struct Blockage {
   std::vector<Need> needs;  // empty if nothing that the logs show holds it up
   bool ends_with_any = false;
   bool may_end_by_itself = false;
-  std::vector<const DeviceGraph::Node*> launches;  // oldest first, if it is the device that is held up
+  std::vector<const DeviceGraph::Node*> launches;      // oldest first, if it is the device that is held up
+  bool is_connecting = false;                          // the thread is inside NCCL, with calls yet to be launched
+  std::vector<const DeviceGraph::Node*> may_end_with;  // it may be enough that one of these finishes
 };
 
 // Who waits for whom, across all groups and point-to-point calls, and who can therefore never go on.
 class WaitGraph {
  public:
+  enum class Inferences : bool { kAll, kOnlyCertain };
+
   // Without `sources`, a rank counts as blocked as soon as one of its threads is.
-  WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources);
+  WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources,
+            Inferences inferences = Inferences::kAll);
 
   [[nodiscard]] const std::vector<Blockage>& blockages(Rank rank) const { return node(rank).blockages; }
   // Blocked for good. Ranks that have left are not stuck, though they cannot act either.
@@ -65,17 +70,29 @@ class WaitGraph {
   Blockage analyse(Rank rank, const Wait& wait);
   std::optional<Blockage> analyse_device(Rank rank, const Fate& fate);
   std::optional<Need> need_of(const CallPtr& call);
+  std::optional<Need> own_need_of(const CallPtr& call);
   std::optional<Need> need_of_collective(const CallPtr& call, const GroupState& group);
   std::optional<Need> need_of_message(const CallPtr& call, const GroupState& group);
+
+  // These are in host_waits.cpp.
+  Blockage analyse_thread(Rank rank, const ThreadActivity& thread);
+  Blockage analyse_launching(Rank rank, const Wait& wait);
+  Blockage analyse_leaving(Rank rank, const Wait& wait);
+  void link_connections();
+  std::optional<Need> need_of_joining(const Call& joining, const CallPtr& parent);
+
   [[nodiscard]] bool can_be_met(const Need& need) const;
   [[nodiscard]] bool can_end(const Blockage& blockage) const;
   void propagate();
 
   const World& world_;
+  Inferences inferences_;
   std::vector<Node> nodes_;
   DeviceGraph devices_;
   std::map<std::pair<const GroupState*, std::uint64_t>, std::optional<Need>> collective_needs_;
   std::map<const Group*, std::shared_ptr<const Ranks>> member_lists_;
+  std::map<const Group*, std::optional<Need>> joining_needs_;
+  std::map<const GroupState*, std::shared_ptr<const Ranks>> staying_members_;
   mutable std::map<const GroupState*, MessageMatcher::Snapshot> snapshots_;
 };
 

@@ -64,7 +64,8 @@ void World::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
   state(rank).dictionary.define(catalog_, std::move(group), rank, size());
 }
 
-void World::on(Rank /*rank*/, Nanoseconds /*time*/, event::Note&& note) {
+void World::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
+  if (note.kind == NoteKind::kSetting) return state(rank).settings.push_back(catalog_.intern(std::move(note.text)));
   notes_.emplace(std::move(note.text), note.kind);
 }
 
@@ -117,7 +118,7 @@ void World::take_claimed_message(RankState& own, CallId probe, const Call& recei
 }
 
 void World::submit(const CallPtr& call) {
-  if (defer(call)) return;
+  if (is_leaving(call->op) || defer(call)) return;
   GroupState& group = state(*call->group);
 
   if ((call->sequence == 0 || omitted_) && group.users.insert(call->rank).second) ++state(call->rank).groups_in_use;
@@ -153,7 +154,7 @@ void World::accept_calls_before(Nanoseconds time) {
 void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   RankState& own = state(rank);
   own.last_progress = time;
-  own.queue.update(done.id, done.outcome);
+  own.queue.update(done.id, done.outcome, time);
   if (done.outcome == Outcome::kDetached) note_unserved(own, done.id);
   const auto found = own.open_calls.find(done.id);
   if (found == own.open_calls.end()) return;
@@ -249,6 +250,10 @@ void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
   RankState& own = state(rank);
   if (life.stage == LifeStage::kThreadExit) {
     own.threads.erase(life.thread);
+    return;
+  }
+  if (life.stage == LifeStage::kWorksFor) {
+    own.works_for[life.thread] = static_cast<ThreadId>(life.code);
     return;
   }
   if (life.stage == LifeStage::kStack) {

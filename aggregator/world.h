@@ -63,6 +63,7 @@ class World {
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
+  [[nodiscard]] bool has_nccl_calls() const { return !rosters_.seats.empty(); }
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }

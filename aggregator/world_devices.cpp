@@ -41,6 +41,10 @@ void World::merge_communicator(const Group& alias, const Group& group) {
     rosters_.seats[&group].push_back(std::move(seat));
   }
   rosters_.seats.erase(&alias);
+  // The newcomers' calls so far: those that NCCL has yet to accept, and those that have been held back.
+  for (const Seat& seat : rosters_.seats[&group]) {
+    if (seat.joining) seat.joining->group = &group;
+  }
   auto deferred = rosters_.deferred.extract(&alias);
   for (const CallPtr& call : deferred ? deferred.mapped() : Calls{}) {
     call->group = &group;
@@ -106,6 +110,8 @@ void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallP
   if (call->parent && call->has(call_flags::kOnDevice)) call->parent->is_served = true;
   if (call->has(call_flags::kOnDevice)) own.queue.expect(id, call);
   if (!is_joining(call->op)) return;
+  // It has got over that.
+  own.abandonment.reset();
   for (Seat& seat : rosters_.seats[call->group]) {
     if (static_cast<int>(seat.membership.index) == call->index) seat.joining = call;
   }
@@ -115,6 +121,9 @@ void World::note_unserved(RankState& own, CallId id) {
   constexpr std::size_t kMaxUnserved = 4096;
   const auto call = own.recent_device_calls.find(id);
   if (call == own.recent_device_calls.end()) return;
+  // NCCL launches nothing for an empty collective.
+  const auto& operands = call->second->operands;
+  if (!operands.empty() && std::ranges::all_of(operands, [](const Operand& one) { return one.count == 0; })) return;
   ++unwatched_calls_;
   std::deque<CallPtr>& unserved = own.threads[call->second->thread].unserved;
   if (unserved.size() == kMaxUnserved) unserved.pop_front();
@@ -153,8 +162,10 @@ void World::on(Rank rank, Nanoseconds time, event::Abandon abandon) {
   own.last_progress = time;
   const Group* group = own.dictionary.group(abandon.group);
   if (group == nullptr) return;
+  const CallPtr oldest = own.queue.oldest_watched_call();
   Calls calls = own.queue.abandon(*group);
   for (const CallPtr& call : calls) (call->parent ? call->parent : call)->is_abandoned = true;
+  if (oldest && !own.abandonment) own.abandonment = {oldest, time};
   if (calls.empty() || own.failed_wait) return;
   const Call& first = *calls.front();
   own.failed_wait = {{std::move(calls), false, WaitMode::kAll, first.site, first.time}, time, true};

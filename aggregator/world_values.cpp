@@ -1,4 +1,6 @@
 // The part of World that takes in operators, fingerprints, and what ranks claim of their tensors.
+#include <utility>
+
 #include "aggregator/world.h"
 
 namespace oddrank {

@@ -1,53 +1,42 @@
-// NCCL and CUPTI with nothing in them, so that what is measured is oddrank alone. With NCCL_PROFILER_PLUGIN set,
-// each collective tells the plugin what the real library does on the caller's thread.
+// NCCL, the driver and CUPTI with nothing in them, so that what is measured is oddrank alone.
 #include <cupti.h>
-#include <dlfcn.h>
 #include <nccl.h>
 
-#include <cstdlib>
-
 #include "benchmarks/null_nvidia.h"
-#include "comm/nccl/plugin_abi.h"
-
-namespace profiler = oddrank::nccl::profiler;
 
 namespace {
 
-const profiler::Plugin* plugin = nullptr;
 CUpti_CallbackFunc subscriber = nullptr;
 
-ncclResult_t all_reduce() {
-  if (plugin == nullptr) return ncclSuccess;
-  profiler::Event event{profiler::kCollectiveCall};
-  void* call = nullptr;
-  void* task = nullptr;
-  plugin->start_event(nullptr, &call, &event);
-  plugin->stop_event(call);
-  event = {.type = profiler::kCollective, .parent = call, .collective = {.channels = 1}};
-  plugin->start_event(nullptr, &task, &event);
-  plugin->stop_event(task);
-  return ncclSuccess;
+template <class Handle>
+CUresult make(Handle* handle) {
+  *handle = reinterpret_cast<Handle>(&subscriber);
+  return CUDA_SUCCESS;
 }
 
 }  // namespace
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int /*nranks*/, ncclUniqueId /*commId*/, int /*rank*/) {
-  *comm = reinterpret_cast<ncclComm_t>(&plugin);
-  if (const char* path = std::getenv("NCCL_PROFILER_PLUGIN")) {
-    plugin = static_cast<profiler::Plugin*>(dlsym(dlopen(path, RTLD_NOW), "ncclProfiler_v5"));
-    void* context = nullptr;
-    int mask = 0;
-    plugin->init(&context, 0, &mask, "", 1, 1, 0, nullptr);
-  }
+  make(comm);
   return ncclSuccess;
 }
 
 ncclResult_t ncclAllReduce(const void*, void*, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t, cudaStream_t) {
-  return all_reduce();
+  return ncclSuccess;
 }
 ncclResult_t pncclAllReduce(const void*, void*, size_t, ncclDataType_t, ncclRedOp_t, ncclComm_t, cudaStream_t) {
   return ncclSuccess;
 }
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = 0;
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice) { return make(pctx); }
+CUresult cuCtxPushCurrent(CUcontext) { return CUDA_SUCCESS; }
+CUresult cuEventCreate(CUevent* phEvent, unsigned) { return make(phEvent); }
+CUresult cuEventRecord(CUevent, CUstream) { return CUDA_SUCCESS; }
+CUresult cuEventQuery(CUevent) { return CUDA_SUCCESS; }
 
 CUptiResult cuptiGetVersion(std::uint32_t* version) {
   *version = CUPTI_API_VERSION;

@@ -41,11 +41,11 @@ def device_table() -> Table:
     if not benchmark.exists():
         raise Unavailable("the headers of NCCL and CUPTI are missing")
     preload = str(BUILT.parent / "oddrank" / "lib" / "liboddrank_preload.so")
-    hooks = {"LD_PRELOAD": preload, "NCCL_PROFILER_PLUGIN": preload, "ODDRANK_LEVEL": "ops"}
+    hooks = {"LD_PRELOAD": preload, "ODDRANK_LEVEL": "ops"}
     rounds = [{**measure(RECORD_BENCHMARK), **measure(benchmark, **hooks)} for _ in range(ROUNDS)]
     table = [["Added on the host", "ns", "Ratio to one record in a bare ring", "Target"]]
     for key, title in (
-        ("call", "`ncclAllReduce`, with the plugin"),
+        ("call", "`ncclAllReduce`, with its two events"),
         ("call_growing", "the same, while the file grows"),
         ("launch", "both callbacks of `cuLaunchKernel`"),
         ("launch_growing", "the same, while the file grows"),

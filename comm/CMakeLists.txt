@@ -16,7 +16,7 @@ add_library(oddrank_comm OBJECT
   nccl/entry_points.cpp
   nccl/invocation.cpp
   nccl/open_group.cpp
-  nccl/plugin.cpp
+  nccl/settings.cpp
   nccl/transfers.cpp
   nccl/upkeep.cpp)
 target_link_libraries(oddrank_comm PRIVATE oddrank_recorder oddrank_guest)
@@ -34,7 +34,7 @@ if(TARGET nccl_headers)
   file(CONFIGURE OUTPUT declared_functions.def CONTENT "${declared}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS nccl/entry_points.def)
   target_sources(oddrank_comm PRIVATE nccl/header_check.cpp)
-  # NCCL's declarations and the hooks' definitions cannot be in one unit.
+  # NVIDIA's headers define macros that the other files must not see.
   set_source_files_properties(nccl/header_check.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(oddrank_comm PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(oddrank_comm PRIVATE nccl_headers)

@@ -10,6 +10,7 @@ add_library(oddrank_cuda OBJECT
   kernel_compiler.cpp
   memory_callbacks.cpp
   order_callbacks.cpp
+  sampling.cpp
   work_callbacks.cpp)
 target_link_libraries(oddrank_cuda PRIVATE oddrank_recorder oddrank_guest cupti_headers)
 

@@ -1,7 +1,6 @@
 #include "cuda/activity.h"
 
 #include <cstdlib>
-#include <mutex>
 
 #include "cuda/cupti_library.h"
 #include "cuda/kernel_names.h"
@@ -45,11 +44,10 @@ void record(const CUpti_Activity& activity, WorkKind kind, Nanoseconds clock_lea
                               .kind = kind,
                               .is_in_graph = done.graphId != 0};
   if constexpr (requires { done.name; }) {
-    static constinit KernelNames names;
     if (done.name != nullptr && std::string_view(done.name).starts_with("oddrank_")) return;
     const auto wide = [](std::int32_t size) { return static_cast<std::uint32_t>(size); };
     const auto narrow = [](std::int32_t size) { return static_cast<std::uint16_t>(size); };
-    execution.name = names.find(nullptr, done.name);
+    execution.name = name_of_kernel(nullptr, done.name);
     execution.grid = {wide(done.gridX), wide(done.gridY), wide(done.gridZ)};
     execution.block = {narrow(done.blockX), narrow(done.blockY), narrow(done.blockZ)};
   } else {
@@ -60,8 +58,6 @@ void record(const CUpti_Activity& activity, WorkKind kind, Nanoseconds clock_lea
 
 void take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t* buffer, std::size_t /*bytes*/,
                  std::size_t used) {
-  static constinit SpinLock lock;
-  const std::lock_guard guard(lock);
   const Nanoseconds clock_lead = read_clock(CLOCK_REALTIME) - read_clock();
   CUpti_Activity* next = nullptr;
   while (used != 0 && the_recorder.is_recording() && library.next_record(buffer, used, &next) == CUPTI_SUCCESS) {
@@ -82,15 +78,17 @@ void take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t* buffer, 
 
 }  // namespace
 
-bool start_activity() {
-  bool is_started = library.register_buffers(request_buffer, take_buffer) == CUPTI_SUCCESS;
+bool prepare_activity() { return library.register_buffers(request_buffer, take_buffer) == CUPTI_SUCCESS; }
+
+bool switch_activity(bool is_on) {
+  bool has_switched = true;
   for (const CUpti_ActivityKind kind : kKinds)
-    is_started = is_started && library.enable_activity(kind) == CUPTI_SUCCESS;
-  return is_started;
+    has_switched &= (is_on ? library.enable_activity : library.disable_activity)(kind) == CUPTI_SUCCESS;
+  return has_switched;
 }
 
-void stop_activity() {
-  for (const CUpti_ActivityKind kind : kKinds) library.disable_activity(kind);
+void finish_activity() {
+  switch_activity(false);
   library.flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
 

@@ -3,8 +3,10 @@
 
 namespace oddrank::cupti {
 
-bool start_activity();
+bool prepare_activity();
+// It applies to what is launched from now on.
+bool switch_activity(bool is_on);
 // Delivers what is left.
-void stop_activity();
+void finish_activity();
 
 }  // namespace oddrank::cupti

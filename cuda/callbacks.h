@@ -11,7 +11,8 @@ namespace oddrank::cupti {
 inline thread_local bool is_own_work = false;
 
 using Callback = void (*)(const CUpti_CallbackData& call);
-using Callbacks = std::array<Callback, CUPTI_DRIVER_TRACE_CBID_SIZE>;
+// Longer than any header's list, since the job's CUPTI may be newer than the build's.
+using Callbacks = std::array<Callback, 2048>;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define ODDRANK_CALLBACK(function) callbacks[CUPTI_DRIVER_TRACE_CBID_##function]

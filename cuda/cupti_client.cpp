@@ -3,14 +3,13 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <mutex>
 
 #include "cuda/activity.h"
 #include "cuda/callbacks.h"
 #include "cuda/cupti_library.h"
+#include "cuda/sampling.h"
 #include "tracer/device/activity_status.h"
-#include "tracer/device/program_calls.h"
-#include "tracer/recorder/symbols.h"
+#include "tracer/recorder/hook_pool.h"
 
 namespace oddrank::cupti {
 namespace {
@@ -20,8 +19,6 @@ enum class State : std::uint8_t { kIdle, kStarting, kSubscribed, kOver };
 std::atomic<State> state{State::kIdle};
 CUpti_SubscriberHandle subscriber = nullptr;
 pid_t subscribed_process = 0;
-// Set while oddrank itself calls CUPTI, which may call its own exported functions.
-thread_local bool is_own_call = false;
 
 Callbacks recording_callbacks{};
 Callbacks order_callbacks{};
@@ -35,10 +32,9 @@ void dispatch(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, 
 
 bool stop() {
   if (state.exchange(State::kOver) != State::kSubscribed || subscribed_process != getpid()) return false;
-  is_own_call = true;
-  stop_activity();
+  stop_sampling();
+  finish_activity();
   library.unsubscribe(subscriber);
-  is_own_call = false;
   return true;
 }
 
@@ -51,6 +47,7 @@ std::string subscribe() {
   if (result != CUPTI_SUCCESS)
     return "CUPTI failed with error " + std::to_string(result) + ". Is the driver older than it?";
 
+  start_sampling();
   add_work_callbacks(recording_callbacks);
   add_memory_callbacks(recording_callbacks);
   add_order_callbacks(order_callbacks);
@@ -59,9 +56,6 @@ std::string subscribe() {
       library.enable_callback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
     }
   }
-  if (!start_activity())
-    the_recorder.note_when_joined("the durations of kernels were not recorded, because CUPTI refused");
-  device::are_program_calls_seen = true;
   subscribed_process = getpid();
   std::atexit([] { stop(); });
   return "";
@@ -71,45 +65,45 @@ void start() {
   if (device::is_injected.exchange(true) || !device::is_activity_wanted()) return;
   State expected = State::kIdle;
   const bool is_free = state.compare_exchange_strong(expected, State::kStarting);
-  is_own_call = true;
   const std::string failure = is_free ? subscribe() : "a profiler in the job has CUPTI";
-  is_own_call = false;
   state = failure.empty() ? State::kSubscribed : State::kOver;
   if (!failure.empty()) the_recorder.note_when_joined("kernels and device memory were not recorded: " + failure);
 }
 
 void yield() {
-  if (!is_own_call && stop()) {
+  if (stop()) {
     the_recorder.note_when_joined(
         "kernels and the driver's memory were not recorded after a profiler in the job, such as torch.profiler, took "
         "CUPTI");
   }
 }
 
-template <class... Arguments>
-CUptiResult yield_and_call(const void* caller, const char* name, Arguments... arguments) {
+struct Claim {
+  const char* name;
+};
+
+// A profiler begins with one of these. torch.profiler's first is that for its clock, which holds for all records.
+constexpr std::array kClaims{Claim{"cuptiSubscribe"},
+                             Claim{"cuptiSubscribe_v2"},
+                             Claim{"cuptiActivityRegisterCallbacks"},
+                             Claim{"cuptiActivityRegisterTimestampCallback"},
+                             Claim{"cuptiActivityEnable"},
+                             Claim{"cuptiFinalize"}};
+
+CUptiResult yield_and_call(Binding& binding, const void* /*caller*/, void* first, void* second, void* third,
+                           void* fourth) {
   yield();
-  auto* function = reinterpret_cast<CUptiResult (*)(Arguments...)>(find_definition_for(caller, name, "libcupti"));
-  return function != nullptr ? function(arguments...) : CUPTI_ERROR_NOT_INITIALIZED;
+  auto* function = reinterpret_cast<CUptiResult (*)(void*, void*, void*, void*)>(binding.target());
+  return function != nullptr ? function(first, second, third, fourth) : CUPTI_ERROR_NOT_INITIALIZED;
 }
 
 }  // namespace
 
-void yield_if_claimed_by(std::string_view function) {
-  if (function.starts_with("cuptiSubscribe") || function.starts_with("cuptiActivityRegisterCallbacks")) yield();
-}
+bool wraps(const char* name) { return name[0] == 'c' && index_in(kClaims, name) < kClaims.size(); }
 
-// The hooks have names of their own in C++, since CUPTI's header declares the real ones.
-#define YIELDING_HOOK(name)                                                                      \
-  [[gnu::visibility("default")]] CUptiResult hook_##name(void*, void*, void*, void*) asm(#name); \
-  CUptiResult hook_##name(void* first, void* second, void* third, void* fourth) {                \
-    return yield_and_call(__builtin_return_address(0), #name, first, second, third, fourth);     \
-  }
-YIELDING_HOOK(cuptiSubscribe)
-YIELDING_HOOK(cuptiSubscribe_v2)
-YIELDING_HOOK(cuptiActivityRegisterCallbacks)
-YIELDING_HOOK(cuptiActivityEnable)
-YIELDING_HOOK(cuptiFinalize)
+void* hook_for(const Import& import) {
+  return HookPool<yield_and_call, 64>::hook_for(index_in(kClaims, import.name), import);
+}
 
 }  // namespace oddrank::cupti
 

@@ -1,11 +1,12 @@
 // CUPTI serves one client in a process. oddrank is that client until another tool wants to be.
 #pragma once
 
-#include <string_view>
+#include "tracer/recorder/imports.h"
 
 namespace oddrank::cupti {
 
-// For a program that looks a function up by name.
-void yield_if_claimed_by(std::string_view function);
+// The hooks on the functions by which another tool would claim it.
+bool wraps(const char* name);
+void* hook_for(const Import& import);
 
 }  // namespace oddrank::cupti

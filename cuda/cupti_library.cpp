@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "cuda/cupti_search.h"
+#include "tracer/device/driver.h"
 #include "tracer/log/vocabulary.h"
 #include "tracer/recorder/symbols.h"
 
@@ -12,12 +13,12 @@ Library library{};
 
 namespace {
 
-constexpr unsigned kCudaMajor = cuda_major_of(CUPTI_API_VERSION);
-
 // A second copy beside the job's would compete with it for the driver.
 void* find_version_function() {
   if (void* loaded = find_next_definition("cuptiGetVersion", "libcupti.")) return loaded;
-  for (const std::string& name : library_candidates(kCudaMajor)) {
+  int driver_version = 1000 * kNewestCuda;
+  device::driver().get_version(&driver_version);
+  for (const std::string& name : library_candidates(static_cast<unsigned>(driver_version) / 1000)) {
     if (void* opened = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return plain_dlsym()(opened, "cuptiGetVersion");
   }
   dlerror();
@@ -30,17 +31,10 @@ std::string load_library() {
   // CUPTI 13.2 overflows its stack if it is called where there is no driver.
   if (count_loaded("libcuda.so") == 0) return "NVIDIA's driver is not loaded";
   void* get_version = find_version_function();
-  if (get_version == nullptr) {
-    return "libcupti.so." + std::to_string(kCudaMajor) + " was not found. Add its folder to LD_LIBRARY_PATH";
-  }
-  // Records are laid out by the loaded version. Within a major version they only grow at the end.
+  if (get_version == nullptr) return kNotFound;
   std::uint32_t version = 0;
   reinterpret_cast<decltype(&cuptiGetVersion)>(get_version)(&version);
-  if (cuda_major_of(version) != kCudaMajor) {
-    return "the job has the CUPTI of CUDA " + std::to_string(cuda_major_of(version)) +
-           ", and oddrank was built for CUDA " + std::to_string(kCudaMajor) +
-           ". Build it again in the job's environment";
-  }
+  if (std::string objection = objection_to(version); !objection.empty()) return objection;
   std::string missing;
   const auto find = [&]<class Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(find_beside(get_version, name));

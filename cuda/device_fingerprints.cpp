@@ -10,7 +10,7 @@
 
 #include "cuda/callbacks.h"
 #include "cuda/kernel_compiler.h"
-#include "tracer/device/runtime.h"
+#include "tracer/device/driver.h"
 #include "tracer/device/stream_order.h"
 #include "tracer/recorder/background_thread.h"
 #include "tracer/recorder/create_once.h"

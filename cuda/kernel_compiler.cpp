@@ -1,10 +1,10 @@
 #include "cuda/kernel_compiler.h"
 
-#include <cuda.h>
 #include <dlfcn.h>
 
 #include <array>
 
+#include "cuda/cupti_search.h"
 #include "tracer/recorder/symbols.h"
 
 namespace oddrank::cupti {
@@ -16,8 +16,11 @@ constexpr const char* kSource =
 
 void* find_nvrtc() {
   if (void* loaded = find_next_definition("nvrtcCreateProgram", "libnvrtc.")) return loaded;
-  void* opened = dlopen(("libnvrtc.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_LOCAL);
-  return opened != nullptr ? plain_dlsym()(opened, "nvrtcCreateProgram") : nullptr;
+  for (unsigned major = kNewestCuda; major >= kOldestCuda; --major) {
+    if (void* opened = dlopen(("libnvrtc.so." + std::to_string(major)).c_str(), RTLD_NOW | RTLD_LOCAL))
+      return plain_dlsym()(opened, "nvrtcCreateProgram");
+  }
+  return nullptr;
 }
 
 }  // namespace

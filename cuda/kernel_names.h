@@ -1,7 +1,10 @@
+// The ids of kernels' names.
 #pragma once
 
 #include <array>
+#include <memory>
 
+#include "tracer/device/bypasses.h"
 #include "tracer/recorder/process_recorder.h"
 
 namespace oddrank::cupti {
@@ -15,18 +18,26 @@ class KernelNames {
     const std::uint64_t key =
         mix(reinterpret_cast<std::uintptr_t>(function) << 20, reinterpret_cast<std::uintptr_t>(name));
     Entry& entry = entries_[(key >> 32) % entries_.size()];
-    if (entry.key != key) entry = {key, the_recorder.define_name(name)};
+    if (entry.key != key) {
+      entry = {key, the_recorder.define_name(name)};
+      device::note_if_bypass(name);
+    }
     return entry.id;
   }
 
  private:
   struct Entry {
     std::uint64_t key;
-
     NameId id;
   };
 
   std::array<Entry, 2048> entries_{};
 };
+
+inline NameId name_of_kernel(const void* function, const char* name) {
+  std::shared_ptr<void>& names = this_thread().kernel_names;
+  if (!names) names = std::make_shared<KernelNames>();
+  return static_cast<KernelNames*>(names.get())->find(function, name);
+}
 
 }  // namespace oddrank::cupti

@@ -2,12 +2,23 @@
 #include <cstring>
 
 #include "cuda/callbacks.h"
+#include "cuda/cupti_library.h"
+#include "tracer/device/event_watch.h"
 #include "tracer/device/program_calls.h"
 
 namespace oddrank::cupti {
 namespace {
 
 using device::Action;
+
+// The ids of functions that older headers lack.
+constexpr CUpti_CallbackId kSynchronizeContext = 800;
+constexpr CUpti_CallbackId kBeginCaptureToGraph = 720;
+#if CUDA_VERSION >= 13000
+static_assert(kSynchronizeContext == CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize_v2 &&
+              kBeginCaptureToGraph == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph &&
+              kBeginCaptureToGraph + 1 == CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToGraph_ptsz);
+#endif
 
 struct OpenCall {
   device::ProgramCall call;
@@ -26,7 +37,7 @@ void follow(const CUpti_CallbackData& call) {
       std::memcpy(arguments.data(), static_cast<void* const*>(call.functionParams) + kFirst, kWords * sizeof(void*));
     }
     const device::HookScope scope;
-    open_call.call.begin(kAction, arguments, kIsPerThread);
+    open_call.call.begin(kAction, arguments, kIsPerThread, device_of(call.context));
     open_call.correlation = call.correlationId;
     open_call.is_open = true;
   } else if (!is_entry(call) && open_call.is_open && open_call.correlation == call.correlationId &&
@@ -50,6 +61,7 @@ void add_order_callbacks(Callbacks& callbacks) {
   BOTH(cuEventRecord, _ptsz, kRecordEvent, 2, 0);
   BOTH(cuEventRecordWithFlags, _ptsz, kRecordEvent, 2, 0);
   BOTH(cuStreamWaitEvent, _ptsz, kWaitForEvent, 2, 0);
+  BOTH(cuStreamBeginCapture_v2, _ptsz, kBeginCapture, 1, 0);
   BOTH(cuStreamEndCapture, _ptsz, kEndCapture, 2, 0);
   BOTH(cuGraphInstantiateWithParams, _ptsz, kDeriveGraph, 2, 0);
   BOTH(cuGraphLaunch, _ptsz, kLaunchGraph, 2, 0);
@@ -57,9 +69,13 @@ void add_order_callbacks(Callbacks& callbacks) {
   ODDRANK_CALLBACK(cuEventSynchronize) = follow<Action::kSynchronizeEvent, 1>;
   ODDRANK_CALLBACK(cuEventQuery) = follow<Action::kQueryEvent, 1>;
   ODDRANK_CALLBACK(cuCtxSynchronize) = follow<Action::kSynchronizeDevice, 0>;
-#if CUDA_VERSION >= 13000
-  ODDRANK_CALLBACK(cuCtxSynchronize_v2) = follow<Action::kSynchronizeDevice, 0>;
-#endif
+  callbacks[kSynchronizeContext] = follow<Action::kSynchronizeDevice, 0>;
+  callbacks[kBeginCaptureToGraph] = follow<Action::kBeginCapture, 1>;
+  callbacks[kBeginCaptureToGraph + 1] = follow<Action::kBeginCapture, 1, true>;
+  ODDRANK_CALLBACK(cuDevicePrimaryCtxReset) =
+      ODDRANK_CALLBACK(cuDevicePrimaryCtxReset_v2) = [](const CUpti_CallbackData& call) {
+        if (is_entry(call)) device::forget_events_on(parameters_of<CUdevice>(call));
+      };
   ODDRANK_CALLBACK(cuStreamDestroy_v2) = follow<Action::kDestroyStream, 1>;
   ODDRANK_CALLBACK(cuEventDestroy_v2) = follow<Action::kDestroyEvent, 1>;
   ODDRANK_CALLBACK(cuGraphInstantiate_v2) = ODDRANK_CALLBACK(cuGraphInstantiateWithFlags) =

@@ -1,19 +1,12 @@
 // Launches and copies, recorded as the host asks for them.
-#include <memory>
-
 #include "cuda/callbacks.h"
 #include "cuda/cupti_library.h"
 #include "cuda/kernel_names.h"
+#include "cuda/sampling.h"
 #include "tracer/recorder/thread_state.h"
 
 namespace oddrank::cupti {
 namespace {
-
-NameId name_of(CUfunction function, const CUpti_CallbackData& call) {
-  std::shared_ptr<void>& names = this_thread().kernel_names;
-  if (!names) names = std::make_shared<KernelNames>();
-  return static_cast<KernelNames*>(names.get())->find(function, call.symbolName);
-}
 
 [[gnu::always_inline]] inline void record(const CUpti_CallbackData& call, CUstream stream, format::DeviceWork work) {
   const ThreadState& thread = this_thread();
@@ -27,7 +20,7 @@ NameId name_of(CUfunction function, const CUpti_CallbackData& call) {
 }
 
 bool is_recorded(const CUpti_CallbackData& call) {
-  return is_entry(call) && the_recorder.is_recording() && !is_own_work;
+  return is_entry(call) && the_recorder.is_recording() && !is_own_work && admit_work();
 }
 
 template <class Shape>
@@ -35,7 +28,7 @@ void record_kernel(const CUpti_CallbackData& call, CUfunction function, const Sh
   const auto narrow = [](unsigned threads) { return static_cast<std::uint16_t>(threads); };
   record(call, shape.hStream,
          {.grid = {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
-          .name = name_of(function, call),
+          .name = name_of_kernel(function, call.symbolName),
           .block = {narrow(shape.blockDimX), narrow(shape.blockDimY), narrow(shape.blockDimZ)},
           .kind = WorkKind::kKernel});
 }

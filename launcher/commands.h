@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "aggregator/situation.h"
 #include "launcher/cluster/commands.h"
 #include "tracer/recorder/settings.h"
 
@@ -34,12 +35,14 @@ struct RunOptions {
   std::optional<std::string> level;
   std::optional<double> hang_timeout;
   double notice_after = 15;
+  double patience = static_cast<double>(kDefaultPatience) / kSecond;
   double grace = 10;
   std::uint64_t log_limit_mib = settings::kDefaultLogLimitBytes >> 20;
   bool keep_alive = false;
   std::vector<std::string> modules;
   std::string ranks;
   std::string steps;
+  std::string kernel_times = "sample";
   bool records_guards = false;
   std::optional<int> replica_interval;
   ClusterOptions cluster;

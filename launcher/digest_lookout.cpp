@@ -15,7 +15,7 @@ constexpr Nanoseconds kLongestDetention = 15 * kSecond;
 constexpr Nanoseconds kPatienceAtEnd = 4 * kSecond;
 
 std::vector<Nanoseconds> waits_of(const RunOptions& options) {
-  std::vector<Nanoseconds> waits{from_seconds(options.notice_after)};
+  std::vector<Nanoseconds> waits{from_seconds(options.notice_after), from_seconds(options.patience)};
   if (options.hang_timeout) waits.push_back(from_seconds(*options.hang_timeout));
   return waits;
 }

@@ -88,7 +88,6 @@ bool examine_driver() {
 
 void examine_nccl(const Json& python, bool has_gpu) {
   constexpr int kOldest = 21800;
-  constexpr int kFirstWithPlugin = 22800;
   auto* get_version = find_function<int(int*)>(with_wheels(python, "/libnccl.", {"libnccl.so.2"}), "ncclGetVersion");
   int version = 0;
   if (get_version == nullptr || get_version(&version) != 0) {
@@ -99,33 +98,19 @@ void examine_nccl(const Json& python, bool has_gpu) {
        name + (version < kOldest ? " is too old: 2.18 or later is needed"
                : has_gpu         ? ""
                                  : " is here, and needs a GPU"));
-  if (!has_gpu) return;
-  const bool has_other_plugin = !variable(settings::kNcclPlugin).empty();
-  tell("NCCL progress", true,
-       has_other_plugin
-           ? "by CUDA events, with a shared CUDA runtime. Unset NCCL_PROFILER_PLUGIN to have NCCL report it"
-       : version < kFirstWithPlugin
-           ? "by CUDA events, with a shared CUDA runtime. NCCL 2.28 or later would report it itself"
-           : "through NCCL's profiler plugin");
 }
 
 std::string find_obstacle_to_cupti(const Json& python, bool has_gpu) {
   if (kCuptiVersion == 0)
     return "oddrank was built without CUPTI's headers. Install the CUDA Toolkit or PyTorch for CUDA, and build it "
            "again";
-  const unsigned major = cupti::cuda_major_of(kCuptiVersion);
-  auto* get_version = find_function<int(unsigned*)>(with_wheels(python, "/libcupti.", cupti::library_candidates(major)),
-                                                    "cuptiGetVersion");
+  auto* get_version = find_function<int(unsigned*)>(
+      with_wheels(python, "/libcupti.", cupti::library_candidates(cupti::kNewestCuda)), "cuptiGetVersion");
   // CUPTI 13.2 overflows its stack if it is called where there is no driver.
   if (get_version != nullptr && !has_gpu) return "CUPTI is here, and needs a GPU";
   unsigned version = 0;
-  if (get_version == nullptr || get_version(&version) != 0)
-    return fmt::format("libcupti.so.{} was not found. Add its folder to LD_LIBRARY_PATH", major);
-  if (cupti::cuda_major_of(version) != major) {
-    return fmt::format(
-        "CUPTI is that of CUDA {}, and oddrank was built for CUDA {}. Build it again in this environment",
-        cupti::cuda_major_of(version), major);
-  }
+  if (get_version == nullptr || get_version(&version) != 0) return cupti::kNotFound;
+  if (std::string objection = cupti::objection_to(version); !objection.empty()) return objection;
   if (!variable(settings::kCudaInjection).empty()) return "CUDA_INJECTION64_PATH names another tool. Unset it";
   return "";
 }

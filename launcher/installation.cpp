@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <fmt/ranges.h>
-#include <fstream>
 #include <map>
 
 #include "launcher/console.h"
@@ -31,23 +30,8 @@ void add_preload(Variables& variables, const fs::path& library) {
   prepend(variables["ASAN_OPTIONS"], "verify_asan_link_order=0");
 }
 
-// The environment would override these files.
-bool is_plugin_configured(const Variables& variables) {
-  const auto value = [&](const char* name) { return variables.contains(name) ? variables.at(name) : ""; };
-  for (const std::string& file :
-       {value("NCCL_CONF_FILE"), value("HOME") + "/.nccl.conf", std::string("/etc/nccl.conf")}) {
-    std::error_code error;
-    std::ifstream stream(fs::is_regular_file(file, error) ? file : "");
-    for (std::string line; std::getline(stream, line);) {
-      if (line.starts_with(std::string(settings::kNcclPlugin) + "=")) return true;
-    }
-  }
-  return false;
-}
-
-// A tool or a plugin that the user has chosen stays in place.
-void add_device_hooks(Variables& variables, const fs::path& library, std::string_view level) {
-  if (!is_plugin_configured(variables)) variables.emplace(settings::kNcclPlugin, library);
+// A tool that the user has chosen stays in place.
+void add_cupti_client(Variables& variables, const fs::path& library, std::string_view level) {
   if (kCuptiVersion != 0 && level != "comm") variables.emplace(settings::kCudaInjection, library);
 }
 
@@ -57,7 +41,7 @@ void forward_through_open_mpi(Variables& variables) {
   for (const auto& [name, value] : variables) {
     const bool is_own =
         name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" || name == "ASAN_OPTIONS" ||
-        name == settings::kNcclPlugin || name == settings::kCudaInjection ||
+        name == settings::kCudaInjection ||
         (name == "LD_LIBRARY_PATH" &&
          variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
     if (is_own) names.push_back(name);
@@ -87,7 +71,7 @@ std::vector<std::string> job_environment(const Variables& own_settings, const Ru
   }
   const std::string level = options.level.value_or("ops");
   add_preload(variables, home / "lib" / settings::kPreloadName);
-  add_device_hooks(variables, home / "lib" / settings::kPreloadName, level);
+  add_cupti_client(variables, home / "lib" / settings::kPreloadName, level);
   variables[settings::kLevel] = level;
   variables[settings::kModules] = fmt::format("{}", fmt::join(options.modules, "\n"));
   variables[settings::kRanks] = options.ranks;
@@ -95,6 +79,7 @@ std::vector<std::string> job_environment(const Variables& own_settings, const Ru
   variables[settings::kReplicaInterval] = options.replica_interval ? std::to_string(*options.replica_interval)
                                           : level == "values"      ? "1"
                                                                    : "";
+  variables[settings::kKernelTimes] = options.kernel_times;
   variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
   variables[settings::kCommand] = home / "bin" / "oddrank";

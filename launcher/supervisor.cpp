@@ -77,7 +77,8 @@ std::optional<Stop> Supervisor::judge(Nanoseconds now) {
     std::vector<SampledRank> to_sample;
     bool is_unchecked = false;
     for (Attempt& attempt : ranks().logs().attempts()) {
-      const Outlook outlook = assess(attempt.world, now, symbolizer_);
+      const Outlook outlook = assess(attempt.world, now, symbolizer_, from_seconds(options_.patience));
+      worst.is_doomed |= outlook.is_doomed;
       worst.cannot_go_on |= outlook.cannot_go_on;
       worst.longest_wait = std::max(worst.longest_wait, outlook.longest_wait);
       add_sampled(attempt, outlook.ranks_to_sample, to_sample);
@@ -93,6 +94,8 @@ std::optional<Stop> Supervisor::judge(Nanoseconds now) {
     }
     if (worst.cannot_go_on) return Stop::kCannotGoOn;
     if (options_.hang_timeout && worst.longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
+    if (worst.is_doomed && !std::exchange(has_told_of_doom_, true)) tell_of_doom();
+    has_told_of_doom_ = worst.is_doomed;
     // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
     const Nanoseconds notice_after = from_seconds(options_.notice_after);
     give_notices(now, worst.longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
@@ -118,6 +121,13 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
     notices_.show(live_report(), false, false);
     next_review_ = now + kReviewInterval;
   }
+}
+
+void Supervisor::tell_of_doom() {
+  sample_all();
+  notices_.show(live_report(), true, false);
+  say(fmt::format("a device can never go on. Unless the program gives up on it, the job is {} after {} (--patience)",
+                  options_.keep_alive ? "reported" : "stopped", describe_duration(from_seconds(options_.patience))));
 }
 
 void Supervisor::sample_all() {

@@ -36,6 +36,7 @@ class Supervisor {
   std::optional<Stop> judge(Nanoseconds now);
 
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
+  void tell_of_doom();
   void sample_all();
   void tell_status();
 
@@ -67,6 +68,7 @@ class Supervisor {
   std::size_t noticed_outages_ = 0;
   Nanoseconds next_launcher_check_ = 0;
   bool was_launcher_idle_ = false;
+  bool has_told_of_doom_ = false;
   bool is_kept_alive_ = false;
 };
 

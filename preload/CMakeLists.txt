@@ -1,4 +1,4 @@
-add_library(oddrank_preload SHARED dlsym_hook.cpp signal_hooks.cpp)
+add_library(oddrank_preload SHARED library_hooks.cpp signal_hooks.cpp)
 target_link_libraries(oddrank_preload PRIVATE oddrank_comm oddrank_recorder oddrank_values oddrank_guest)
 if(TARGET oddrank_cuda)
   target_link_libraries(oddrank_preload PRIVATE oddrank_cuda)

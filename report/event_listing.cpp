@@ -100,7 +100,7 @@ bool EventListing::on(event::Group&& group, ListedEvent& /*listed*/) {
 }
 
 bool EventListing::on(event::Note&& note, ListedEvent& listed) {
-  begin(listed, "note", note.text);
+  begin(listed, note.kind == NoteKind::kSetting ? "setting" : "note", note.text);
   listed.fields["text"] = note.text;
   return note.kind != NoteKind::kLibraryRoot;
 }
@@ -112,7 +112,7 @@ bool EventListing::on(event::Call&& recorded, ListedEvent& listed) {
   if (!dictionary_.resolve(std::move(recorded), 0, call_)) return on(event::Gap{1}, listed);
   const Group& group = call_.created != nullptr ? *call_.created : *call_.group;
   const bool is_numbered = is_collective(call_.op) && call_.op != Op::kInit && call_.op != Op::kFinalize &&
-                           call_.op != Op::kDeclareGroup && !is_joining(call_.op);
+                           call_.op != Op::kDeclareGroup && !is_joining(call_.op) && !is_leaving(call_.op);
   const std::string_view kind = call_.op == Op::kDeclareGroup ? "declare" : "call";
   begin(listed, kind,
         fmt::format("[{}] {}   {}{}", id, describe_call(call_), name_group(group),
@@ -178,6 +178,7 @@ bool EventListing::on(event::LeaveGroup leave, ListedEvent& listed) {
 bool EventListing::on(event::Life&& life, ListedEvent& listed) {
   std::string text = life.text;
   if (life.stage == LifeStage::kSignal) text = name_signal(life.code);
+  if (life.stage == LifeStage::kWorksFor) text = fmt::format("thread {} works for thread {}", life.thread, life.code);
   if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit)
     text = fmt::format("thread {}", life.thread);
   const bool has_status =

@@ -11,11 +11,12 @@ add_library(oddrank_log STATIC log/decoder.cpp log/dictionary.cpp log/log_file.c
 target_link_libraries(oddrank_log PUBLIC fmt::fmt oddrank_log_writer PRIVATE libzstd)
 
 add_library(oddrank_recorder OBJECT
+  device/bypasses.cpp
+  device/driver.cpp
   device/event_watch.cpp
   device/graphs.cpp
   device/launches.cpp
   device/program_calls.cpp
-  device/runtime.cpp
   device/runtime_hooks.cpp
   device/stream_order.cpp
   recorder/definitions.cpp

@@ -55,7 +55,7 @@ void PulseTaker::add_call(const format::Call& call, Nanoseconds time) {
   const Glossary::Seat& seat = glossary_.seat(call.group);
   // Across an intercommunicator, ranks that stand by leave out arguments.
   if (seat.size < 2 || seat.is_inter || static_cast<std::size_t>(call.op) >= kOpTraits.size() ||
-      !is_collective(call.op) || call.op == Op::kDeclareGroup)
+      !is_collective(call.op) || call.op == Op::kDeclareGroup || is_leaving(call.op))
     return;
   const Checkpoint checkpoint{seat.key, call.sequence, static_cast<std::uint32_t>(call.digest)};
   Progress& progress = unreported_.try_emplace(call.group, Progress{checkpoint, checkpoint, time}).first->second;

@@ -38,7 +38,8 @@ OperandDigest digest_operands(const Glossary& glossary, Bytes operands) {
 }  // namespace
 
 std::optional<std::uint64_t> series_of(const Glossary::Seat& seat, const format::Call& call) {
-  if (seat.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size()) return std::nullopt;
+  if (seat.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size() || is_leaving(call.op))
+    return std::nullopt;
   if (is_collective(call.op)) return seat.key;
   if (call.peer < 0 || (call.flags & call_flags::kUnnumbered) != 0 || call.op == Op::kProbe ||
       call.op == Op::kMatchedReceive)

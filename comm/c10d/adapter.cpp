@@ -47,7 +47,11 @@ GroupId oddrank_c10d_define_group(const char* identity, const int* members, int 
 }
 
 // Group 0 stands for a process group that is deliberately not recorded.
-void oddrank_c10d_bind_group(const char* name, GroupId group) { context().groups.bind(name, group); }
+void oddrank_c10d_bind_group(const char* name, GroupId on_cpu, GroupId on_device) {
+  context().groups.bind(name, {on_cpu, on_device});
+}
+
+int oddrank_c10d_backward_pass() { return torch::autograd::get_current_graph_task_id(); }
 
 void oddrank_c10d_leave_group(GroupId group) {
   context().recorder->leave_group(group, context().recorder->interpreter_site());

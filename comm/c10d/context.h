@@ -48,9 +48,15 @@ struct PendingWork {
   bool is_on_device;
 };
 
+// They differ if the process group has two backends, each of which orders its own calls.
+struct GroupIds {
+  GroupId on_cpu;
+  GroupId on_device;
+};
+
 struct Context {
   Recorder* recorder;
-  LockedMap<std::string, GroupId> groups;
+  LockedMap<std::string, GroupIds> groups;
   // Keyed by address and holding no reference, which would keep the work's tensors alive.
   LockedMap<const void*, PendingWork> works;
   std::array<std::atomic<TypeId>, 256> types{};

@@ -68,17 +68,17 @@ class RecordingKernel final : public c10::OperatorKernel {
     Recorder& recorder = *context().recorder;
     try {
       const auto group = reader_.group(arguments);
-      const auto id = context().groups.find(group->getGroupName());
-      if (!id)
+      const auto ids = context().groups.find(group->getGroupName());
+      if (!ids)
         recorder.note(NoteKind::kHiddenCalls,
                       "calls on a process group that torch.distributed did not create were not recorded");
-      if (id.value_or(0) == 0) return 0;
+      if (!ids || ids->on_cpu == 0) return 0;
       const SiteId site = recorder.interpreter_site();
       OperandList operands(recorder.scratch());
       spec = reader_.read(arguments, *group, operands);
       // The backend refuses these itself.
       if (spec.peer >= group->getSize() || (spec.peer < 0 && (is_send(spec.op) || is_rooted(spec.op)))) return 0;
-      spec.group = *id;
+      spec.group = backend == c10::BackendComponent::CPUBit ? ids->on_cpu : ids->on_device;
       spec.site = site;
       if (runs_on_device(*group, backend)) {
         spec.flags |= call_flags::kOnDevice;

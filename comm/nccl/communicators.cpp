@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
+#include "comm/nccl/settings.h"
 #include "tracer/device/activity_status.h"
+#include "tracer/device/driver.h"
 #include "tracer/device/event_watch.h"
-#include "tracer/device/runtime.h"
-#include "tracer/device/runtime_hooks.h"
 #include "tracer/recorder/create_once.h"
 #include "tracer/recorder/launcher_variables.h"
 
@@ -85,14 +85,17 @@ bool learn_place(const Invocation& call, Handle handle, Communicator& communicat
       get_size(handle, &communicator.size) != kSuccess) {
     return false;
   }
-  introduce(communicator);
+  introduce(call, communicator);
   the_recorder.done(the_recorder.call({.op = Op::kInitGroup, .group = communicator.group, .site = call.site()}),
                     Outcome::kCompleted);
   return true;
 }
 
 void bind(Handle handle, Communicator& communicator) {
+  // By now the driver has started, and has loaded the CUPTI client if it was going to.
+  device::note_unrecorded_activity();
   registry().known[handle] = &communicator;
+  communicator.handle = handle;
   ++generation;
 }
 
@@ -116,12 +119,12 @@ void bind(Handle handle, Communicator& communicator) {
 
 }  // namespace
 
-void introduce(Communicator& communicator) {
+void introduce(const Invocation& call, Communicator& communicator) {
   const std::lock_guard guard(registry().mutex);
   become_rank(communicator);
-  device::hook_runtime();
-  device::allow_events_on(communicator.device);
-  device::note_unrecorded_activity();
+  record_settings(call);
+  device::is_order_followed = true;
+  if (!communicator.keeps_events.exchange(true)) device::keep_events_on(communicator.device);
   const auto flags =
       static_cast<std::uint16_t>((communicator.key == registry().world_key ? membership_flags::kDefinesWorld : 0) |
                                  (may_share_device() ? membership_flags::kMayShareDevice : 0));
@@ -135,6 +138,18 @@ void introduce(Communicator& communicator) {
   for (std::size_t type = 0; type < kTypes.size(); ++type) {
     communicator.types[type] = the_recorder.define_basic_type(kTypes[type].name, kTypes[type].bytes);
   }
+}
+
+void retire(Communicator& communicator) {
+  communicator.pending_launch.give_up();
+  if (communicator.keeps_events.exchange(false)) device::release_events_on(communicator.device);
+}
+
+bool is_in_progress(const Invocation& call, const Communicator& communicator) {
+  auto* get_state = call.sibling<Result(Handle, Result*)>("ncclCommGetAsyncError");
+  Result state = kSuccess;
+  return communicator.handle != nullptr && get_state != nullptr && get_state(communicator.handle, &state) == kSuccess &&
+         state == kInProgress;
 }
 
 void expect_handle(Handle* slot, Communicator& communicator) {
@@ -171,9 +186,5 @@ void forget_handle(Handle handle) {
   registry().known.erase(handle);
   ++generation;
 }
-
-bool are_hooks_in_use() { return the_registry.load() != nullptr; }
-
-void announce_hooks() { registry(); }
 
 }  // namespace oddrank::nccl

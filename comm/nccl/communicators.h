@@ -7,6 +7,7 @@
 #include <string>
 
 #include "comm/nccl/invocation.h"
+#include "comm/nccl/pending_launch.h"
 
 namespace oddrank::nccl {
 
@@ -20,6 +21,8 @@ struct Communicator {
   int device = kUnknownDevice;
   bool may_define_world = false;
 
+  std::atomic<Handle> handle{nullptr};
+  std::atomic<bool> keeps_events{false};
   GroupId group = 0;
   std::array<TypeId, kTypes.size()> types{};
   // The call that a non-blocking communicator is still working on.
@@ -27,10 +30,15 @@ struct Communicator {
   Communicator* unfinished_child = nullptr;
   std::map<std::uint64_t, std::uint32_t> children;  // how many of each kind it has had
   std::uint64_t growth_id = 0;
+  PendingLaunch pending_launch;
 };
 
 // Makes the process a rank if need be, and writes the communicator to its log.
-void introduce(Communicator& communicator);
+void introduce(const Invocation& call, Communicator& communicator);
+// The communicator is gone, or was never made.
+void retire(Communicator& communicator);
+// Whether it has yet to finish the last thing that it was asked to do.
+bool is_in_progress(const Invocation& call, const Communicator& communicator);
 
 // NCCL writes the handle to `slot`, now or when the creation is done. A failed creation leaves it null.
 void expect_handle(Handle* slot, Communicator& communicator);
@@ -41,9 +49,5 @@ void collect_handle(const Invocation& call, const Communicator& communicator);
 // Null for a handle whose creation was not recorded.
 Communicator* find_communicator(const Invocation& call, Handle handle);
 void forget_handle(Handle handle);
-
-// Whether any communicator has been created through the hooks.
-bool are_hooks_in_use();
-void announce_hooks();
 
 }  // namespace oddrank::nccl

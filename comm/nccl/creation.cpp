@@ -11,7 +11,7 @@
 
 #include "comm/nccl/handlers.h"
 #include "comm/nccl/open_group.h"
-#include "tracer/device/runtime.h"
+#include "tracer/device/driver.h"
 #include "tracer/log/process_info.h"
 
 namespace oddrank::nccl {
@@ -43,16 +43,16 @@ Communicator& create(std::uint64_t key, std::string name, int size, int index, i
   return *new Communicator{.key = key, .name = std::move(name), .size = size, .index = index, .device = device};
 }
 
-Result join(const Invocation& call, Op op, Communicator& communicator, Handle* slot) {
-  introduce(communicator);
-  return run_on_host(call, op, communicator, &communicator, slot);
+Result join(const Invocation& call, Op op, Communicator& communicator, Handle* slot, Communicator* parent = nullptr) {
+  introduce(call, communicator);
+  return run_on_host(call, op, communicator, {parent != nullptr ? parent : &communicator, &communicator, slot});
 }
 
 Result init(const Invocation& call, const UniqueId* id, int size, int index) {
   auto* slot = call.pointer<Handle>(0);
   if (id == nullptr || !is_possible(slot, size, index)) return call.forward();
   const std::uint64_t key = key_of(*id, size, index);
-  Communicator& communicator = create(key, name_for(key), size, index, device::current_device());
+  Communicator& communicator = create(key, name_for(key), size, index, device::chosen_device());
   communicator.may_define_world = true;
   return join(call, Op::kInitGroup, communicator, slot);
 }
@@ -74,7 +74,6 @@ Result init_scalable(const Invocation& call) {
 
 Result init_all(const Invocation& call) {
   static constinit std::atomic<std::uint64_t> count{0};
-  announce_hooks();
   const Result result = call.forward();
   if (!is_accepted(result)) return result;
   const std::uint64_t key = mix(mix(mix(0, own_host_name().data()), static_cast<std::uint64_t>(getpid())), ++count);
@@ -82,7 +81,7 @@ Result init_all(const Invocation& call) {
   const int* devices = call.pointer<int>(2);
   for (int index = 0; index < size; ++index) {
     Communicator& communicator = create(key, name_for(key), size, index, devices != nullptr ? devices[index] : index);
-    introduce(communicator);
+    introduce(call, communicator);
     expect_handle(call.pointer<Handle>(0) + index, communicator);
     const CallId id = the_recorder.call({.op = Op::kInitGroup, .group = communicator.group, .site = call.site()});
     end_on_host(call, {id, &communicator, &communicator}, kSuccess);
@@ -97,7 +96,8 @@ Result split(const Invocation& call) {
   const std::uint64_t kind = mix(0, "split");
   const int color = call.integer(1);
   Communicator& child = create_child(*parent, kind, "color" + std::to_string(color));
-  const Result result = run_on_host(call, Op::kSplitGroup, *parent, color != kNoColor ? &child : nullptr, slot);
+  const Result result =
+      run_on_host(call, Op::kSplitGroup, *parent, {parent, color != kNoColor ? &child : nullptr, slot});
   if (is_refusal(result)) --parent->children[kind];
   return result;
 }
@@ -122,10 +122,8 @@ Result shrink(const Invocation& call) {
   Communicator& child = create_child(*parent, kind, "without" + std::to_string(excluded.front()));
   child.size = size;
   child.index = index;
-  const Result result = join(call, Op::kShrinkGroup, child, slot);
   // Until the handle is written, it is the parent that the program polls.
-  if (result == kInProgress) end_on_host(call, {child.unfinished.exchange(0), parent, &child}, result);
-  return result;
+  return join(call, Op::kShrinkGroup, child, slot, parent);
 }
 
 Result get_growth_id(const Invocation& call) {
@@ -143,8 +141,7 @@ Result grow(const Invocation& call) {
   if (call.pointer(0) == nullptr) {
     if (id == nullptr || !is_possible(slot, size, call.integer(3))) return call.forward();
     const std::uint64_t key = hash_of(*id);
-    return join(call, Op::kGrowGroup, create(key, name_for(key), size, call.integer(3), device::current_device()),
-                slot);
+    return join(call, Op::kGrowGroup, create(key, name_for(key), size, call.integer(3), device::chosen_device()), slot);
   }
   Communicator* parent = find_communicator(call, call.pointer(0));
   if (parent == nullptr || size <= parent->size || !is_possible(slot, size, parent->index)) return call.forward();

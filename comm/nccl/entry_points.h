@@ -1,10 +1,11 @@
+// The hooks in front of NCCL's functions.
 #pragma once
 
-#include <string_view>
+#include "tracer/recorder/imports.h"
 
 namespace oddrank::nccl {
 
-// What dlsym should return for a function that it has found: a hook that leads to it, if it is wrapped.
-void* substitute_function(std::string_view name, void* function);
+bool wraps(const char* name);
+void* hook_for(const Import& import);
 
 }  // namespace oddrank::nccl

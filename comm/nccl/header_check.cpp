@@ -1,4 +1,5 @@
 // Compiled where NCCL's and CUDA's headers are found. It fails if the hooks' idea of an interface is wrong.
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 
@@ -6,7 +7,7 @@
 #include <type_traits>
 
 #include "comm/nccl/handlers.h"
-#include "tracer/device/runtime.h"
+#include "tracer/device/driver.h"
 
 namespace oddrank::nccl {
 namespace {
@@ -25,9 +26,10 @@ static_assert(NCCL_SPLIT_NOCOLOR == kNoColor);
 #ifdef NCCL_SHRINK_ABORT
 static_assert(NCCL_SHRINK_ABORT == kShrinkAbort);
 #endif
-static_assert(cudaSuccess == device::kSuccess && cudaErrorNotReady == device::kNotReady &&
-              cudaEventDisableTiming == 2 && cudaStreamCaptureModeRelaxed == 2 && cudaMemcpyDeviceToHost == 2 &&
-              cudaStreamCaptureStatusNone == 0);
+static_assert(cudaSuccess == device::kSuccess && cudaErrorNotReady == device::kNotReady && cudaMemcpyDeviceToHost == 2);
+static_assert(CUDA_SUCCESS == device::kSuccess && CUDA_ERROR_NOT_READY == device::kNotReady &&
+              CU_EVENT_DISABLE_TIMING == device::kDisableTiming &&
+              CU_STREAM_CAPTURE_MODE_RELAXED == device::kRelaxedCapture && CU_STREAM_CAPTURE_STATUS_NONE == 0);
 
 template <class... Arguments>
 constexpr bool takes_words(ncclResult_t (* /*function*/)(Arguments...), std::size_t count) {

@@ -4,7 +4,11 @@
 
 namespace oddrank::nccl {
 
-void* Invocation::find_sibling(const char* name) const { return find_beside(function, name); }
+// The function may be another tool's wrapper, which has only some of them.
+void* Invocation::find_sibling(const char* name) const {
+  void* sibling = find_beside(function, name);
+  return sibling != nullptr ? sibling : find_next_definition(name, "libnccl");
+}
 
 void Invocation::record_error(CallId call, Result result, bool may_be_refusal) const {
   auto* describe = sibling<const char*(Result)>("ncclGetErrorString");

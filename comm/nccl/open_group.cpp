@@ -4,7 +4,7 @@ namespace oddrank::nccl {
 
 __thread OpenGroup* open_group __attribute__((tls_model("initial-exec"))) = nullptr;
 
-Result run_on_host(const Invocation& call, Op op, Communicator& owner, Communicator* created, Handle* slot) {
+Result run_on_host(const Invocation& call, Op op, const Communicator& owner, const Outlet& outlet) {
   ThreadState& thread = this_thread();
   thread.has_called_nccl = true;
   const CallId id = the_recorder.call({.op = op,
@@ -16,25 +16,29 @@ Result run_on_host(const Invocation& call, Op op, Communicator& owner, Communica
   if (!is_accepted(result)) {
     // Peers take part in a creation before NCCL can tell that it is wrong.
     call.record_error(id, result, !is_joining(op) || result == kInvalidArgument);
+    if (outlet.created != nullptr) retire(*outlet.created);
     return result;
   }
-  if (created != nullptr) {
-    expect_handle(slot, *created);
-    collect_handle(call, *created);
+  if (outlet.created != nullptr) {
+    expect_handle(outlet.slot, *outlet.created);
+    collect_handle(call, *outlet.created);
   }
-  if (open_group != nullptr || result == kInProgress) the_recorder.done(id, Outcome::kEnqueued);
+  const HostCall pending{id, outlet.reporter, outlet.created};
+  // Some of NCCL's functions, such as ncclCommSplit from 2.30 on, return success while they are still in progress.
+  const bool goes_on = open_group != nullptr || result == kInProgress || is_in_progress(call, *outlet.reporter);
+  if (goes_on) the_recorder.done(id, Outcome::kEnqueued);
   if (open_group != nullptr) {
-    open_group->host_calls.push_back({id, &owner, created});
+    open_group->host_calls.push_back(pending);
   } else {
-    end_on_host(call, {id, &owner, created}, result);
+    end_on_host(call, pending, goes_on ? kInProgress : kSuccess);
   }
   return result;
 }
 
 void end_on_host(const Invocation& call, const HostCall& pending, Result result) {
   if (result == kInProgress) {
-    pending.owner->unfinished_child = pending.created;
-    pending.owner->unfinished = pending.id;
+    pending.reporter->unfinished_child = pending.created;
+    pending.reporter->unfinished = pending.id;
   } else if (result == kSuccess) {
     the_recorder.done(pending.id, Outcome::kCompleted);
     if (pending.created != nullptr) collect_handle(call, *pending.created);

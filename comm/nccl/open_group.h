@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "comm/nccl/communicators.h"
-#include "comm/nccl/plugin.h"
 #include "tracer/device/launches.h"
 
 namespace oddrank::nccl {
@@ -12,24 +11,30 @@ namespace oddrank::nccl {
 // A call that the host carries out with its peers, such as a communicator's creation.
 struct HostCall {
   CallId id;
-  Communicator* owner;    // which reports on it, if it does not block
-  Communicator* created;  // or null
+  Communicator* reporter;  // which the program polls, if the call does not block
+  Communicator* created;   // or null
+};
+
+// Where the results of such a call appear.
+struct Outlet {
+  Communicator* reporter;
+  Communicator* created = nullptr;
+  Handle* slot = nullptr;  // where NCCL puts its handle
 };
 
 struct OpenGroup {
   int depth = 0;
   bool has_refusal = false;
   std::vector<device::Batch> batches;
-  std::vector<std::vector<Ticket>> tickets;  // for each call of each batch
+  std::vector<Communicator*> communicators;  // of each batch
   std::vector<HostCall> host_calls;
 };
 
 // Null outside a group.
 extern __thread OpenGroup* open_group __attribute__((tls_model("initial-exec")));
 
-// Records the call around forwarding it. `slot` is where NCCL puts the handle of `created`.
-Result run_on_host(const Invocation& call, Op op, Communicator& owner, Communicator* created = nullptr,
-                   Handle* slot = nullptr);
+// Records the call, as one on `owner`, around forwarding it.
+Result run_on_host(const Invocation& call, Op op, const Communicator& owner, const Outlet& outlet);
 void end_on_host(const Invocation& call, const HostCall& pending, Result result);
 
 }  // namespace oddrank::nccl

@@ -7,9 +7,9 @@
 
 #include "comm/nccl/handlers.h"
 #include "comm/nccl/open_group.h"
+#include "tracer/device/driver.h"
 #include "tracer/device/event_watch.h"
 #include "tracer/device/graphs.h"
-#include "tracer/device/runtime.h"
 
 namespace oddrank::nccl {
 namespace {
@@ -44,17 +44,24 @@ TypeId type_of(const Transfer& transfer, const Communicator& communicator) {
           {.type = type_of(transfer, communicator), .count = static_cast<std::int64_t>(transfer.count)}};
 }
 
-Result launch_alone(const Invocation& call, const KeptCall& kept, Stream stream, ThreadState& thread) {
+// Returns how the launch will be followed. One that is still in progress adds its event to `late`.
+Watch close_bracket(device::EventBracket& events, CallId first, std::size_t calls, Result result, LateEvents& late) {
+  if (result == kSuccess) return events.close(first, calls) ? Watch::kEvents : Watch::kNone;
+  const std::shared_ptr<device::LateEvent> event = events.close_later(first, calls);
+  if (event) late.push_back(event);
+  return event ? Watch::kEvents : Watch::kNone;
+}
+
+Result launch_alone(const Invocation& call, Communicator& communicator, const KeptCall& kept, Stream stream,
+                    ThreadState& thread) {
   CallSpec spec = kept.whole();
   spec.flags |= call_flags::kProvisional;
   const CallId id = the_recorder.call(spec);
   if (id == 0) return call.forward();
 
-  const bool has_plugin = is_plugin_loaded();
-  bool is_captured = !has_plugin && device::is_capturing(stream.handle);
+  const bool is_captured = device::is_capturing(stream.handle);
   device::EventBracket events;
-  if (!has_plugin && !is_captured) events.open(stream);
-  PluginCall observed(id);
+  if (!is_captured) events.open({&stream, 1});
   const CallId outer_cause = std::exchange(thread.cause, id);
   const Result result = call.forward();
   thread.cause = outer_cause;
@@ -62,20 +69,16 @@ Result launch_alone(const Invocation& call, const KeptCall& kept, Stream stream,
     call.record_error(id, result, true);
     return result;
   }
-  is_captured |= has_plugin && (observed.was_seen ? observed.is_captured : device::is_capturing(stream.handle));
-  // While a launch is in progress, an event would come before its kernel.
-  const Watch watch = is_captured                                                ? Watch::kCaptured
-                      : observed.was_seen                                        ? Watch::kPlugin
-                      : !has_plugin && result == kSuccess && events.close(id, 1) ? Watch::kEvents
-                                                                                 : Watch::kNone;
-  device::record_launch(id, spec.group, stream, watch);
+  LateEvents late;
+  device::record_launch(id, spec.group, stream,
+                        is_captured ? Watch::kCaptured : close_bracket(events, id, 1, result, late));
+  if (!late.empty()) communicator.pending_launch.set(std::make_shared<LateEvents>(std::move(late)));
   if (is_captured) device::add_to_capture({spec.group, {stream}, {kept}});
   return result;
 }
 
-Result add_to_group(const Invocation& call, KeptCall kept, Stream stream) {
+Result add_to_group(const Invocation& call, Communicator& communicator, KeptCall kept, Stream stream) {
   OpenGroup& group = *open_group;
-  PluginCall observed(0);
   const Result result = call.forward();
   group.has_refusal |= !is_accepted(result);
   if (!is_accepted(result)) return result;
@@ -83,13 +86,12 @@ Result add_to_group(const Invocation& call, KeptCall kept, Stream stream) {
   const auto index = static_cast<std::size_t>(std::ranges::find(group.batches, kept.spec.group, &Batch::group) -
                                               group.batches.begin());
   if (index == group.batches.size()) {
-    const bool is_captured = observed.was_seen ? observed.is_captured : device::is_capturing(stream.handle);
-    group.batches.push_back({.group = kept.spec.group, .watch = is_captured ? Watch::kCaptured : Watch::kNone});
-    group.tickets.emplace_back();
+    const Watch watch = device::is_capturing(stream.handle) ? Watch::kCaptured : Watch::kNone;
+    group.batches.push_back({.group = kept.spec.group, .watch = watch});
+    group.communicators.push_back(&communicator);
   }
   Batch& batch = group.batches[index];
   if (batch.watch == Watch::kCaptured) kept.spec.flags |= call_flags::kCaptured;
-  if (batch.watch == Watch::kNone && observed.was_seen) batch.watch = Watch::kPlugin;
   if (std::ranges::count(batch.streams, stream.handle, &Stream::handle) == 0) batch.streams.push_back(stream);
   if (is_collective(kept.spec.op)) {
     const auto previous = std::find_if(batch.calls.rbegin(), batch.calls.rend(),
@@ -97,7 +99,6 @@ Result add_to_group(const Invocation& call, KeptCall kept, Stream stream) {
     kept.spec.tag = previous != batch.calls.rend() ? previous->spec.tag + 1 : 0;
   }
   batch.calls.push_back(kept);
-  group.tickets[index].push_back(observed.ticket);
   return result;
 }
 
@@ -121,10 +122,7 @@ Result launch_group(const Invocation& call, OpenGroup& group) {
 
   std::deque<device::EventBracket> events(group.batches.size());
   for (std::size_t index = 0; index < group.batches.size(); ++index) {
-    const Batch& batch = group.batches[index];
-    for (CallId id = batch.first; const Ticket ticket : group.tickets[index])
-      name_call(ticket, batch.first != 0 ? id++ : 0);
-    if (batch.watch == Watch::kNone && !is_plugin_loaded()) events[index].open(batch.streams.front());
+    if (group.batches[index].watch != Watch::kCaptured) events[index].open(group.batches[index].streams);
   }
   // The first use of a connection blocks the host until the peer has made its call.
   ThreadState& thread = this_thread();
@@ -139,19 +137,27 @@ Result launch_group(const Invocation& call, OpenGroup& group) {
     for (const CallId id : std::span(awaited).first(device_calls)) call.record_error(id, result, false);
     return result;
   }
+  LateEvents late;
   for (std::size_t index = 0; index < group.batches.size(); ++index) {
     Batch& batch = group.batches[index];
-    if (result == kSuccess && events[index].close(batch.first, batch.calls.size())) batch.watch = Watch::kEvents;
-    if (batch.watch == Watch::kCaptured) device::add_to_capture(batch);
+    if (batch.watch == Watch::kCaptured) {
+      device::add_to_capture(batch);
+    } else {
+      batch.watch = close_bracket(events[index], batch.first, batch.calls.size(), result, late);
+    }
   }
   device::record_launches(group.batches);
+  if (late.empty()) return result;
+  // NCCL makes all of a group's launches before any of its communicators says that it is ready.
+  const auto shared = std::make_shared<LateEvents>(std::move(late));
+  for (Communicator* communicator : group.communicators) communicator->pending_launch.set(shared);
   return result;
 }
 
 }  // namespace
 
 Result transfer(const Invocation& call, const Transfer& arguments) {
-  const Communicator* communicator = find_communicator(call, arguments.communicator);
+  Communicator* communicator = find_communicator(call, arguments.communicator);
   if (communicator == nullptr || !takes_part(arguments, *communicator)) {
     const Result result = call.forward();
     if (open_group != nullptr) open_group->has_refusal |= !is_accepted(result);
@@ -165,7 +171,9 @@ Result transfer(const Invocation& call, const Transfer& arguments) {
   thread.has_served = thread.has_called_nccl = true;
   const KeptCall kept = describe(call, arguments, *communicator, thread);
   const Stream stream{arguments.stream, communicator->device};
-  return open_group != nullptr ? add_to_group(call, kept, stream) : launch_alone(call, kept, stream, thread);
+  communicator->pending_launch.give_up();
+  return open_group != nullptr ? add_to_group(call, *communicator, kept, stream)
+                               : launch_alone(call, *communicator, kept, stream, thread);
 }
 
 Result start_group(const Invocation& call) {

@@ -7,21 +7,22 @@ namespace {
 
 Result run_among_members(const Invocation& call, Op op) {
   Communicator* communicator = find_communicator(call, call.pointer(0));
-  return communicator != nullptr ? run_on_host(call, op, *communicator) : call.forward();
+  return communicator != nullptr ? run_on_host(call, op, *communicator, {communicator}) : call.forward();
 }
 
-// A blocking communicator first lets its kernels finish.
-Result drain(const Invocation& call, bool frees_handle) {
-  const Communicator* communicator = find_communicator(call, call.pointer(0));
+// A blocking communicator first lets its kernels finish, and then waits for peers that are connected to it.
+Result leave(const Invocation& call, Op op) {
+  Communicator* communicator = find_communicator(call, call.pointer(0));
   if (communicator == nullptr) return call.forward();
   // First, because NCCL may hand the address to another thread as soon as it is free.
-  if (frees_handle) forget_handle(call.pointer(0));
+  if (op == Op::kDestroyGroup) forget_handle(call.pointer(0));
   const SiteId site = call.site();
   the_recorder.leave_group(communicator->group, site);
-  const device::Frontier unfinished = device::stream_order().of_group(communicator->group);
-  if (!unfinished.empty()) device::begin_wait(unfinished, WaitMode::kAll, site);
+  const CallId id =
+      the_recorder.call({.op = op, .group = communicator->group, .site = site, .flags = call_flags::kBlocking});
   const Result result = call.forward();
-  if (!unfinished.empty()) device::end_wait(unfinished, false);
+  if (op == Op::kDestroyGroup) retire(*communicator);
+  the_recorder.done(id, result == kSuccess && open_group == nullptr ? Outcome::kCompleted : Outcome::kDetached);
   return result;
 }
 
@@ -36,11 +37,15 @@ Communicator* abandon(const Invocation& call) {
 }  // namespace
 
 Result poll_state(const Invocation& call) {
-  const Result result = call.forward();
-  Communicator* communicator = result == kSuccess ? find_communicator(call, call.pointer(0)) : nullptr;
+  // These are read first, since the answer says nothing of what another thread asks for meanwhile.
+  Communicator* communicator = find_communicator(call, call.pointer(0));
+  const auto late = communicator != nullptr ? communicator->pending_launch.events() : nullptr;
   CallId id = communicator != nullptr ? communicator->unfinished.load() : 0;
-  if (id == 0) return result;
+  const Result result = call.forward();
+  if (result != kSuccess) return result;
   const Result state = *call.pointer<Result>(1);
+  if (state != kInProgress) settle(late, state == kSuccess);
+  if (id == 0) return result;
   if (state != kInProgress) {
     if (communicator->unfinished.exchange(0) == id)
       end_on_host(call, {id, communicator, communicator->unfinished_child}, state);
@@ -50,16 +55,18 @@ Result poll_state(const Invocation& call) {
   return result;
 }
 
-Result finalize(const Invocation& call) { return drain(call, false); }
+Result finalize(const Invocation& call) { return leave(call, Op::kFinalizeGroup); }
 
-Result destroy(const Invocation& call) { return drain(call, true); }
+Result destroy(const Invocation& call) { return leave(call, Op::kDestroyGroup); }
 
 Result abort_communicator(const Invocation& call) {
-  if (const Communicator* communicator = abandon(call)) {
-    forget_handle(call.pointer(0));
-    the_recorder.leave_group(communicator->group, call.site());
-  }
-  return call.forward();
+  Communicator* communicator = abandon(call);
+  if (communicator == nullptr) return call.forward();
+  forget_handle(call.pointer(0));
+  the_recorder.leave_group(communicator->group, call.site());
+  const Result result = call.forward();
+  retire(*communicator);
+  return result;
 }
 
 Result revoke(const Invocation& call) {

@@ -29,6 +29,12 @@ Command add_run(CLI::App& app, const std::vector<std::string>& job) {
       ->check(seconds())
       ->type_name("SECONDS")
       ->capture_default_str();
+  command
+      ->add_option("--patience", options.patience,
+                   "Time that a program gets to give up on a device that can never go on, before it is stopped")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
   command->add_flag("--keep-alive", options.keep_alive, "Report a job that hangs, but leave it running for a debugger");
   command
       ->add_option("--grace", options.grace,
@@ -44,8 +50,14 @@ Command add_run(CLI::App& app, const std::vector<std::string>& job) {
       ->type_name("MIB")
       ->capture_default_str();
   add_modules(command, options.modules, "Record operators only within these modules");
-  add_numbers(command, "--ranks", options.ranks, "Record operators only on these ranks");
-  add_numbers(command, "--steps", options.steps, "Record operators only in these steps, which count from 0");
+  add_numbers(command, "--ranks", options.ranks, "Record operators and kernels only on these ranks");
+  add_numbers(command, "--steps", options.steps,
+              "Record operators and kernels only in these steps, which count from 0");
+  command
+      ->add_option("--kernel-times", options.kernel_times,
+                   "In which steps to take the durations of kernels, which slows those steps down")
+      ->check(CLI::IsMember({"sample", "all", "none"}))
+      ->capture_default_str();
   command
       ->add_option("--check-replicas", options.replica_interval,
                    "Compare replicated parameters every N steps, without the cost of --level values")

@@ -34,6 +34,17 @@ def watch(c10d: Any) -> None:
             setattr(c10d, name, _observed(getattr(c10d, name), observer))
 
 
+def watch_symmetric_memory(module: Any) -> None:
+    def remark(_arguments: Arguments) -> None:
+        from . import _native
+
+        _native.remark("PyTorch's symmetric memory was used: what kernels pass through it is not seen")
+
+    for name in ("rendezvous", "get_symm_mem_workspace"):
+        if hasattr(module, name):
+            setattr(module, name, _observed(getattr(module, name), remark))
+
+
 def _observed(function: Callable[..., Any], observer: Observer) -> Callable[..., Any]:
     harmless = Harmless(f"{function.__name__} was not recorded")
 
@@ -86,6 +97,7 @@ class _GroupWatcher:
                 self._world.end_call(call, error)
                 if error is None:
                     self._world.bind(self._c10d.group.WORLD.group_name, self._world.default_group)
+                    self._world.part_backends(self._c10d.group.WORLD, range(self._world.size))
 
         return end
 
@@ -103,7 +115,13 @@ class _GroupWatcher:
             world.bind(name, 0)
             return None
         call = world.begin_connect(name, members, description)
-        return lambda _result, error: world.end_call(call, error)
+
+        def end(result: Any, error: BaseException | None) -> None:
+            world.end_call(call, error)
+            if error is None:
+                world.part_backends(result[0], members)
+
+        return end
 
     def split(self, arguments: Arguments) -> Ending | None:
         world = self._world
@@ -116,6 +134,7 @@ class _GroupWatcher:
             if isinstance(group, self._c10d.ProcessGroup):
                 members = self._c10d.get_process_group_ranks(group)
                 world.end_call(world.begin_connect(group.group_name, members, group.group_desc), None)
+                world.part_backends(group, members)
 
         return end
 

@@ -19,6 +19,7 @@ def start() -> None:
     hooks = {
         "torch.distributed.distributed_c10d": _watch_c10d,
         "torch.distributed.elastic.agent.server.local_elastic_agent": _mark_workers,
+        "torch.distributed._symmetric_memory": _watch_symmetric_memory,
         "multiprocessing.process": _watch_process_targets,
         "ctypes": _watch_lookups,
         **dict.fromkeys(("mpi4py", "cupy_backends.cuda.libs.nccl", "nccl", "jaxlib"), _prepare_for_native_calls),
@@ -38,6 +39,12 @@ def _watch_c10d(module: Any) -> None:
     from . import _c10d
 
     _c10d.watch(module)
+
+
+def _watch_symmetric_memory(module: Any) -> None:
+    from . import _c10d
+
+    _c10d.watch_symmetric_memory(module)
 
 
 def _mark_workers(module: Any) -> None:

@@ -25,6 +25,7 @@ _PROBE = {
     "oddrank_attach": (None, c_void_p, c_ulong),
     "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool, c_bool),
     "oddrank_is_recording": (c_bool,),
+    "oddrank_follow_backward_passes": (None, c_void_p),
     "oddrank_watch_signals": (None,),
     "oddrank_note": (None, c_char_p, c_bool),
     "oddrank_library_root": (None, c_char_p),
@@ -33,7 +34,7 @@ _PROBE = {
 _ADAPTER = {
     "oddrank_c10d_install": (c_char_p, c_void_p),
     "oddrank_c10d_define_group": (c_uint32, c_char_p, POINTER(c_int), c_int, c_char_p, c_char_p),
-    "oddrank_c10d_bind_group": (None, c_char_p, c_uint32),
+    "oddrank_c10d_bind_group": (None, c_char_p, c_uint32, c_uint32),
     "oddrank_c10d_leave_group": (None, c_uint32),
     "oddrank_c10d_declare_group": (None, c_uint32, c_uint32),
     "oddrank_c10d_begin_init": (c_uint32, c_uint32),

@@ -98,6 +98,12 @@ def mark_library(folder: str) -> None:
         probe.oddrank_library_root(_native.encode(os.path.join(folder, "")))
 
 
+def follow_backward_passes(adapter: ctypes.PyDLL) -> None:
+    """Give what the autograd threads do the stack of the thread that has called backward."""
+    if probe := attach():
+        probe.oddrank_follow_backward_passes(ctypes.cast(adapter.oddrank_c10d_backward_pass, ctypes.c_void_p))
+
+
 def note_hidden_calls(text: str) -> None:
     if probe := attach():
         probe.oddrank_note(_native.encode(text), True)

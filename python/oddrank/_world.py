@@ -41,6 +41,7 @@ class World:
         self._epoch = epoch
         self.size = size
         self._groups: dict[str, int] = {}
+        self._device_groups: dict[str, int] = {}
         self._groups_by_members: dict[frozenset[int], list[int]] = {}
         self.default_group = self._define("default", range(size), "")
         # Ranks must agree on the order in which they create groups, but creating one is no barrier.
@@ -63,6 +64,7 @@ class World:
             _rank.note_hidden_calls("a second world, in which ranks have other numbers, was not recorded")
             return None
         _rank.mark_library(os.path.dirname(torch.__file__))
+        _rank.follow_backward_passes(adapter)
         _watch_futures(torch._C.Future, adapter)
         cls.current = cls(adapter, rank, size, epoch)
         return cls.current
@@ -75,7 +77,18 @@ class World:
 
     def bind(self, name: str, group: int) -> None:
         self._groups[name] = group
-        self._adapter.oddrank_c10d_bind_group(encode(name), group)
+        self._adapter.oddrank_c10d_bind_group(encode(name), group, group)
+
+    def part_backends(self, group: Any, members: Sequence[int]) -> None:
+        """With backends such as "cpu:gloo,cuda:nccl", each orders its own calls. So the device's get a group too."""
+        name = group.group_name
+        if not self._groups.get(name) or len({group._get_backend(kind).name() for kind in group._device_types}) < 2:
+            return
+        is_default = self._groups[name] == self.default_group
+        label, description = ("default", "") if is_default else (name, group.group_desc)
+        on_device = self._device_groups[name] = self._define(label, members, description, is_for_device=True)
+        self.end_call(self._adapter.oddrank_c10d_begin_connect(on_device), None)
+        self._adapter.oddrank_c10d_bind_group(encode(name), self._groups[name], on_device)
 
     def declare(self, name: str, members: Sequence[int], description: str) -> None:
         group = self._define(name, members, description, purpose=f"declared {description}")
@@ -96,6 +109,7 @@ class World:
 
     def leave(self, name: str) -> None:
         self._adapter.oddrank_c10d_leave_group(self._groups.pop(name, 0))
+        self._adapter.oddrank_c10d_leave_group(self._device_groups.pop(name, 0))
 
     def leave_all(self) -> None:
         World.current = None
@@ -103,12 +117,14 @@ class World:
             self.leave(name)
         self._adapter.oddrank_c10d_leave_group(self._creations)
 
-    def _define(self, name: str, members: Sequence[int], description: str, purpose: str = "") -> int:
+    def _define(
+        self, name: str, members: Sequence[int], description: str, purpose: str = "", is_for_device: bool = False
+    ) -> int:
         ranks = (ctypes.c_int * len(members))(*members)
         shown_name = name[:_SHORT_NAME_LENGTH] if len(name) > 2 * _SHORT_NAME_LENGTH else name
         group = int(
             self._adapter.oddrank_c10d_define_group(
-                encode((self._epoch, name, purpose)),
+                encode((self._epoch, name, "device" if is_for_device else purpose)),
                 ranks,
                 len(ranks),
                 encode(shown_name),

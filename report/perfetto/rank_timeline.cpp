@@ -168,7 +168,8 @@ class RankTimeline {
   }
 
   void on(Nanoseconds time, const event::Life& life) {
-    if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit) return;
+    if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit || life.stage == LifeStage::kWorksFor)
+      return;
     const bool has_status =
         life.stage == LifeStage::kExit || life.stage == LifeStage::kExitRequest || life.stage == LifeStage::kAbort;
     mark_event(time,

@@ -1,5 +1,5 @@
-// What the scenarios in program.cpp share. It uses only NVIDIA's own interfaces and no MPI, so that the same
-// program runs on the stand-ins and on hardware, under mpirun or torchrun.
+// What the scenarios share. They use only NVIDIA's own interfaces and no MPI, so that the same program runs on the
+// simulated device and on hardware, under mpirun or torchrun.
 #pragma once
 
 #include <cuda.h>
@@ -12,7 +12,20 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <functional>
+#include <map>
 #include <string>
+
+// One build runs on every version of NCCL. These are null on those that lack them.
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 28, 0)
+#pragma weak ncclAlltoAll
+#pragma weak ncclGather
+#pragma weak ncclScatter
+#endif
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 29, 0)
+#pragma weak ncclCommGetUniqueId
+#pragma weak ncclCommGrow
+#endif
 
 inline void check(int result, const char* call) {
   if (result == 0) return;
@@ -20,6 +33,19 @@ inline void check(int result, const char* call) {
   std::exit(1);
 }
 #define CHECK(call) check(call, #call)
+#define SUM(count, communicator, on) CHECK(ncclAllReduce(data, data, count, ncclFloat, ncclSum, communicator, on))
+
+using Scenarios = std::map<std::string, std::function<void()>>;
+
+inline Scenarios& scenarios() {
+  static Scenarios all;
+  return all;
+}
+
+inline bool add_scenarios(Scenarios more) {
+  scenarios().merge(more);
+  return true;
+}
 
 inline int from_launcher(const char* mpi_variable, const char* torchrun_variable, int fallback) {
   for (const char* variable :
@@ -36,6 +62,7 @@ inline constexpr std::size_t kMiB = 1U << 20;
 inline constexpr std::size_t kLarge = 16 * kMiB;
 
 inline bool is_faulty = true;
+inline unsigned seed = 0;
 inline int device = 0;
 inline cudaStream_t stream = nullptr;
 inline float* data = nullptr;
@@ -115,4 +142,54 @@ inline void spin(double seconds, cudaStream_t on = stream) {
   auto nanoseconds = static_cast<std::uint64_t>(seconds * 1e9);
   void* arguments = &nanoseconds;
   CHECK(cuLaunchKernel(kernel, 3, 2, 1, 32, 1, 1, 0, on, &arguments, nullptr));
+}
+
+template <class Body>
+cudaGraphExec_t capture_graph(Body body) {
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t runnable = nullptr;
+  CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  body();
+  CHECK(cudaStreamEndCapture(stream, &graph));
+  CHECK(cudaGraphInstantiate(&runnable, graph, 0));
+  CHECK(cudaGraphDestroy(graph));
+  return runnable;
+}
+
+// An all-to-all as frameworks make it: a message to every member, and to oneself.
+inline void exchange(ncclComm_t communicator, std::size_t count, cudaStream_t on = stream) {
+  int members = 0;
+  CHECK(ncclCommCount(communicator, &members));
+  CHECK(ncclGroupStart());
+  for (int peer = 0; peer < members; ++peer) {
+    CHECK(ncclSend(data, count, ncclFloat, peer, communicator, on));
+    CHECK(ncclRecv(data + kLarge, count, ncclFloat, peer, communicator, on));
+  }
+  settle(communicator, ncclGroupEnd());
+}
+
+// As a real job begins: with broadcasts, an all-to-all and a graph. This also makes the connections, which block the
+// host.
+inline ncclComm_t connect_and_warm() {
+  ncclComm_t communicator = connect_all();
+  for (int step = 0; step < 3; ++step) CHECK(ncclBroadcast(data, data, 8, ncclFloat, 0, communicator, stream));
+  exchange(communicator, 8);
+  SUM(8, communicator, stream);
+  cudaGraphExec_t graph = capture_graph([&] { SUM(8, communicator, stream); });
+  for (int step = 0; step < 2; ++step) CHECK(cudaGraphLaunch(graph, stream));
+  CHECK(cudaStreamSynchronize(stream));
+  CHECK(cudaGraphExecDestroy(graph));
+  return communicator;
+}
+
+inline void finish(std::initializer_list<ncclComm_t> communicators) {
+  CHECK(cudaDeviceSynchronize());
+  for (ncclComm_t communicator : communicators) CHECK(ncclCommDestroy(communicator));  // finish
+}
+
+template <class Body>
+void on_world(Body body) {
+  ncclComm_t world = connect_and_warm();
+  body(world);
+  finish({world});
 }

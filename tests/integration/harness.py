@@ -36,10 +36,10 @@ def mpirun(ranks, *words, library="openmpi"):
     return ["mpirun.openmpi", "--oversubscribe", "-n", ranks, *words]
 
 
-def marked_lines(source, marker):
+def marked_lines(source, marker, may_lack=False):
     lines = source.read_text().splitlines()
     found = {number for number, line in enumerate(lines, 1) if re.search(rf"{marker}\b", line)}
-    assert found, f"{source} has no line marked {marker}"
+    assert found or may_lack, f"{source} has no line marked {marker}"
     return found
 
 

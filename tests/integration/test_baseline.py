@@ -6,7 +6,7 @@ import sys
 import pytest
 from harness import FAULT, INCONCLUSIVE, PROGRAMS, ROOT, USAGE, marked_lines, mpirun
 from recordings import TRAFFIC, WITH_HEADER, analyze
-from standins import SHARED, needs_standins
+from standins import SHARED, needs_device, on_device
 
 FILE = "collectives.toml"
 ENTRY = '  {{ {}call = "MPI_{}", group = "MPI_COMM_WORLD", ranks = "0-2", {}calls = 1, bytes = {} }},'
@@ -148,12 +148,12 @@ def test_a_rank_whose_modules_are_not_followed_makes_no_baseline(oddrank):
     assert not any(b"hunter2" in log.read_bytes() for log in run.logs)
 
 
-@needs_standins
+@needs_device
 def test_nccl_communicators_have_the_same_names_in_every_run(oddrank):
     file = oddrank.folder / FILE
-    oddrank.run(mpirun(3, SHARED, "legal"), ["--save-baseline", file]).expect_clean()
+    oddrank.run(mpirun(3, SHARED, "legal"), ["--save-baseline", file], on_device()).expect_clean()
     assert 'call = "ncclAllReduce", group = "nccl"' in file.read_text()
-    oddrank.run(mpirun(3, SHARED, "legal"), ["--baseline", file]).expect_clean()
+    oddrank.run(mpirun(3, SHARED, "legal"), ["--baseline", file], on_device()).expect_clean()
 
 
 def test_a_wrapped_log_makes_no_baseline(oddrank, compiled):

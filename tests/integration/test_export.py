@@ -10,7 +10,7 @@ from harness import INCONCLUSIVE, PROGRAMS, USAGE, mpirun
 from made_up_logs import MICROSECOND, MILLISECOND, SECOND, Log
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
 from recordings import TRAFFIC
-from standins import SHARED, needs_standins
+from standins import SHARED, needs_device, on_device
 
 
 @dataclass
@@ -126,9 +126,9 @@ def test_a_call_that_hangs_has_no_end_and_a_message_has_an_arrow(export, samples
         assert f"rank {one.rank}" in other.arguments["call"]
 
 
-@needs_standins
+@needs_device
 def test_kernels_follow_their_launches_and_memory_is_counted(export, oddrank):
-    run = oddrank.run(mpirun(2, SHARED, "memory"))
+    run = oddrank.run(mpirun(2, SHARED, "memory"), env=on_device())
     timeline = export(run.out)
     ((launch, kernel),) = (pair for pair in timeline.flows("launch") if pair[0].rank == 1 and "spin" in pair[0].name)
     assert (launch.track, kernel.name, kernel.arguments["grid"]) == ("main thread", "spin(unsigned long)", "3, 2, 1")

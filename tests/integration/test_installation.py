@@ -26,9 +26,9 @@ def dependencies(library):
 
 def test_the_preload_exports_only_its_hooks_and_needs_only_libc():
     preload = HOME / "lib" / "liboddrank_preload.so"
-    others = {name for name in exports(preload) if not name.startswith(("MPI_", "PMPI_", "nccl", "cupti", "oddrank_"))}
-    assert {"_exit", "_Exit", "dlsym"} <= others
-    assert others <= {"_exit", "_Exit", "dlsym", "InitializeInjection", "sigaction", "signal", "__sysv_signal"}
+    others = {name for name in exports(preload) if not name.startswith(("MPI_", "PMPI_", "oddrank_"))}
+    assert {"_exit", "_Exit", "__gmon_start__"} <= others
+    assert others <= {"_exit", "_Exit", "__gmon_start__", "InitializeInjection", "sigaction", "signal", "__sysv_signal"}
     assert {name for name in dependencies(preload) if not name.startswith("ld-linux")} == {"c"}
 
 

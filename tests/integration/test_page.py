@@ -8,7 +8,7 @@ from harness import FAULT, PROGRAMS, marked_lines, mpirun
 from made_up_logs import ALL_REDUCE, BROADCAST, MILLISECOND, SECOND, Log
 from playwright.sync_api import sync_playwright
 from recordings import TRAFFIC, WITH_HEADER
-from standins import SHARED, needs_standins
+from standins import SHARED, needs_device, on_device
 
 FAULTS = PROGRAMS / "faults.c"
 HOSTILE = "</script></title><img src=x onerror=alert(1)>\"'&amp;{0}<!--"
@@ -136,18 +136,18 @@ def test_waits_shards_and_modules_are_drawn(visit, samples):
     assert page.locator(".chart .tensors").count() == 3
 
 
-@needs_standins
+@needs_device
 def test_memory_is_drawn_for_each_device(visit, oddrank):
-    run = oddrank.run(mpirun(3, SHARED, "imbalance"))
+    run = oddrank.run(mpirun(3, SHARED, "imbalance"), env=on_device())
     page = visit(run.out / "report.html")
     assert page.text_content("#memory figure.culprit figcaption") == "rank 1 device 1"
     peak = max(device["memory"]["driver"]["peak_bytes"] for device in run.report["devices"] if device["memory"])
     assert f"driver, up to {peak / 2**30:.1f} GiB" in page.text_content("#memory figure.culprit .legend")
 
 
-@needs_standins
+@needs_device
 def test_a_call_that_is_queued_behind_another_is_waited_for(visit, oddrank):
-    page = visit(oddrank.run(mpirun(3, SHARED, "one_stream")).out / "report.html")
+    page = visit(oddrank.run(mpirun(3, SHARED, "one_stream"), env=on_device()).out / "report.html")
     assert sorted(texts(page, "#wait-list li")) == [
         "rank 1 waits in ncclAllReduce f32[8] op=sum for ranks 0,2",
         "ranks 0,2 wait in ncclAllReduce f32[8] op=sum for rank 1",

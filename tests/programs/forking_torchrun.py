@@ -22,9 +22,10 @@ if re.search(r"optim|compile|Parallel|fsdp|DTensor", source):
 # A rank that is started afresh does not have the agent's handler, which raises an exception.
 os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
 # The agent would look for GPUs, after which a forked child cannot use them.
-no_gpu = mock.patch("torch.accelerator.is_available", return_value=False)
-no_gpu.start()
-os.register_at_fork(after_in_child=no_gpu.stop)
+for question in ("torch.accelerator.is_available", "torch.cuda.is_available"):
+    no_gpu = mock.patch(question, return_value=False)
+    no_gpu.start()
+    os.register_at_fork(after_in_child=no_gpu.stop)
 # The thread of a TCP store in the agent could hold one of the C library's locks while a rank is forked.
 os.environ["TORCH_DISABLE_SHARE_RDZV_TCP_STORE"] = "1"
 meeting = ["--rdzv-backend", "c10d", "--rdzv-endpoint", f"store{os.getpid()}", "--rdzv-conf", "store_type=file"]

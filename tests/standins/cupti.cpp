@@ -1,4 +1,5 @@
 // libcupti: one subscriber, and activity records in the real layouts, handed over only in whole buffers.
+#include <atomic>
 #include <cstring>
 #include <mutex>
 
@@ -21,7 +22,7 @@ void* user_data = nullptr;
 std::array<bool, CUPTI_DRIVER_TRACE_CBID_SIZE> is_enabled{};
 
 std::recursive_mutex mutex;
-std::array<bool, CUPTI_ACTIVITY_KIND_COUNT> is_collected{};
+std::array<std::atomic<bool>, CUPTI_ACTIVITY_KIND_COUNT> is_collected{};
 CUpti_BuffersCallbackRequestFunc request = nullptr;
 CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 std::uint8_t* buffer = nullptr;
@@ -37,7 +38,6 @@ void deliver() {
 template <class Record>
 void append(Record record, CUpti_ActivityKind kind, const Activity& activity) {
   const std::lock_guard guard(mutex);
-  if (!is_collected[kind]) return;
   record.kind = kind;
   record.start = activity.start;
   record.end = activity.end;
@@ -111,7 +111,16 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc func
   request = funcBufferRequested;
   complete = funcBufferCompleted;
   observer().on_activity = collect;
+  observer().wants = [](const Activity& activity) {
+    return is_collected[activity.kernel != nullptr ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL : CUPTI_ACTIVITY_KIND_MEMCPY]
+        .load();
+  };
   return CUPTI_SUCCESS;
+}
+
+// Records that are under way would have times from two clocks.
+CUptiResult cuptiActivityRegisterTimestampCallback(CUpti_TimestampCallbackFunc /*funcTimestamp*/) {
+  return !is_collected[CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL] ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_OPERATION;
 }
 
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {

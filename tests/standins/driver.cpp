@@ -1,4 +1,4 @@
-// libcuda: devices, modules, launches and memory.
+// libcuda: devices, contexts, modules, launches and plain memory.
 #include <dlfcn.h>
 #include <sys/mman.h>
 
@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "tests/standins/device.h"
 
@@ -20,6 +21,19 @@ constexpr std::size_t kDeviceBytes = std::size_t{16} << 30;
 
 std::atomic<std::uint32_t> last_correlation{0};
 thread_local std::uint32_t correlation = 0;
+thread_local bool is_in_callback = false;
+
+// The devices of the thread's stack of contexts.
+std::vector<int>& contexts() {
+  thread_local auto* stack = new std::vector<int>;
+  return *stack;
+}
+
+void call_back(CUpti_CallbackId id, const CUpti_CallbackData& call) {
+  is_in_callback = true;
+  if (observer().on_call != nullptr) observer().on_call(id, call);
+  is_in_callback = false;
+}
 
 struct Memory {
   std::mutex mutex;
@@ -75,9 +89,26 @@ int setting(const char* variable, int fallback) {
 
 int device_count() { return setting("STANDIN_DEVICES", 8); }
 
-int& current_device() {
-  thread_local int device = 0;
-  return device;
+int& current_device() { return contexts().empty() ? contexts().emplace_back(0) : contexts().back(); }
+
+Kernel& kernel_at(const void* stub) {
+  static auto* mutex = new std::mutex;
+  static auto* kernels = new std::map<const void*, Kernel>;
+  const std::lock_guard guard(*mutex);
+  return (*kernels)[stub];
+}
+
+std::pair<CUdeviceptr, std::size_t> allocation_at(CUdeviceptr address) {
+  const std::lock_guard guard(memory().mutex);
+  auto block = memory().blocks.upper_bound(address);
+  if (block == memory().blocks.begin() || address > (--block)->first + block->second.second) return {};
+  return {block->first, block->second.second};
+}
+
+void forbid_in_callback(const char* function) {
+  if (!is_in_callback) return;
+  std::fprintf(stderr, "%s was called within a CUPTI callback\n", function);
+  std::abort();
 }
 
 CUcontext context_of(int device) { return reinterpret_cast<CUcontext>(std::intptr_t{device} + 1); }
@@ -90,6 +121,7 @@ Observer& observer() {
 
 CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult()>& body,
                 const char* symbol) {
+  forbid_in_callback("a function of the driver");
   CUresult result = CUDA_SUCCESS;
   std::uint64_t shared = 0;
   CUpti_CallbackData call{CUPTI_API_ENTER,
@@ -97,14 +129,14 @@ CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function
                           parameters,
                           &result,
                           symbol,
-                          context_of(current_device()),
+                          contexts().empty() ? nullptr : context_of(current_device()),
                           0,
                           &shared,
                           correlation = ++last_correlation};
-  if (observer().on_call != nullptr) observer().on_call(id, call);
+  call_back(id, call);
   result = body();
   call.callbackSite = CUPTI_API_EXIT;
-  if (observer().on_call != nullptr) observer().on_call(id, call);
+  call_back(id, call);
   return result;
 }
 
@@ -124,7 +156,7 @@ CUresult cuInit(unsigned /*flags*/) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION;
+  *version = setting("STANDIN_DRIVER_VERSION", CUDA_VERSION);
   return CUDA_SUCCESS;
 }
 
@@ -149,7 +181,60 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* is_ac
   return CUDA_SUCCESS;
 }
 
+#undef cuDeviceGetUuid
+extern "C" CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) { return cuDeviceGetUuid_v2(uuid, device); }
+
+CUresult cuDeviceGet(CUdevice* device, int ordinal) {
+  *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+// Those of an H100, as far as anyone asks.
+CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice /*dev*/) {
+  switch (attrib) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: *pi = 9; break;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: *pi = 132; break;
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *pi = 227 << 10; break;
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED: *pi = 1; break;
+    default: *pi = 0;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult /*error*/, const char** pStr) {
+  *pStr = "error of the stand-in";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  *pctx = context_of(dev);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice /*dev*/) { return CUDA_SUCCESS; }
+
+CUresult cuCtxPushCurrent(CUcontext ctx) {
+  forbid_in_callback(__func__);
+  contexts().push_back(device_of(ctx));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* pctx) {
+  *pctx = context_of(contexts().back());
+  contexts().pop_back();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* pctx) {
+  forbid_in_callback(__func__);
+  *pctx = contexts().empty() ? nullptr : context_of(current_device());
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetDevice(CUdevice* device) {
+  forbid_in_callback(__func__);
+  if (contexts().empty()) return CUDA_ERROR_INVALID_CONTEXT;
   *device = current_device();
   return CUDA_SUCCESS;
 }
@@ -197,7 +282,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void** ker
                          config->blockDimX, config->blockDimY, config->blockDimZ};
   return traced(
       CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, &parameters,
-      [&] { return launch(f, shape, config->hStream, kernelParams); }, reinterpret_cast<Kernel*>(f)->name.c_str());
+      [&] { return launch(f, shape, config->hStream, kernelParams != nullptr ? kernelParams : extra); },
+      reinterpret_cast<Kernel*>(f)->name.c_str());
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, std::size_t ByteCount, CUstream hStream) {
@@ -260,29 +346,4 @@ CUresult cuArrayCreate(CUarray* pHandle, const CUDA_ARRAY_DESCRIPTOR* pAllocateA
 
 CUresult cuArrayDestroy(CUarray hArray) {
   TRACED(cuArrayDestroy, hArray) { return release(reinterpret_cast<CUdeviceptr>(hArray)); };
-}
-
-CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size, const CUmemAllocationProp* prop,
-                     unsigned long long flags) {
-  TRACED(cuMemCreate, handle, size, prop, flags) { return allocate(handle, size); };
-}
-
-CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  TRACED(cuMemRelease, handle) { return release(handle); };
-}
-
-CUresult cuMemAddressReserve(CUdeviceptr* ptr, std::size_t size, std::size_t /*alignment*/, CUdeviceptr /*addr*/,
-                             unsigned long long /*flags*/) {
-  *ptr =
-      reinterpret_cast<CUdeviceptr>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuMemMap(CUdeviceptr ptr, std::size_t size, std::size_t offset, CUmemGenericAllocationHandle handle,
-                  unsigned long long flags) {
-  TRACED(cuMemMap, ptr, size, offset, handle, flags) { return CUDA_SUCCESS; };
-}
-
-CUresult cuMemUnmap(CUdeviceptr ptr, std::size_t size) {
-  TRACED(cuMemUnmap, ptr, size) { return CUDA_SUCCESS; };
 }

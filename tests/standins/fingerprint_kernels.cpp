@@ -1,6 +1,5 @@
 // libcuda: what oddrank's own kernels need. Their real source runs here, one thread after another.
 #include <cstring>
-#include <utility>
 
 #include "tests/standins/device.h"
 #include "tracer/values/fingerprint_core.h"
@@ -55,29 +54,6 @@ Work bind_fingerprint_kernel(const std::string& name, void** arguments) {
 // NVRTC asks for this, for its cache, and crashes if the function is missing.
 CUresult cuGetExportTable(const void** /*ppExportTable*/, const CUuuid* /*pExportTableId*/) {
   return CUDA_ERROR_NOT_SUPPORTED;
-}
-
-CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice /*dev*/) {
-  *pi = attrib == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : 0;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
-  *pctx = standin::context_of(dev);
-  return CUDA_SUCCESS;
-}
-
-// One level is all that is used.
-thread_local int device_beneath = 0;
-
-CUresult cuCtxPushCurrent(CUcontext ctx) {
-  device_beneath = std::exchange(standin::current_device(), standin::device_of(ctx));
-  return CUDA_SUCCESS;
-}
-
-CUresult cuCtxPopCurrent(CUcontext* pctx) {
-  *pctx = standin::context_of(std::exchange(standin::current_device(), device_beneath));
-  return CUDA_SUCCESS;
 }
 
 CUresult cuMemHostRegister(void* /*p*/, size_t /*bytesize*/, unsigned /*Flags*/) { return CUDA_SUCCESS; }

@@ -1,11 +1,14 @@
-// libcudart: as much of the runtime as the tests' programs, nccl-tests and PyTorch use. Like the real one, it
+// libcudart: as much of the runtime as the tests' programs, NCCL and PyTorch use. Like the real one, it
 // works through the driver.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <map>
+#include <mutex>
+#include <set>
+#include <string>
 #include <tuple>
 #include <utility>
 
@@ -28,11 +31,6 @@ struct Configuration {
 };
 thread_local Configuration configuration;
 
-std::map<const void*, Kernel>& kernels() {
-  static auto* registered = new std::map<const void*, Kernel>;
-  return *registered;
-}
-
 // The codes that occur here are the same in both interfaces.
 cudaError_t from(CUresult result) {
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) last_error = static_cast<cudaError_t>(result);
@@ -52,6 +50,12 @@ CUdeviceptr* as_address(void** pointer) {
 
 CUdeviceptr as_address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
+// It is never destroyed, since PyTorch frees pinned memory as the process exits.
+struct Pinned {
+  std::mutex mutex;
+  std::set<const void*> blocks;
+}& pinned = *new Pinned;
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier): nvcc's output calls these.
@@ -62,7 +66,7 @@ void __cudaUnregisterFatBinary(void** /*handle*/) {}
 void __cudaRegisterVar() {}
 char __cudaInitModule(void** /*handle*/) { return 1; }
 void __cudaRegisterFunction(void** /*handle*/, const char* stub, char* /*device_stub*/, const char* name) {
-  kernels()[stub] = {name};
+  kernel_at(stub) = {name};
 }
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, std::size_t shared_bytes, cudaStream_t stream) {
@@ -80,7 +84,7 @@ cudaError_t __cudaGetKernel(const void** kernel, const void* stub) { return give
 
 cudaError_t __cudaLaunchKernel(const void* kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes,
                                cudaStream_t stream) {
-  return from(cuLaunchKernel(reinterpret_cast<CUfunction>(&kernels()[kernel]), grid.x, grid.y, grid.z, block.x, block.y,
+  return from(cuLaunchKernel(reinterpret_cast<CUfunction>(&kernel_at(kernel)), grid.x, grid.y, grid.z, block.x, block.y,
                              block.z, static_cast<unsigned>(shared_bytes), stream, arguments, nullptr));
 }
 }
@@ -107,7 +111,50 @@ cudaError_t cudaSetDevice(int device) {
 }
 cudaError_t cudaDeviceSynchronize() { return from(cuCtxSynchronize()); }
 cudaError_t cudaDeviceReset() { return cudaSuccess; }
-cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attr*/, int /*device*/) { return give(value, 0); }
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr, int device) {
+  return from(cuDeviceGetAttribute(value, static_cast<CUdevice_attribute>(attr), device));
+}
+const char* cudaGetErrorName(cudaError_t error) { return cudaGetErrorString(error); }
+cudaError_t cudaDeviceSetLimit(cudaLimit /*limit*/, size_t /*value*/) { return cudaSuccess; }
+cudaError_t cudaDeviceCanAccessPeer(int* canAccessPeer, int /*device*/, int /*peerDevice*/) {
+  return give(canAccessPeer, 1);
+}
+cudaError_t cudaDeviceEnablePeerAccess(int /*peerDevice*/, unsigned /*flags*/) { return cudaSuccess; }
+
+// As nccl/topology.xml has them.
+cudaError_t cudaDeviceGetPCIBusId(char* pciBusId, int len, int device) {
+  std::snprintf(pciBusId, static_cast<std::size_t>(len), "0000:%02X:00.0", kFirstBus + device);
+  return cudaSuccess;
+}
+
+// Whatever the driver lacks says "not supported".
+cudaError_t cudaGetDriverEntryPointByVersion(const char* symbol, void** funcPtr, unsigned /*cudaVersion*/,
+                                             unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* status) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  *funcPtr = dlsym(driver, (symbol + std::string("_v2")).c_str());
+  if (*funcPtr == nullptr) *funcPtr = dlsym(driver, symbol);
+  if (*funcPtr == nullptr) *funcPtr = reinterpret_cast<void*>(+[] { return CUDA_ERROR_NOT_SUPPORTED; });
+  if (status != nullptr) *status = cudaDriverEntryPointSuccess;
+  return from(cuInit(0));
+}
+
+extern "C" cudaError_t cudaGetDriverEntryPoint(const char* symbol, void** funcPtr, unsigned long long flags,
+                                               cudaDriverEntryPointQueryResult* status) {
+  return cudaGetDriverEntryPointByVersion(symbol, funcPtr, CUDA_VERSION, flags, status);
+}
+
+cudaError_t cudaGetFuncBySymbol(cudaFunction_t* functionPtr, const void* symbolPtr) {
+  return give(functionPtr, reinterpret_cast<cudaFunction_t>(&kernel_at(symbolPtr)));
+}
+cudaError_t cudaFuncSetAttribute(const void* /*func*/, cudaFuncAttribute /*attr*/, int /*value*/) {
+  return cudaSuccess;
+}
+
+// The caller may have been built with a shorter structure.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* /*func*/) {
+  std::memset(attr, 0, offsetof(cudaFuncAttributes, cacheModeCA));
+  return give(&attr->maxThreadsPerBlock, 640);
+}
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* leastPriority, int* greatestPriority) {
   *leastPriority = 0;
@@ -141,9 +188,42 @@ cudaError_t cudaFree(void* devPtr) { return from(devPtr != nullptr ? cuMemFree(a
 cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
   return from(cuMemFreeAsync(as_address(devPtr), hStream));
 }
-cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) { return give(pHost, std::calloc(size, 1)); }
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* memPool, const cudaMemPoolProps* /*poolProps*/) {
+  return give(memPool, cudaMemPool_t{});
+}
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*memPool*/, cudaMemPoolAttr /*attr*/, void* /*value*/) {
+  return cudaSuccess;
+}
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t /*memPool*/) { return cudaSuccess; }
+cudaError_t cudaMallocFromPoolAsync(void** ptr, size_t size, cudaMemPool_t /*memPool*/, cudaStream_t stream) {
+  return cudaMallocAsync(ptr, size, stream);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* ptr) {
+  CUdeviceptr base = 0;
+  const bool is_on_device = cuMemGetAddressRange(&base, nullptr, as_address(ptr)) == CUDA_SUCCESS;
+  const std::scoped_lock lock(pinned.mutex);
+  const cudaMemoryType on_host = pinned.blocks.contains(ptr) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered;
+  attributes->type = is_on_device ? cudaMemoryTypeDevice : on_host;
+  attributes->devicePointer = is_on_device ? const_cast<void*>(ptr) : nullptr;
+  attributes->hostPointer = nullptr;
+  return give(&attributes->device, current_device());
+}
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* /*devPtr*/) { return give(handle, {}); }
+cudaError_t cudaHostRegister(void* /*ptr*/, size_t /*size*/, unsigned /*flags*/) { return cudaSuccess; }
+cudaError_t cudaHostUnregister(void* /*ptr*/) { return cudaSuccess; }
+cudaError_t cudaHostGetDevicePointer(void** pDevice, void* pHost, unsigned /*flags*/) { return give(pDevice, pHost); }
+
+cudaError_t cudaHostAlloc(void** pHost, size_t size, unsigned /*flags*/) {
+  const std::scoped_lock lock(pinned.mutex);
+  pinned.blocks.insert(*pHost = std::calloc(size, 1));
+  return cudaSuccess;
+}
 
 cudaError_t cudaFreeHost(void* ptr) {
+  const std::scoped_lock lock(pinned.mutex);
+  pinned.blocks.erase(ptr);
   std::free(ptr);
   return cudaSuccess;
 }
@@ -153,16 +233,26 @@ cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count, cudaStream_t 
   return cudaSuccess;
 }
 
-cudaError_t cudaMemset(void* devPtr, int value, size_t count) { return cudaMemsetAsync(devPtr, value, count, nullptr); }
+cudaError_t cudaMemset(void* devPtr, int value, size_t count) {
+  std::memset(devPtr, value, count);
+  return cudaSuccess;
+}
 
 cudaError_t cudaMemcpyAsync(void* dst, const void* src, size_t count, cudaMemcpyKind kind, cudaStream_t stream) {
   if (kind == cudaMemcpyDeviceToHost) return from(cuMemcpyDtoHAsync(dst, as_address(src), count, stream));
-  if (kind == cudaMemcpyHostToDevice) return from(cuMemcpyHtoDAsync(as_address(dst), src, count, stream));
+  if (kind != cudaMemcpyDeviceToDevice) return from(cuMemcpyHtoDAsync(as_address(dst), src, count, stream));
   return from(cuMemcpyAsync(as_address(dst), as_address(src), count, stream));
 }
 
 cudaError_t cudaMemcpy(void* dst, const void* src, size_t count, cudaMemcpyKind kind) {
-  return cudaMemcpyAsync(dst, src, count, kind, nullptr);
+  if (kind == cudaMemcpyDeviceToHost) return cudaMemcpyAsync(dst, src, count, kind, nullptr);
+  std::memmove(dst, src, count);
+  return cudaSuccess;
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t fn, void* userData) {
+  enqueue(stream, [=] { fn(userData); });
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreate(cudaStream_t* pStream) { return from(cuStreamCreate(pStream, 0)); }
@@ -171,6 +261,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* pStream, unsigned flags) {
 }
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* pStream, unsigned flags, int /*priority*/) {
   return from(cuStreamCreate(pStream, flags));
+}
+cudaError_t cudaStreamGetId(cudaStream_t hStream, unsigned long long* streamId) {
+  return give<unsigned long long>(streamId, reinterpret_cast<std::uintptr_t>(hStream));
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return from(cuStreamDestroy(stream)); }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return from(cuStreamSynchronize(stream)); }
@@ -207,15 +300,45 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
   return from(cuStreamIsCapturing(stream, reinterpret_cast<CUstreamCaptureStatus*>(pCaptureStatus)));
 }
 
-#if CUDART_VERSION >= 13000
 cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status, unsigned long long* id,
-                                     cudaGraph_t* /*graph*/, const cudaGraphNode_t** /*dependencies*/,
-                                     const cudaGraphEdgeData** /*edges*/, size_t* /*count*/) {
+                                     cudaGraph_t* graph, const cudaGraphNode_t** dependencies,
+                                     const cudaGraphEdgeData** edges, size_t* count) {
+  if (edges != nullptr) *edges = nullptr;
   return from(cuStreamGetCaptureInfo_v2(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
-                                        reinterpret_cast<cuuint64_t*>(id), nullptr, nullptr, nullptr));
+                                        reinterpret_cast<cuuint64_t*>(id), graph, dependencies, count));
 }
-#endif
 
+// A graph is one chain of steps, in the order of their capture.
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t /*stream*/, cudaGraphNode_t* /*dependencies*/,
+                                                const cudaGraphEdgeData* /*dependencyData*/, size_t /*numDependencies*/,
+                                                unsigned /*flags*/) {
+  return cudaSuccess;
+}
+cudaError_t cudaGraphAddDependencies(cudaGraph_t /*graph*/, const cudaGraphNode_t* /*from*/,
+                                     const cudaGraphNode_t* /*to*/, const cudaGraphEdgeData* /*edgeData*/,
+                                     size_t /*numDependencies*/) {
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* numNodes) {
+  return from(cuGraphGetNodes(graph, nodes, numNodes));
+}
+cudaError_t cudaGraphAddEventRecordNode(cudaGraphNode_t* pGraphNode, cudaGraph_t graph,
+                                        const cudaGraphNode_t* pDependencies, size_t numDependencies,
+                                        cudaEvent_t event) {
+  return from(cuGraphAddEventRecordNode(pGraphNode, graph, pDependencies, numDependencies, event));
+}
+cudaError_t cudaUserObjectCreate(cudaUserObject_t* object_out, void* ptr, cudaHostFn_t destroy,
+                                 unsigned initialRefcount, unsigned flags) {
+  return from(cuUserObjectCreate(object_out, ptr, destroy, initialRefcount, flags));
+}
+cudaError_t cudaGraphRetainUserObject(cudaGraph_t graph, cudaUserObject_t object, unsigned count, unsigned flags) {
+  return from(cuGraphRetainUserObject(graph, object, count, flags));
+}
+
+cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* pGraphExec, cudaGraph_t graph, unsigned long long flags) {
+  return from(cuGraphInstantiateWithFlags(pGraphExec, graph, flags));
+}
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* pGraphExec, cudaGraph_t graph, unsigned long long /*flags*/) {
   return from(cuGraphInstantiateWithFlags(pGraphExec, graph, 0));
 }

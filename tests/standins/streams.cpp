@@ -21,6 +21,9 @@ namespace {
 struct Step {
   Work work;
   std::optional<Activity> activity;
+  // In a graph: an event outside it, which each launch records or waits for as it is then.
+  CUevent external = nullptr;
+  bool records_external = false;
 };
 
 struct Graph {
@@ -28,6 +31,7 @@ struct Graph {
   bool is_global;
   bool is_invalid = false;
   std::vector<Step> steps;
+  std::vector<std::shared_ptr<void>> user_objects;
 };
 
 struct Stream {
@@ -40,6 +44,7 @@ struct Stream {
 struct Event {
   std::shared_ptr<std::uint64_t> time;  // 0 until the stream has reached it
   std::shared_ptr<Graph> capture;
+  int device = current_device();
 };
 
 // One lock for everything: this is a model, and never the thing that is measured.
@@ -78,7 +83,7 @@ Event& resolve(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
     lock.unlock();
     const std::uint64_t start = now();
     step.work();
-    if (step.activity && observer().on_activity != nullptr) {
+    if (step.activity && step.activity->is_wanted) {
       step.activity->start = start;
       step.activity->end = now();
       observer().on_activity(*step.activity);
@@ -90,9 +95,33 @@ Event& resolve(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
 
 void push(Stream& stream, Step step) {
   if (stream.capture) return stream.capture->steps.push_back(std::move(step));
+  if (step.activity) step.activity->is_wanted = observer().wants != nullptr && observer().wants(*step.activity);
   if (!std::exchange(stream.has_thread, true)) std::thread([&stream] { serve(stream); }).detach();
   stream.steps.push_back(std::move(step));
   state().changed.notify_all();
+}
+
+Step record(Event& event) {
+  event.time = std::make_shared<std::uint64_t>(0);
+  event.capture = nullptr;
+  return {[time = event.time] {
+    const std::lock_guard guard(state().mutex);
+    *time = now();
+  }};
+}
+
+Step wait_step(const Event& event) {
+  return {[time = event.time] {
+    std::unique_lock lock(state().mutex);
+    state().changed.wait(lock, [&] { return !time || *time != 0; });
+  }};
+}
+
+Graph& resolve(CUgraph handle) { return *reinterpret_cast<Graph*>(handle); }
+
+// The destructors of user objects run on a thread of the driver's.
+void destroy(Graph* graph) {
+  std::thread([graph] { delete graph; }).join();
 }
 
 // Queries and waits are forbidden on what is being captured, and on every thread during a global capture.
@@ -180,12 +209,12 @@ CUresult cuEventDestroy(CUevent hEvent) {
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   TRACED(cuEventRecord, hEvent, hStream) {
     const std::lock_guard guard(state().mutex);
-    const Event& event = resolve(hEvent) = {std::make_shared<std::uint64_t>(0), resolve(hStream).capture};
-    const auto reach = [time = event.time] {
-      const std::lock_guard inner(state().mutex);
-      *time = now();
-    };
-    if (!event.capture) push(resolve(hStream), {reach});
+    Stream& stream = resolve(hStream);
+    Event& event = resolve(hEvent);
+    if (event.device != stream.device) return CUDA_ERROR_INVALID_HANDLE;
+    const Step step = record(event);
+    event.capture = stream.capture;
+    if (!event.capture) push(stream, step);
     return CUDA_SUCCESS;
   };
 }
@@ -207,13 +236,15 @@ CUresult cuEventElapsedTime(float* pMilliseconds, CUevent hStart, CUevent hEnd) 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
   TRACED(cuStreamWaitEvent, hStream, hEvent, Flags) {
     const std::lock_guard guard(state().mutex);
-    const Event event = resolve(hEvent);
-    const auto wait = [event] {
-      std::unique_lock lock(state().mutex);
-      state().changed.wait(lock, [&] { return *event.time != 0; });
-    };
-    if (event.capture) resolve(hStream).capture = event.capture;
-    if (!event.capture && event.time) push(resolve(hStream), {wait});
+    const Event& event = resolve(hEvent);
+    Stream& stream = resolve(hStream);
+    if (Flags == CU_EVENT_WAIT_EXTERNAL) {
+      push(stream, {.external = hEvent});
+    } else if (event.capture) {
+      stream.capture = event.capture;
+    } else if (event.time) {
+      push(stream, wait_step(event));
+    }
     return CUDA_SUCCESS;
   };
 }
@@ -224,19 +255,26 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
 }
 
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
-  const std::lock_guard guard(state().mutex);
-  resolve(hStream).capture = std::make_shared<Graph>(Graph{++state().captures, mode == CU_STREAM_CAPTURE_MODE_GLOBAL});
-  return CUDA_SUCCESS;
+  TRACED(cuStreamBeginCapture_v2, hStream, mode) {
+    const std::lock_guard guard(state().mutex);
+    resolve(hStream).capture =
+        std::make_shared<Graph>(Graph{++state().captures, mode == CU_STREAM_CAPTURE_MODE_GLOBAL});
+    return CUDA_SUCCESS;
+  };
 }
 
 #undef cuStreamGetCaptureInfo_v2
 extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream hStream, CUstreamCaptureStatus* status, cuuint64_t* id,
-                                              CUgraph* /*graph*/, const CUgraphNode** /*dependencies*/,
-                                              std::size_t* /*count*/) {
+                                              CUgraph* graph, const CUgraphNode** dependencies, std::size_t* count) {
+  forbid_in_callback(__func__);
   const std::lock_guard guard(state().mutex);
   const std::shared_ptr<Graph>& capture = resolve(hStream).capture;
   *status = capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   if (id != nullptr && capture) *id = capture->id;
+  if (graph != nullptr) *graph = reinterpret_cast<CUgraph>(capture.get());
+  // A graph is one chain of steps, so nothing depends on a node.
+  if (dependencies != nullptr) *dependencies = nullptr;
+  if (count != nullptr) *count = 0;
   return CUDA_SUCCESS;
 }
 
@@ -252,13 +290,14 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph* phGraph) {
       if (stream->capture == capture) stream->capture = nullptr;
     }
     *phGraph = capture->is_invalid ? nullptr : reinterpret_cast<CUgraph>(new Graph(*capture));
+    capture->user_objects.clear();
     return capture->is_invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
   };
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec* phGraphExec, CUgraph hGraph, unsigned long long flags) {
   TRACED(cuGraphInstantiateWithFlags, phGraphExec, hGraph, flags) {
-    *phGraphExec = reinterpret_cast<CUgraphExec>(new Graph(*reinterpret_cast<Graph*>(hGraph)));
+    *phGraphExec = reinterpret_cast<CUgraphExec>(new Graph(resolve(hGraph)));
     return CUDA_SUCCESS;
   };
 }
@@ -269,22 +308,52 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
     const Graph& graph = *reinterpret_cast<Graph*>(hGraphExec);
     for (Step step : graph.steps) {
       if (step.activity) step.activity->graph = static_cast<std::uint32_t>(graph.id);
+      if (step.external != nullptr)
+        step = step.records_external ? record(resolve(step.external)) : wait_step(resolve(step.external));
       push(resolve(hStream), std::move(step));
     }
+    push(resolve(hStream), {[held_until_now = graph.user_objects] {}});
     return CUDA_SUCCESS;
   };
 }
 
+CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode* /*nodes*/, std::size_t* numNodes) {
+  *numNodes = resolve(hGraph).steps.size();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode* phGraphNode, CUgraph hGraph, const CUgraphNode* /*dependencies*/,
+                                   std::size_t /*numDependencies*/, CUevent event) {
+  const std::lock_guard guard(state().mutex);
+  resolve(hGraph).steps.push_back({.external = event, .records_external = true});
+  *phGraphNode = reinterpret_cast<CUgraphNode>(event);
+  return CUDA_SUCCESS;
+}
+
+// An object has one reference, which the graph that retains it takes over.
+CUresult cuUserObjectCreate(CUuserObject* object_out, void* ptr, CUhostFn destroy, unsigned /*initialRefcount*/,
+                            unsigned /*flags*/) {
+  *object_out = reinterpret_cast<CUuserObject>(new std::shared_ptr<void>(ptr, destroy));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned /*count*/, unsigned /*flags*/) {
+  const std::unique_ptr<std::shared_ptr<void>> reference(reinterpret_cast<std::shared_ptr<void>*>(object));
+  const std::lock_guard guard(state().mutex);
+  resolve(graph).user_objects.push_back(*reference);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphDestroy(CUgraph hGraph) {
   TRACED(cuGraphDestroy, hGraph) {
-    delete reinterpret_cast<Graph*>(hGraph);
+    destroy(&resolve(hGraph));
     return CUDA_SUCCESS;
   };
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
   TRACED(cuGraphExecDestroy, hGraphExec) {
-    delete reinterpret_cast<Graph*>(hGraphExec);
+    destroy(reinterpret_cast<Graph*>(hGraphExec));
     return CUDA_SUCCESS;
   };
 }

@@ -1,16 +1,29 @@
-// A profiler plugin of the user's own, which says when NCCL has loaded it.
+// A profiler plugin of the user's own, which says when NCCL has loaded it. It asks for no events.
+#include <cstdint>
 #include <cstdio>
 
-#include "comm/nccl/plugin_abi.h"
+// Version 5 of NCCL's interface, for which NCCL installs no header.
+struct Plugin {
+  const char* name;
+  int (*init)(void** context, std::uint64_t id, int* mask);
+  int (*start_event)();
+  int (*stop_event)();
+  int (*record_state)();
+  int (*finalize)();
+};
 
-using namespace oddrank::nccl;
+namespace {
+
+int init(void** /*context*/, std::uint64_t /*id*/, int* mask) {
+  *mask = 0;
+  std::puts("the user's plugin is loaded");
+  return std::fflush(stdout);
+}
+
+int succeed() { return 0; }
+
+}  // namespace
 
 extern "C" {
-profiler::Plugin ncclProfiler_v5{.name = "user",
-                                 .init =
-                                     [](void**, std::uint64_t, int*, const char*, int, int, int, void*) {
-                                       std::puts("the user's plugin is loaded");
-                                       return kSuccess;
-                                     },
-                                 .finalize = [](void*) { return kSuccess; }};
+Plugin ncclProfiler_v5{"user", init, succeed, succeed, succeed, succeed};
 }

@@ -24,14 +24,16 @@ TEST(Devices, OppositeOrdersOnOneStreamAreADeadlockAmongAThousandRanks) {
   EXPECT_EQ(when_stopped(script), "error deadlock [] 10,12,11");
 }
 
-TEST(Devices, AHostThatIsNotSeenToWaitGetsLonger) {
+TEST(Devices, AHostThatIsNotSeenToWaitIsReportedAtOnceAndGetsTwoMinutes) {
   const Script script = on_devices(2, R"(
     0: all_reduce f32[8] on=a unwatched
     1: all_reduce f32[8] on=b unwatched
     0: all_reduce f32[8] on=b unwatched
     1: all_reduce f32[8] on=a unwatched)");
-  EXPECT_FALSE(script.assess_after(5).cannot_go_on);
-  EXPECT_TRUE(script.assess_after(11).cannot_go_on);
+  EXPECT_FALSE(script.assess_after(0.5).is_doomed);
+  EXPECT_TRUE(script.assess_after(2).is_doomed);
+  EXPECT_FALSE(script.assess_after(119).cannot_go_on);
+  EXPECT_TRUE(script.assess_after(121).cannot_go_on);
 }
 
 TEST(Devices, ALongKernelIsNeitherAHangNorAWait) {

@@ -222,7 +222,7 @@ void Script::launch(Player& player, const Line& line) {
   const CallId before = std::exchange(player.last_launch[line.get("stream", "0")], player.last_call);
   emit(player,
        event::Launch{
-           {.first = player.last_call, .calls = 1, .watch = line.has("unwatched") ? Watch::kNone : Watch::kPlugin},
+           {.first = player.last_call, .calls = 1, .watch = line.has("unwatched") ? Watch::kNone : Watch::kEvents},
            {before}});
   if (line.has("started"))
     emit(player, event::Done{{.id = player.last_call, .peer = kNoPeer, .outcome = Outcome::kStarted}, ""});

@@ -4,8 +4,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "tracer/device/program_calls.h"
-#include "tracer/device/runtime.h"
+#include "tracer/device/driver.h"
 #include "tracer/recorder/create_once.h"
 #include "tracer/recorder/process_recorder.h"
 
@@ -14,8 +13,15 @@ namespace {
 
 using Contents = std::shared_ptr<const std::vector<Batch>>;
 
+// The stream on which a capture began. Others may join it, and the calls may be on those.
+struct Origin {
+  const void* stream;
+  std::uint64_t capture;  // 0 until a call is captured, because a callback of CUPTI's may not ask
+};
+
 struct Graphs {
-  SpinLock lock;
+  std::mutex lock;
+  std::unordered_map<std::uint64_t, Origin> origins;
   std::unordered_map<std::uint64_t, std::vector<Batch>> captures;
   std::unordered_map<const void*, Contents> contents;
 };
@@ -43,17 +49,36 @@ void set_contents(const void* graph, Contents contents) {
 
 }  // namespace
 
-void add_to_capture(const Batch& batch) {
-  const std::uint64_t capture = capture_of(batch.streams.front().handle);
-  if (capture == 0 || !are_program_calls_seen) {
-    the_recorder.note(NoteKind::kRemark, "NCCL calls were captured in a CUDA graph, and its replays were not observed");
-    return;
-  }
+void open_capture(Stream stream) {
+  const std::uint64_t key = stream.key();
   const std::lock_guard guard(graphs().lock);
-  graphs().captures[capture].push_back(batch);
+  graphs().origins[key] = {stream.handle, 0};
 }
 
-void end_capture(std::uint64_t capture, const void* graph) {
+void add_to_capture(const Batch& batch) {
+  const std::uint64_t capture = capture_of(batch.streams.front().handle);
+  // The lock keeps each origin from ending, and so from being destroyed, while the driver is asked about it.
+  const std::lock_guard guard(graphs().lock);
+  for (auto& [key, origin] : graphs().origins) {
+    if (origin.capture == 0 && capture != 0 && capture_of(origin.stream) == capture) origin.capture = capture;
+    if (origin.capture == capture && capture != 0) return graphs().captures[capture].push_back(batch);
+  }
+  the_recorder.note(NoteKind::kRemark, "NCCL calls were captured in a CUDA graph, and its replays were not observed");
+}
+
+std::uint64_t close_capture(Stream stream) {
+  const std::uint64_t key = stream.key();
+  const std::lock_guard guard(graphs().lock);
+  const auto origin = graphs().origins.extract(key);
+  return origin ? origin.mapped().capture : 0;
+}
+
+bool is_any_capture_open() {
+  const std::lock_guard guard(graphs().lock);
+  return !graphs().origins.empty();
+}
+
+void keep_capture(std::uint64_t capture, const void* graph) {
   std::unique_lock guard(graphs().lock);
   auto batches = graphs().captures.extract(capture);
   guard.unlock();

@@ -5,13 +5,15 @@
 namespace oddrank::device {
 namespace {
 
-void write_launch(CallId first, std::size_t calls, int device, Watch watch, const Frontier& after) {
+void write_launch(CallId first, std::size_t calls, int device, Watch watch, const Frontier& after,
+                  bool is_joint = false) {
   the_recorder.append(format::Lane::kCommunication,
                       format::Launch{.first = first,
                                      .calls = static_cast<std::uint32_t>(calls),
                                      .predecessors = after.size(),
                                      .device = static_cast<std::int16_t>(device),
-                                     .watch = watch},
+                                     .watch = watch,
+                                     .is_joint = is_joint},
                       after.bytes());
 }
 
@@ -39,7 +41,8 @@ void record_launches(std::span<const Batch> batches) {
     Frontier after;
     for (const Stream stream : batch.streams) after.add(stream_order().of_stream(stream));
     if (batch.first != 0)
-      write_launch(batch.first, batch.calls.size(), batch.streams.front().device, batch.watch, after);
+      write_launch(batch.first, batch.calls.size(), batch.streams.front().device, batch.watch, after,
+                   batches.size() > 1);
   }
   for (const Batch& batch : batches) {
     if (batch.first == 0 || batch.watch == Watch::kCaptured) continue;

@@ -1,8 +1,8 @@
 #include "tracer/device/program_calls.h"
 
+#include "tracer/device/driver.h"
 #include "tracer/device/event_watch.h"
 #include "tracer/device/graphs.h"
-#include "tracer/device/runtime.h"
 #include "tracer/recorder/process_recorder.h"
 #include "tracer/recorder/thread_state.h"
 
@@ -10,13 +10,14 @@ namespace oddrank::device {
 
 Stream ProgramCall::stream(std::size_t argument) const {
   const void* handle = arguments_[argument] == nullptr && is_per_thread_ ? Stream::per_thread() : arguments_[argument];
-  return {handle, Stream::is_default(handle) ? current_device() : kUnknownDevice};
+  return {handle, Stream::is_default(handle) ? device_ : kUnknownDevice};
 }
 
-void ProgramCall::begin(Action action, std::array<void*, 2> arguments, bool is_per_thread) {
+void ProgramCall::begin(Action action, std::array<void*, 2> arguments, bool is_per_thread, int device) {
   action_ = action;
   arguments_ = arguments;
   is_per_thread_ = is_per_thread;
+  device_ = device;
   awaited_ = {};
   StreamOrder& order = stream_order();
   switch (action) {
@@ -25,12 +26,12 @@ void ProgramCall::begin(Action action, std::array<void*, 2> arguments, bool is_p
     case Action::kSynchronizeStream: awaited_ = order.of_stream(stream(0)); break;
     case Action::kQueryEvent:
     case Action::kSynchronizeEvent: awaited_ = order.of_event(arguments[0]); break;
-    case Action::kSynchronizeDevice: awaited_ = order.of_device(current_device()); break;
+    case Action::kSynchronizeDevice: awaited_ = order.of_device(device_); break;
     case Action::kDestroyStream: order.forget_stream(arguments[0]); break;
     case Action::kDestroyEvent: order.forget_event(arguments[0]); break;
-    case Action::kEndCapture: capture_ = capture_of(stream(0).handle); break;
+    case Action::kEndCapture: capture_ = close_capture(stream(0)); break;
     case Action::kDestroyGraph: forget_graph(arguments[0]); break;
-    case Action::kResetDevice: drop_events_on(current_device()); break;
+    case Action::kResetDevice: forget_events_on(device_); break;
     default: break;
   }
   const bool is_query = action == Action::kQueryStream || action == Action::kQueryEvent;
@@ -43,17 +44,18 @@ void ProgramCall::end(int result) {
   const auto written_to = [&](std::size_t argument) {
     return result == kSuccess && arguments_[argument] != nullptr ? *static_cast<void**>(arguments_[argument]) : nullptr;
   };
-  if (action_ == Action::kEndCapture) end_capture(capture_, written_to(1));
+  if (action_ == Action::kEndCapture) keep_capture(capture_, written_to(1));
   if (result != kSuccess) return;
   switch (action_) {
     case Action::kSynchronizeEvent: stream_order().forget_event(arguments_[0]); break;
     case Action::kRecordEvent: stream_order().record_event(arguments_[0], stream(1)); break;
     case Action::kWaitForEvent: stream_order().wait_for_event(stream(0), arguments_[1]); break;
+    case Action::kBeginCapture: open_capture(stream(0)); break;
     case Action::kDeriveGraph: derive_graph(written_to(0), arguments_[1]); break;
     case Action::kUpdateGraph: derive_graph(arguments_[0], arguments_[1]); break;
     case Action::kLaunchGraph:
       if (holds_calls(arguments_[0]))
-        record_replay(arguments_[0], {stream(1).handle, current_device()}, the_recorder.caller_site());
+        record_replay(arguments_[0], {stream(1).handle, device_}, the_recorder.caller_site());
       break;
     default: break;
   }

@@ -1,5 +1,5 @@
-// The program's CUDA calls that order NCCL's launches, or wait for them. They are seen by hooks on a shared
-// runtime library, or else by CUPTI. The runtime's and the driver's functions take the same leading arguments.
+// The program's CUDA calls that order NCCL's launches, or wait for them. They are seen by hooks on shared
+// runtime libraries, or else by CUPTI. The runtime's and the driver's functions take the same leading arguments.
 #pragma once
 
 #include <array>
@@ -22,22 +22,24 @@ enum class Action : std::uint8_t {
   kWaitForEvent,   // stream, event
   kDestroyStream,  // stream
   kDestroyEvent,   // event
+  kBeginCapture,   // stream
   kEndCapture,     // stream, where the graph goes
   kDeriveGraph,    // where the new graph goes, graph
   kUpdateGraph,    // instantiated graph, graph
   kDestroyGraph,   // graph
   kLaunchGraph,    // instantiated graph, stream
   kResetDevice,
+  kShareMemory,
+  kUseNvshmem,
 };
-
-inline std::atomic<bool> are_program_calls_seen{false};
 
 inline bool is_program_call_followed() { return is_order_followed.load(std::memory_order_relaxed) && !is_within_hook; }
 
+// It makes no call of CUDA, since CUPTI forbids that within a callback.
 class ProgramCall {
  public:
-  // With `is_per_thread`, stream 0 is the thread's own.
-  void begin(Action action, std::array<void*, 2> arguments, bool is_per_thread);
+  // With `is_per_thread`, stream 0 is the thread's own. `device` is that of the thread's context.
+  void begin(Action action, std::array<void*, 2> arguments, bool is_per_thread, int device);
   void end(int result);
 
  private:
@@ -47,6 +49,7 @@ class ProgramCall {
   Action action_;
   std::array<void*, 2> arguments_;
   bool is_per_thread_;
+  int device_;
   Frontier awaited_;
   std::uint64_t capture_;
 };

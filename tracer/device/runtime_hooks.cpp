@@ -1,20 +1,20 @@
 #include "tracer/device/runtime_hooks.h"
 
-#include <algorithm>
-#include <utility>
+#include <string_view>
 
+#include "tracer/device/bypasses.h"
+#include "tracer/device/driver.h"
 #include "tracer/device/program_calls.h"
-#include "tracer/recorder/imports.h"
-#include "tracer/recorder/symbols.h"
+#include "tracer/recorder/hook_pool.h"
 
 namespace oddrank::device {
 namespace {
 
-constexpr std::string_view kLibrary = "libcudart.";
-
 struct Function {
   const char* name;
   Action action;
+  bool is_per_thread = std::string_view(name).find("_pt") != std::string_view::npos;
+  bool is_async = std::string_view(name).find("Async") != std::string_view::npos;
 };
 
 constexpr std::array kFunctions{
@@ -37,6 +37,10 @@ constexpr std::array kFunctions{
     Function{"cudaStreamWaitEvent_ptsz", Action::kWaitForEvent},
     Function{"cudaStreamDestroy", Action::kDestroyStream},
     Function{"cudaEventDestroy", Action::kDestroyEvent},
+    Function{"cudaStreamBeginCapture", Action::kBeginCapture},
+    Function{"cudaStreamBeginCapture_ptsz", Action::kBeginCapture},
+    Function{"cudaStreamBeginCaptureToGraph", Action::kBeginCapture},
+    Function{"cudaStreamBeginCaptureToGraph_ptsz", Action::kBeginCapture},
     Function{"cudaStreamEndCapture", Action::kEndCapture},
     Function{"cudaStreamEndCapture_ptsz", Action::kEndCapture},
     Function{"cudaGraphInstantiate", Action::kDeriveGraph},
@@ -50,69 +54,45 @@ constexpr std::array kFunctions{
     Function{"cudaGraphLaunch", Action::kLaunchGraph},
     Function{"cudaGraphLaunch_ptsz", Action::kLaunchGraph},
     Function{"cudaDeviceReset", Action::kResetDevice},
+    Function{"cudaIpcGetMemHandle", Action::kShareMemory},
+    Function{"nvshmem_malloc", Action::kUseNvshmem},
+    Function{"nvshmem_calloc", Action::kUseNvshmem},
+    Function{"nvshmem_align", Action::kUseNvshmem},
 };
 
-// None of them takes more than five arguments, and each fits a register.
-using Signature = int(void*, void*, void*, void*, void*);
-
-std::array<std::atomic<void*>, kFunctions.size()> originals{};
-
-template <std::size_t kIndex>
-int hook(void* first, void* second, void* third, void* fourth, void* fifth) {
-  constexpr std::string_view kName = kFunctions[kIndex].name;
-  constexpr Action kAction = kFunctions[kIndex].action;
+// None of them takes more than six arguments, and each of those and the result fits a register.
+[[gnu::noinline]] std::intptr_t follow(Binding& binding, const void* caller, void* first, void* second, void* third,
+                                       void* fourth, void* fifth, void* sixth) {
   constexpr int kDeviceToHost = 2;
-  auto* original = reinterpret_cast<Signature*>(originals[kIndex].load(std::memory_order_acquire));
-  const bool is_other_copy =
-      kAction == Action::kCopyToHost && static_cast<int>(reinterpret_cast<std::intptr_t>(fourth)) != kDeviceToHost;
-  if (is_other_copy || !is_program_call_followed()) return original(first, second, third, fourth, fifth);
+  constexpr int kSymbolNotFound = 500;
+  const Function& function = kFunctions[binding.entry];
+  auto* original = reinterpret_cast<std::intptr_t (*)(void*, void*, void*, void*, void*, void*)>(binding.target());
+  if (original == nullptr) return kSymbolNotFound;
+  if (function.action == Action::kShareMemory && !is_in_nccl(caller)) note_bypass(Bypass::kSharedMemory);
+  if (function.action == Action::kUseNvshmem) note_bypass(Bypass::kNvshmem);
+  const bool is_copy = function.action == Action::kCopyToHost;
+  const bool is_other_copy = is_copy && static_cast<int>(reinterpret_cast<std::intptr_t>(fourth)) != kDeviceToHost;
+  if (is_other_copy || !is_program_call_followed()) return original(first, second, third, fourth, fifth, sixth);
 
   const HookScope scope;
-  void* copy_stream = kName.starts_with("cudaMemcpyAsync") ? fifth : nullptr;
+  void* copy_stream = function.is_async ? fifth : nullptr;
   ProgramCall call;
-  call.begin(kAction, {kAction == Action::kCopyToHost ? copy_stream : first, second}, kName.find("_pt") != kName.npos);
-  const int result = original(first, second, third, fourth, fifth);
-  call.end(result);
+  call.begin(function.action, {is_copy ? copy_stream : first, second}, function.is_per_thread, current_device());
+  const std::intptr_t result = original(first, second, third, fourth, fifth, sixth);
+  call.end(static_cast<int>(result));
   return result;
-}
-
-template <std::size_t... kIndices>
-constexpr std::array<Signature*, sizeof...(kIndices)> list_hooks(std::index_sequence<kIndices...> /*all*/) {
-  return {&hook<kIndices>...};
-}
-
-constexpr auto kHooks = list_hooks(std::make_index_sequence<kFunctions.size()>());
-
-std::size_t index_of(std::string_view name) {
-  if (!name.starts_with("cuda")) return kFunctions.size();
-  return static_cast<std::size_t>(
-      std::ranges::find_if(kFunctions, [&](const Function& known) { return known.name == name; }) - kFunctions.begin());
-}
-
-void* find_hook(std::string_view name) {
-  const std::size_t index = index_of(name);
-  return index < kHooks.size() && originals[index].load() != nullptr ? reinterpret_cast<void*>(kHooks[index]) : nullptr;
 }
 
 }  // namespace
 
-void hook_runtime() {
-  is_order_followed = true;
-  // With two copies, an import does not say which it means.
-  if (count_loaded(kLibrary) != 1) return;
-  for (std::size_t index = 0; index < kFunctions.size(); ++index) {
-    if (originals[index].load() == nullptr) originals[index] = find_next_definition(kFunctions[index].name, kLibrary);
-  }
-  redirect_imports(find_hook);
-  are_program_calls_seen = true;
+bool wraps(const char* name) {
+  const bool may_be = (name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v');
+  return may_be && index_in(kFunctions, name) < kFunctions.size();
 }
 
-void* substitute_runtime_function(std::string_view name, void* function) {
-  const std::size_t index = index_of(name);
-  if (index == kFunctions.size()) return function;
-  void* known = nullptr;
-  const bool is_original = originals[index].compare_exchange_strong(known, function) || known == function;
-  return is_original ? reinterpret_cast<void*>(kHooks[index]) : function;
+void* hook_for(const Import& import) {
+  const std::size_t entry = index_in(kFunctions, import.name);
+  return HookPool<follow, 512>::hook_for(entry, import);
 }
 
 }  // namespace oddrank::device

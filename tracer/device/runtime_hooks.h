@@ -1,14 +1,11 @@
-// Hooks on the CUDA runtime. They are not exported, so that a job without NCCL never passes through them.
+// The hooks in front of every shared copy of the CUDA runtime. Until the first communicator they only forward.
 #pragma once
 
-#include <string_view>
+#include "tracer/recorder/imports.h"
 
 namespace oddrank::device {
 
-// Starts following streams, and redirects the imports of the binaries that are loaded now.
-void hook_runtime();
-
-// What dlsym should return for a function that it has found.
-void* substitute_runtime_function(std::string_view name, void* function);
+bool wraps(const char* name);
+void* hook_for(const Import& import);
 
 }  // namespace oddrank::device

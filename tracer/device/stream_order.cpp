@@ -83,15 +83,6 @@ Frontier StreamOrder::of_device(int device) {
   return all;
 }
 
-Frontier StreamOrder::of_group(GroupId group) {
-  Frontier latest;
-  const std::lock_guard guard(lock_);
-  for (const auto& [key, entry] : streams_) {
-    if (const CallId launch = entry.frontier.launch_of(group); launch != 0) latest.add(group, launch);
-  }
-  return latest;
-}
-
 void StreamOrder::settle(const Frontier& finished) {
   const std::lock_guard guard(lock_);
   for (auto& [key, entry] : streams_) {

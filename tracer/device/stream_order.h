@@ -36,11 +36,6 @@ class Frontier {
     for (std::size_t index = 0; index < other.size_; ++index) add(other.groups_[index], other.launches_[index]);
   }
 
-  [[nodiscard]] CallId launch_of(GroupId group) const {
-    const auto* end = groups_.begin() + size_;
-    const auto* found = std::find(groups_.begin(), end, group);
-    return found != end ? launches_[static_cast<std::size_t>(found - groups_.begin())] : 0;
-  }
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::uint32_t size() const { return size_; }
   // As a record's tail: padded to whole words with the zeros that follow.
@@ -77,7 +72,6 @@ class StreamOrder {
   Frontier of_stream(Stream stream);
   Frontier of_event(const void* event);
   Frontier of_device(int device);
-  Frontier of_group(GroupId group);
   // These launches have finished, so that waiting for them again needs no record.
   void settle(const Frontier& finished);
 

@@ -281,7 +281,7 @@ struct Launch {  // CallId[predecessors]: the launches that streams and events o
   std::uint32_t predecessors;
   std::int16_t device;
   Watch watch;
-  std::uint8_t reserved;
+  std::uint8_t is_joint;  // its group held other communicators too, and the events lie around all their launches
 };
 
 // The thread waits for the device, until its Resume.

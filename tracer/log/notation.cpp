@@ -61,6 +61,8 @@ std::string_view nccl_name(Op op) {
     case Op::kCreateDeviceGroup: return "ncclDevCommCreate";
     case Op::kSuspendGroup: return "ncclCommSuspend";
     case Op::kResumeGroup: return "ncclCommResume";
+    case Op::kFinalizeGroup: return "ncclCommFinalize";
+    case Op::kDestroyGroup: return "ncclCommDestroy";
     default: return traits(op).name;
   }
 }

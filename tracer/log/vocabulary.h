@@ -115,7 +115,9 @@ enum class Flow : std::uint8_t { kAmongAll, kToRoot, kFromRoot, kSend, kReceive 
   X(kGrowGroup, "grow_group", "", kAmongAll)                                                   \
   X(kCreateDeviceGroup, "create_device_group", "", kAmongAll)                                  \
   X(kSuspendGroup, "suspend_group", "", kAmongAll)                                             \
-  X(kResumeGroup, "resume_group", "", kAmongAll)
+  X(kResumeGroup, "resume_group", "", kAmongAll)                                               \
+  X(kFinalizeGroup, "finalize_group", "", kAmongAll)                                           \
+  X(kDestroyGroup, "destroy_group", "", kAmongAll)
 
 enum class Op : std::uint8_t {
 #define ODDRANK_ENUMERATOR(enumerator, ...) enumerator,
@@ -143,8 +145,12 @@ constexpr bool is_probe(Op op) { return op == Op::kProbe || op == Op::kMatchedPr
 constexpr bool is_among_neighbors(Op op) { return op >= Op::kNeighborAllGather && op <= Op::kNeighborAllToAllW; }
 // The first call on an NCCL communicator, by which its members come together.
 constexpr bool is_joining(Op op) { return op >= Op::kInitGroup && op <= Op::kGrowGroup; }
+// The last calls on one. They have no number, since a member may also leave by aborting it or by exiting.
+constexpr bool is_leaving(Op op) { return op == Op::kFinalizeGroup || op == Op::kDestroyGroup; }
 // Creates or ends a group, rather than using one.
-constexpr bool is_housekeeping(Op op) { return (op >= Op::kInit && op <= Op::kCommConnect) || is_joining(op); }
+constexpr bool is_housekeeping(Op op) {
+  return (op >= Op::kInit && op <= Op::kCommConnect) || is_joining(op) || is_leaving(op);
+}
 constexpr bool is_rooted(Op op) { return traits(op).flow == Flow::kToRoot || traits(op).flow == Flow::kFromRoot; }
 
 enum class Reduction : std::uint8_t {
@@ -233,7 +239,7 @@ inline constexpr Nanoseconds kPollRecordInterval = 250 * kMillisecond;
 // How the progress of a launch is learnt.
 enum class Watch : std::uint8_t {
   kNone,
-  kPlugin,    // NCCL reports each call's kernel
+  kPlugin,    // NCCL's profiler plugin reported each call's kernel; only older logs have this
   kEvents,    // CUDA events say when the stream has reached the launch, and when it has passed it
   kCaptured,  // it went into a CUDA graph
 };
@@ -329,10 +335,14 @@ enum class LifeStage : std::uint8_t {
   kShutdown,     // the interpreter has finished running the program
   kExit,         // code is the status
   kThreadExit,
-  kStack,  // where a thread is now; code numbers the sample
+  kStack,     // where a thread is now; code numbers the sample
+  kWorksFor,  // the thread runs a backward pass, for which the thread that `code` names waits
 };
-inline constexpr std::array<std::string_view, 8> kLifeStageNames{"exception", "exit_request", "abort",       "signal",
-                                                                 "shutdown",  "exit",         "thread_exit", "stack"};
+inline constexpr std::array<std::string_view, 9> kLifeStageNames{
+    "exception", "exit_request", "abort", "signal", "shutdown", "exit", "thread_exit", "stack", "works_for"};
+
+// The function of PyTorch in which a thread waits for its backward pass.
+inline constexpr std::string_view kBackwardEntry = "_engine_run_backward";
 
 enum class SignalOrigin : std::uint8_t { kSelf, kAncestor, kOther };
 
@@ -340,6 +350,7 @@ enum class NoteKind : std::uint8_t {
   kRemark,       // a blind spot that hides no call
   kHiddenCalls,  // calls went unrecorded, so the run cannot be called clean
   kLibraryRoot,  // source files under this folder are not the user's code
+  kSetting,      // NAME=VALUE: something about NCCL or the driver that ranks can be compared by
 };
 
 namespace identity_flags {

@@ -39,6 +39,8 @@ bool oddrank_join(int rank, int world_size, const char* job, bool has_joined, bo
   return recorder->join({rank, world_size, job, flags});
 }
 
+void oddrank_follow_backward_passes(int (*current_pass)()) { stacks.follow_backward_passes(current_pass); }
+
 void oddrank_watch_signals() { recorder->watch_signals(); }
 
 bool oddrank_is_recording() { return recorder->is_recording(); }

@@ -3,12 +3,16 @@
 #include "tracer/python/frame_describer.h"
 
 #include <pthread.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <ctime>
 #include <deque>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tracer/recorder/recorder.h"
@@ -24,11 +28,14 @@ class PythonStacks final : public StackSource {
     main_thread_ = main_thread;
   }
 
+  // `current_pass` numbers the backward pass that the calling thread works on, and is negative outside any.
+  void follow_backward_passes(int (*current_pass)()) { current_pass_ = current_pass; }
+
   SiteId calling_thread_site() override {
     PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
     if (thread == nullptr) return 0;
     remember_calling_thread();
-    return site_of<OwnMemory>(thread, handled_exception(thread));
+    return site_of<OwnMemory>(thread, handled_exception(thread), caller_of_backward());
   }
 
   SiteId main_thread_site() override {
@@ -57,6 +64,56 @@ class PythonStacks final : public StackSource {
     [[nodiscard]] unsigned long key() const { return python_id; }
   };
 
+  // On a GPU, a thread of the autograd engine's runs the backward pass, and the one that asked for it waits.
+  struct BackwardCaller {
+    int pass = -1;
+    std::uint64_t key = 0;
+    std::vector<CodePoint> points;
+    ThreadId announced = 0;
+    std::time_t announced_at = 0;
+  };
+
+  // Null on any other thread. The caller's stack is read once for each pass, since that takes system calls.
+  const BackwardCaller* caller_of_backward() {
+    static thread_local BackwardCaller* const caller = is_autograd_thread() ? new BackwardCaller : nullptr;
+    int (*const current_pass)() = current_pass_;
+    const int pass = caller != nullptr && current_pass != nullptr ? current_pass() : -1;
+    if (pass < 0) return nullptr;
+    if (std::exchange(caller->pass, pass) == pass) return caller;
+    caller->key = 0;
+    caller->points.clear();
+    PyThreadState* thread = thread_in_backward();
+    if (thread == nullptr) return caller;
+    walk<ChangingMemory>(thread, [&](CodePoint point) {
+      caller->key = mix_point<ChangingMemory>(caller->key, point);
+      caller->points.push_back(point);
+    });
+    // It is said again now and then, because the log's ring may have dropped it.
+    const ThreadId id = system_id_of(load<ChangingMemory>(&thread->thread_id), 0);
+    const std::time_t now = std::time(nullptr);
+    if (std::exchange(caller->announced, id) != id || caller->announced_at != now)
+      recorder_->life(LifeStage::kWorksFor, static_cast<int>(id), "", {});
+    caller->announced_at = now;
+    return caller;
+  }
+
+  static bool is_autograd_thread() {
+    std::array<char, 16> name{};
+    return prctl(PR_GET_NAME, name.data()) == 0 && std::string_view(name.data()).starts_with("pt_autograd");
+  }
+
+  // The oldest, if there are several.
+  [[nodiscard]] PyThreadState* thread_in_backward() const {
+    const auto describer = std::make_unique_for_overwrite<FrameDescriber<ChangingMemory>>();
+    PyThreadState* found = nullptr;
+    for (std::size_t index = 0; PyThreadState* thread = thread_at(index); ++index) {
+      Frame* frame = thread != PyGILState_GetThisThreadState() ? innermost_frame<ChangingMemory>(thread) : nullptr;
+      const auto described = frame != nullptr ? describer->describe(point_of<ChangingMemory>(frame)) : std::nullopt;
+      if (described && described->function == kBackwardEntry) found = thread;
+    }
+    return found;
+  }
+
   // No reference is held, so a code object's address may be reused; its parts' addresses tell them apart.
   template <class Memory>
   static std::uint64_t mix_point(std::uint64_t key, CodePoint point) {
@@ -67,8 +124,8 @@ class PythonStacks final : public StackSource {
   }
 
   template <class Memory>
-  SiteId site_of(PyThreadState* thread, PyObject* exception) {
-    std::uint64_t key = 0;
+  SiteId site_of(PyThreadState* thread, PyObject* exception, const BackwardCaller* caller = nullptr) {
+    std::uint64_t key = caller != nullptr ? caller->key : 0;
     walk<Memory>(thread, [&](CodePoint point) { key = mix_point<Memory>(key, point); });
     if (key == 0) return 0;
     if (exception != nullptr) {
@@ -76,25 +133,30 @@ class PythonStacks final : public StackSource {
       walk_traceback(exception, [&](CodePoint point) { key = mix_point<OwnMemory>(key, point); });
     }
     const SiteId site = recorder_->find_site(key);
-    return site != 0 ? site : define_site<Memory>(key, thread, exception);
+    return site != 0 ? site : define_site<Memory>(key, thread, exception, caller);
   }
 
   template <class Memory>
-  SiteId define_site(std::uint64_t key, PyThreadState* thread, PyObject* exception) {
-    const auto describer = std::make_unique_for_overwrite<FrameDescriber<Memory>>();
+  SiteId define_site(std::uint64_t key, PyThreadState* thread, PyObject* exception, const BackwardCaller* caller) {
     std::deque<std::string> texts;
     std::vector<FrameView> frames;
-    const auto keep = [&](CodePoint point) {
-      if (const auto frame = describer->describe(point)) {
+    const auto keep_with = [&](auto& describer, CodePoint point) {
+      if (const auto frame = describer.describe(point)) {
         frames.push_back(
             {frame->kind, texts.emplace_back(frame->file), texts.emplace_back(frame->function), frame->position});
       }
     };
+    const auto describer = std::make_unique_for_overwrite<FrameDescriber<Memory>>();
+    const auto keep = [&](CodePoint point) { keep_with(*describer, point); };
     if (exception != nullptr) walk_traceback(exception, keep);
     std::ranges::reverse(frames);
     for (FrameView& frame : frames)
       frame = {FrameKind::kRaised, frame.file, Py_TYPE(exception)->tp_name, frame.position};
     walk<Memory>(thread, keep);
+    if (caller != nullptr) {
+      const auto outer_describer = std::make_unique_for_overwrite<FrameDescriber<ChangingMemory>>();
+      for (const CodePoint point : caller->points) keep_with(*outer_describer, point);
+    }
     return recorder_->define_site(key, frames);
   }
 
@@ -128,6 +190,7 @@ class PythonStacks final : public StackSource {
   Recorder* recorder_ = nullptr;
   PyInterpreterState* interpreter_ = nullptr;
   unsigned long main_thread_ = 0;
+  std::atomic<int (*)()> current_pass_{nullptr};
   std::array<KnownThread, 256> known_threads_{};
   std::atomic<std::size_t> next_known_{0};
   FrameDescriber<ChangingMemory> sample_describer_;

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "tracer/recorder/activity_selection.h"
 #include "tracer/recorder/create_once.h"
 #include "tracer/recorder/process_recorder.h"
 #include "tracer/recorder/thread_state.h"
@@ -103,6 +104,7 @@ void MemoryLedger::record(std::uint64_t address, const Block& block, bool is_rel
   const format::MemoryUse& use = block.account->use;
   const auto bytes = static_cast<std::int64_t>(block.bytes);
   if (use.pool == Pool::kTensors) the_recorder.device_tensors().add(is_release ? -bytes : bytes);
+  if (!is_activity_selected()) return;
   const ThreadState& thread = this_thread();
   the_recorder.append(format::Lane::kActivity, format::Allocation{.address = address,
                                                                   .bytes = is_release ? -bytes : bytes,

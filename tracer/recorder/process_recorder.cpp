@@ -123,6 +123,11 @@ bool ProcessRecorder::add_flags(std::uint32_t identity_flags) {
   return true;
 }
 
+int ProcessRecorder::rank() const {
+  const Rank* rank = current();
+  return rank != nullptr ? rank->identity.rank : -1;
+}
+
 void ProcessRecorder::watch_signals() {
   const std::lock_guard guard(join_lock_);
   if (is_recording()) watch_fatal_signals();
@@ -261,6 +266,10 @@ CallId ProcessRecorder::call(const CallSpec& call) {
   ThreadState& thread = this_thread();
   const auto held = rank->log->hold(kCalls);
   GroupNumbering* numbering = rank->numbering(call.group);
+  if (is_leaving(call.op)) [[unlikely]] {
+    GroupNumbering none;
+    return write_call(*rank, none, thread, call);
+  }
   if (numbering == nullptr) return 0;
   if ((call.flags & call_flags::kProvisional) != 0) {
     thread.provisional = call;

@@ -84,6 +84,8 @@ class ProcessRecorder final : public Recorder {
   GroupId define_membership(format::Membership record, std::string_view name, std::string_view device_identity);
   // Gives the calls, which belong to known groups, consecutive ids. Returns the first.
   CallId call_together(std::span<const CallSpec> calls);
+  // -1 while the process is not a rank.
+  [[nodiscard]] int rank() const;
   // For a process that is a rank already.
   bool add_flags(std::uint32_t identity_flags);
   // Changes whenever ids that were handed out lose their meaning. Null while the process is not a rank.

@@ -10,10 +10,11 @@ inline constexpr const char* kLogFolder = "ODDRANK_LOG_DIR";
 inline constexpr const char* kLogLimitBytes = "ODDRANK_LOG_LIMIT";
 inline constexpr std::uint64_t kDefaultLogLimitBytes = 128U << 20;
 inline constexpr const char* kLevel = "ODDRANK_LEVEL";
-// These restrict operators and values. python/oddrank reads them.
-inline constexpr const char* kModules = "ODDRANK_MODULES";  // patterns, one on a line
-inline constexpr const char* kRanks = "ODDRANK_RANKS";      // "0,4-7"
-inline constexpr const char* kSteps = "ODDRANK_STEPS";      // likewise
+// These restrict operators, values and kernels.
+inline constexpr const char* kModules = "ODDRANK_MODULES";           // patterns, one on a line
+inline constexpr const char* kRanks = "ODDRANK_RANKS";               // "0,4-7"
+inline constexpr const char* kSteps = "ODDRANK_STEPS";               // likewise
+inline constexpr const char* kKernelTimes = "ODDRANK_KERNEL_TIMES";  // "sample", "all" or "none"
 inline constexpr const char* kGuards = "ODDRANK_GUARDS";
 inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
 
@@ -34,9 +35,8 @@ inline constexpr const char* kTicketFile = "ticket";
 inline constexpr const char* kCollectorFile = "collector";
 inline constexpr const char* kLeavingFile = "leaving";
 
-// The CUDA driver and NCCL each load the library that one of these names. It is the preloaded one.
+// The CUDA driver loads the library that this names. It is the preloaded one.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
-inline constexpr const char* kNcclPlugin = "NCCL_PROFILER_PLUGIN";
 inline constexpr std::string_view kPreloadName = "liboddrank_preload.so";
 // Files of this suffix in the log folder each hold one reason why something was not recorded.
 inline constexpr std::string_view kExplanationSuffix = ".why";

@@ -63,12 +63,6 @@ void* find_beside(const void* address, const char* name) {
   return definition;
 }
 
-void* find_definition_for(const void* caller, const char* name, std::string_view library) {
-  void* definition = plain_dlsym()(RTLD_NEXT, name);
-  if (definition == nullptr) definition = find_beside(caller, name);
-  return definition != nullptr ? definition : find_next_definition(name, library);
-}
-
 int count_loaded(std::string_view library) {
   int count = 0;
   any_loaded_object([&](const dl_phdr_info& object) {

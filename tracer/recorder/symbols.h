@@ -8,7 +8,7 @@
 
 namespace oddrank {
 
-// The C library's dlsym, which oddrank's own hook hides.
+// The C library's dlsym, past any tool's hook on it.
 using Dlsym = void* (*)(void* handle, const char* name);
 Dlsym plain_dlsym();
 
@@ -28,10 +28,7 @@ struct NextDefinition {
 // `library` are asked before others.
 void* find_next_definition(const char* name, std::string_view library);
 
-// The same, as the code at that address would bind it, in a process that holds several copies of a library.
-void* find_definition_for(const void* caller, const char* name, std::string_view library);
-
-// The definition in the binary that holds that address, or null.
+// The definition in the binary that holds that address, or in one that it needs. Null if there is none.
 void* find_beside(const void* address, const char* name);
 
 int count_loaded(std::string_view library);

@@ -1,0 +1,47 @@
+// The launch that a non-blocking communicator is still making in the background, if any.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "tracer/device/event_watch.h"
+
+namespace oddrank::nccl {
+
+// One for each communicator of the group that was launched.
+using LateEvents = std::vector<std::shared_ptr<device::LateEvent>>;
+
+inline void settle(const std::shared_ptr<const LateEvents>& events, bool is_launched) {
+  for (std::size_t index = 0; events && index < events->size(); ++index) (*events)[index]->settle(is_launched);
+}
+
+class PendingLaunch {
+ public:
+  void set(std::shared_ptr<const LateEvents> events) {
+    const std::lock_guard guard(lock_);
+    is_set_ = events != nullptr;
+    events_ = std::move(events);
+  }
+
+  std::shared_ptr<const LateEvents> events() {
+    if (!is_set_) return nullptr;
+    const std::lock_guard guard(lock_);
+    return events_;
+  }
+
+  // A program that has not asked whether the launch was made may have put other work behind it since.
+  void give_up() {
+    if (!is_set_) return;
+    settle(events(), false);
+    set(nullptr);
+  }
+
+ private:
+  SpinLock lock_;
+  std::atomic<bool> is_set_{false};
+  std::shared_ptr<const LateEvents> events_;
+};
+
+}  // namespace oddrank::nccl

@@ -1,0 +1,59 @@
+// The few functions of the CUDA driver that oddrank calls. Every copy of the runtime, shared or static, lies on top of
+// it, and an error here never shows in the program's cudaGetLastError. Handles are plain pointers, so that no header
+// is needed; comm/nccl/header_check.cpp checks the constants.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace oddrank::device {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kNotReady = 600;
+inline constexpr unsigned kDisableTiming = 2;
+inline constexpr int kRelaxedCapture = 2;
+
+// Calls one that the driver may lack.
+template <class... Arguments>
+struct DriverFunction {
+  static constexpr int kNotFound = 500;
+
+  int operator()(Arguments... arguments) const { return address != nullptr ? address(arguments...) : kNotFound; }
+
+  int (*address)(Arguments...) = nullptr;
+};
+
+struct Driver {
+  DriverFunction<int*> get_version;
+  DriverFunction<int*> get_device;
+  DriverFunction<unsigned char*, int> get_uuid;
+
+  DriverFunction<void**, int> retain_context;
+  DriverFunction<int> release_context;
+  DriverFunction<void*> push_context;
+  DriverFunction<void**> pop_context;
+
+  DriverFunction<void**, unsigned> create_event;
+  DriverFunction<void*, const void*> record_event;
+  DriverFunction<void*> query_event;
+  DriverFunction<void*> destroy_event;
+
+  DriverFunction<int*> exchange_capture_mode;
+  DriverFunction<const void*, int*, std::uint64_t*, void*, void*, void*> get_capture;
+};
+
+// Its functions all fail until the job has loaded it.
+const Driver& driver();
+
+// That of the calling thread's context, or kUnknownDevice.
+int current_device();
+// The one that the runtime would use: device 0 on a thread that has chosen none.
+int chosen_device();
+// Equal for one physical device in all processes, whatever CUDA_VISIBLE_DEVICES says. Empty if unknown.
+std::string identify(int device);
+// Whether work for the stream now goes into a graph.
+bool is_capturing(const void* stream);
+// The capture that the stream takes part in, or 0.
+std::uint64_t capture_of(const void* stream);
+
+}  // namespace oddrank::device

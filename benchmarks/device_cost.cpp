@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <nccl.h>
 
+#include <array>
+
 #include "benchmarks/null_nvidia.h"
 
 namespace {
@@ -21,8 +23,12 @@ ncclComm_t communicator() {
 template <auto kAllReduce>
 void all_reduce(benchmark::State& state) {
   ncclComm_t world = communicator();
-  while (state.KeepRunning())
-    kAllReduce(nullptr, nullptr, 2, ncclFloat, ncclSum, world, reinterpret_cast<cudaStream_t>(&world));
+  // One stream would soon have more launches than are watched, and the rest would come cheaper.
+  static std::array<int, 64> streams;
+  for (std::size_t index = 0; state.KeepRunning(); ++index) {
+    auto* stream = reinterpret_cast<cudaStream_t>(&streams.at(index / 1024 % streams.size()));
+    kAllReduce(nullptr, nullptr, 2, ncclFloat, ncclSum, world, stream);
+  }
 }
 
 // Both callbacks of one launch, over a hundred kernels in turn.

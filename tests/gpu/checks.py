@@ -25,7 +25,14 @@ LEVELS = {
     "values": ("--level", "values"),
 }
 # Each of these shows what no simulation can. The others follow in the order of `every_check`.
-FIRST = ["legal", "memory", "skipped", "one_stream", "graphs", "replay", "profiler", "torch-ddp-healthy", "torch-fsdp-healthy", "torch-values", "torch-profiler", "step-plain-1", "step-ops-1", "step-comm-1", "step-ops_all_times-1", "step-values-1", "torch-ddp", "torch-fsdp", "torch-backward_crossed", "torch-replay-healthy", "torch-replay", "calls-plain-1", "calls-comm-1", "calls-ops-1", "random-1", "random-2", "torch-first_exchange", "nonblocking_ring", "two_streams", "grouping"]
+FIRST = (
+    *("legal", "memory", "skipped", "one_stream", "graphs", "replay", "profiler"),
+    *("torch-ddp-healthy", "torch-fsdp-healthy", "torch-values", "torch-profiler"),
+    *("step-plain-1", "step-ops-1", "step-comm-1", "step-ops_all_times-1", "step-values-1"),
+    *("torch-ddp", "torch-fsdp", "torch-backward_crossed", "torch-replay-healthy", "torch-replay"),
+    *("calls-plain-1", "calls-comm-1", "calls-ops-1"),
+    *("random-1", "random-2", "torch-first_exchange", "nonblocking_ring", "two_streams", "grouping"),
+)
 
 
 @dataclass

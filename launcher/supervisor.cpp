@@ -110,6 +110,8 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
                             record_.outages.back().ended == 0;
   if (longest_wait >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
     sample_all();
+    // Sampling takes time, in which the wait may have ended.
+    if (longest_wait_now() < longest_wait) return;
     notices_.show(live_report(), true, noticed_wait_ != 0);
     noticed_wait_ = longest_wait;
   } else if (is_node_lost && longest_wait >= kSettlingTime) {
@@ -121,6 +123,13 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
     notices_.show(live_report(), false, false);
     next_review_ = now + kReviewInterval;
   }
+}
+
+Nanoseconds Supervisor::longest_wait_now() {
+  Nanoseconds longest = 0;
+  for (Attempt& attempt : ranks().logs().attempts())
+    longest = std::max(longest, assess(attempt.world, read_clock(), symbolizer_).longest_wait);
+  return longest;
 }
 
 void Supervisor::tell_of_doom() {

@@ -36,6 +36,7 @@ class Supervisor {
   std::optional<Stop> judge(Nanoseconds now);
 
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
+  Nanoseconds longest_wait_now();
   void tell_of_doom();
   void sample_all();
   void tell_status();

@@ -55,11 +55,12 @@ Watch close_bracket(device::EventBracket& events, CallId first, std::size_t call
 Result launch_alone(const Invocation& call, Communicator& communicator, const KeptCall& kept, Stream stream,
                     ThreadState& thread) {
   CallSpec spec = kept.whole();
-  spec.flags |= call_flags::kProvisional;
+  // The call may block for long, and is then compared with its peers' before its launch is recorded.
+  const bool is_captured = device::is_capturing(stream.handle);
+  spec.flags |= call_flags::kProvisional | (is_captured ? call_flags::kCaptured : 0);
   const CallId id = the_recorder.call(spec);
   if (id == 0) return call.forward();
 
-  const bool is_captured = device::is_capturing(stream.handle);
   device::EventBracket events;
   if (!is_captured) events.open({&stream, 1});
   const CallId outer_cause = std::exchange(thread.cause, id);

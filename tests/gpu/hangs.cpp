@@ -134,6 +134,17 @@ void buffered_beside_late(bool is_connected) {
   finish({communicators[0], communicators[1]});
 }
 
+// The first collective is captured, and blocks in connecting to a rank that is late.
+void late_capture() {
+  ncclComm_t world = connect_all();
+  if (rank == 1) usleep(2'500'000);
+  cudaGraphExec_t graph = capture_graph([&] { SUM(8, world, stream); });
+  CHECK(cudaGraphLaunch(graph, stream));
+  CHECK(cudaStreamSynchronize(stream));
+  CHECK(cudaGraphExecDestroy(graph));
+  finish({world});
+}
+
 // Rank 1 leaves. Rank 0 polls until the file `give-up` appears, aborts the communicator and ends well.
 void recovers() {
   ncclComm_t world = connect_and_warm();
@@ -157,6 +168,7 @@ const bool is_listed = add_scenarios({
     {"ungrouped", ungrouped},
     {"late_connection", [] { buffered_beside_late(false); }},
     {"late_message", [] { buffered_beside_late(true); }},
+    {"late_capture", late_capture},
     {"recovers", recovers},
 });
 

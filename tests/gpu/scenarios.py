@@ -66,7 +66,8 @@ FAULTS = [
 ]
 
 HEALTHY = [
-    Scenario(name) for name in ("legal", "graphs", "late_connection", "late_message", "shrink_after_loss", "again")
+    Scenario(name)
+    for name in ("legal", "graphs", "late_connection", "late_message", "late_capture", "shrink_after_loss", "again")
 ]
 
 TORCH_FAULTS = [

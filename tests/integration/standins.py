@@ -49,6 +49,8 @@ def on_device(nccl="pinned", **more):
         "NCCL_SOCKET_IFNAME": "lo",
         "NCCL_RAS_ENABLE": "0",
         "NCCL_MAX_NCHANNELS": "4",
+        # NCCL 2.27 spreads a message over more channels than this in another order than the simulated kernel does.
+        "NCCL_MAX_P2P_NCHANNELS": "2",
         "NCCL_BUFFSIZE": str(1 << 19),
         **more,
     }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "aggregator/checks.h"
+#include "aggregator/checks/checks.h"
 
 namespace oddrank {
 namespace {

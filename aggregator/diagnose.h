@@ -1,10 +1,10 @@
 // The aggregator's two questions: what is wrong with this job, and can it go on?
 #pragma once
 
-#include "aggregator/evidence.h"
-#include "aggregator/finding.h"
-#include "aggregator/situation.h"
-#include "aggregator/world.h"
+#include "aggregator/explain/evidence.h"
+#include "aggregator/result/finding.h"
+#include "aggregator/result/situation.h"
+#include "aggregator/state/job_state.h"
 
 namespace oddrank {
 

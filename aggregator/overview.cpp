@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "aggregator/evidence.h"
-#include "aggregator/locations.h"
-#include "tracer/log/notation.h"
+#include "aggregator/explain/evidence.h"
+#include "aggregator/explain/locations.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

@@ -1,8 +1,8 @@
 // Where the ranks of a running job are, whether or not anything is wrong.
 #pragma once
 
-#include "aggregator/situation.h"
-#include "aggregator/world.h"
+#include "aggregator/result/situation.h"
+#include "aggregator/state/job_state.h"
 
 namespace oddrank {
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "tracer/log/clock.h"
-#include "tracer/log/file_descriptor.h"
+#include "tracer/base/file_descriptor.h"
 #include "tracer/recorder/recorder.h"
-#include "tracer/recorder/settings.h"
+#include "tracer/base/environment.h"
 
 namespace oddrank {
 namespace {

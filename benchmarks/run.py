@@ -1,4 +1,4 @@
-"""Usage: run.py [TABLE...]. Measures those tables, or all, and writes them into docs/performance.md."""
+"""Usage: run.py [TABLE...]. Measures those tables, or all, and writes them into docs/reference/performance.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Usage: scale.py [peer] [ranks] [long] [traffic]. Measures what docs/several-nodes.md states."""
+"""Usage: scale.py [peer] [ranks] [long] [traffic]. Measures what docs/guide/clusters.md states."""
 
 from __future__ import annotations
 

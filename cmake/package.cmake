@@ -30,8 +30,8 @@ endfunction()
 package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py boot/*.py)
 # What is compiled later, for the user's own Python and PyTorch.
 package_files(${PROJECT_SOURCE_DIR} src/
-              comm/c10d/* tracer/python/* tracer/torch/* tracer/recorder/recorder.h tracer/recorder/loaded_objects.h
-              tracer/log/argument*.h tracer/log/format.h tracer/log/selection.h tracer/log/spin_lock.h tracer/log/tail_builder.h
+              comm/c10d/* tracer/python/* tracer/torch/* tracer/recorder/recorder.h tracer/hooking/loaded_objects.h
+              tracer/log/argument*.h tracer/log/format.h tracer/log/selection.h tracer/base/spin_lock.h tracer/log/tail_builder.h
   tracer/log/vocabulary.h tracer/values/*.h)
 package_files(${PROJECT_SOURCE_DIR} "" include/oddrank.h examples/halo_exchange.c examples/skipped_all_reduce.py)
 package_files(${PROJECT_SOURCE_DIR}/docs "" report.schema.json)

@@ -2,10 +2,10 @@
 #include <iostream>
 #include <span>
 
-#include "launcher/cli/options.h"
-#include "launcher/console.h"
-#include "launcher/settings/suggestion.h"
-#include "launcher/stored_run.h"
+#include "launcher/commands/options.h"
+#include "launcher/base/console.h"
+#include "launcher/base/suggestion.h"
+#include "launcher/runs/stored_run.h"
 
 namespace oddrank::cli {
 namespace {

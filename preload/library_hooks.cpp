@@ -9,10 +9,10 @@
 #include <cerrno>
 
 #include "comm/nccl/entry_points.h"
-#include "cuda/cupti_client.h"
-#include "tracer/device/runtime_hooks.h"
-#include "tracer/recorder/hook_pool.h"
-#include "tracer/recorder/symbols.h"
+#include "cuda/cupti/cupti_client.h"
+#include "cuda/streams/runtime_hooks.h"
+#include "tracer/hooking/hook_pool.h"
+#include "tracer/hooking/symbols.h"
 
 extern "C" [[gnu::visibility("hidden")]] void* oddrank_dlsym(void* handle, const char* name);
 

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "tracer/recorder/fatal_signals.h"
-#include "tracer/recorder/symbols.h"
+#include "tracer/hooking/symbols.h"
 
 namespace oddrank {
 namespace {

@@ -1,7 +1,7 @@
 # -O3 takes longer to compile than it is worth here.
 add_compile_options($<$<CONFIG:Release>:-O2>)
 
-# It includes aggregator/finding.h, but links nothing of the aggregator.
+# It includes aggregator/result/finding.h, but links nothing of the aggregator.
 add_library(oddrank_report STATIC
   device_listing.cpp
   divergence.cpp

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "aggregator/finding.h"
+#include "aggregator/result/finding.h"
 
 namespace oddrank {
 

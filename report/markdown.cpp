@@ -7,7 +7,7 @@
 #include <utility>
 #include "report/escaping.h"
 #include "report/formats.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "aggregator/finding.h"
-#include "aggregator/situation.h"
+#include "aggregator/result/finding.h"
+#include "aggregator/result/situation.h"
 
 namespace oddrank {
 

@@ -7,7 +7,7 @@
 #include "report/escaping.h"
 #include "report/formats.h"
 #include "report/json_text.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

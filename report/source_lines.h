@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "aggregator/finding.h"
+#include "aggregator/result/finding.h"
 
 namespace oddrank {
 

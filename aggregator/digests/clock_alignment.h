@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "aggregator/digests/tally.h"
+#include "aggregator/digests/block_digests.h"
 
 namespace oddrank {
 

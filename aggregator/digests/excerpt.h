@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "aggregator/digests/survey.h"
+#include "aggregator/digests/digest_scanner.h"
 
 namespace oddrank {
 

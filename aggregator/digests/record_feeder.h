@@ -1,8 +1,8 @@
 #pragma once
 
 #include "aggregator/digests/excerpt.h"
-#include "aggregator/world.h"
-#include "tracer/log/reader.h"
+#include "aggregator/state/job_state.h"
+#include "tracer/reader/reader.h"
 
 namespace oddrank {
 

@@ -7,10 +7,10 @@
 #include <filesystem>
 #include <map>
 
-#include "launcher/job_record.h"
-#include "launcher/parallel.h"
+#include "launcher/runs/job_file.h"
+#include "launcher/base/parallel.h"
 #include "tests/support/log_image.h"
-#include "tracer/log/packer.h"
+#include "tracer/reader/packer.h"
 #include "tracer/recorder/numbering.h"
 
 namespace oddrank {

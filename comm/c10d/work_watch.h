@@ -12,7 +12,7 @@
 #include <mutex>
 
 #include "comm/c10d/context.h"
-#include "tracer/recorder/loaded_objects.h"
+#include "tracer/hooking/loaded_objects.h"
 
 namespace oddrank::torch_c10d {
 

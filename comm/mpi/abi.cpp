@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tracer/recorder/symbols.h"
+#include "tracer/hooking/symbols.h"
 
 namespace oddrank::mpi {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "comm/mpi/abi.h"
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 
 namespace oddrank::mpi {
 

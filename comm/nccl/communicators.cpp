@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "comm/nccl/settings.h"
-#include "tracer/device/activity_status.h"
-#include "tracer/device/driver.h"
-#include "tracer/device/event_watch.h"
+#include "cuda/streams/activity_status.h"
+#include "cuda/streams/driver.h"
+#include "cuda/streams/event_watch.h"
 #include "tracer/recorder/create_once.h"
-#include "tracer/recorder/launcher_variables.h"
+#include "tracer/base/launcher_variables.h"
 
 namespace oddrank::nccl {
 namespace {

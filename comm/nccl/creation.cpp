@@ -11,8 +11,8 @@
 
 #include "comm/nccl/handlers.h"
 #include "comm/nccl/open_group.h"
-#include "tracer/device/driver.h"
-#include "tracer/log/process_info.h"
+#include "cuda/streams/driver.h"
+#include "tracer/base/process_info.h"
 
 namespace oddrank::nccl {
 namespace {

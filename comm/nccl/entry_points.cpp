@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "comm/nccl/handlers.h"
-#include "tracer/device/stream_order.h"
-#include "tracer/recorder/hook_pool.h"
-#include "tracer/recorder/settings.h"
+#include "cuda/streams/stream_order.h"
+#include "tracer/hooking/hook_pool.h"
+#include "tracer/base/environment.h"
 
 namespace oddrank::nccl {
 namespace {

@@ -1,7 +1,7 @@
 // The hooks in front of NCCL's functions.
 #pragma once
 
-#include "tracer/recorder/imports.h"
+#include "tracer/hooking/imports.h"
 
 namespace oddrank::nccl {
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 
 #include "comm/nccl/handlers.h"
-#include "tracer/device/driver.h"
+#include "cuda/streams/driver.h"
 
 namespace oddrank::nccl {
 namespace {

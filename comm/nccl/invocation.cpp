@@ -1,6 +1,6 @@
 #include "comm/nccl/invocation.h"
 
-#include "tracer/recorder/symbols.h"
+#include "tracer/hooking/symbols.h"
 
 namespace oddrank::nccl {
 

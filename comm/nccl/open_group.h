@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "comm/nccl/communicators.h"
-#include "tracer/device/launches.h"
+#include "cuda/streams/launches.h"
 
 namespace oddrank::nccl {
 

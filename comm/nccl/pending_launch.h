@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "tracer/device/event_watch.h"
+#include "cuda/streams/event_watch.h"
 
 namespace oddrank::nccl {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "tracer/device/driver.h"
-#include "tracer/log/file_descriptor.h"
+#include "cuda/streams/driver.h"
+#include "tracer/base/file_descriptor.h"
 
 namespace oddrank::nccl {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "comm/nccl/handlers.h"
 #include "comm/nccl/open_group.h"
-#include "tracer/device/driver.h"
-#include "tracer/device/event_watch.h"
-#include "tracer/device/graphs.h"
+#include "cuda/streams/driver.h"
+#include "cuda/streams/event_watch.h"
+#include "cuda/streams/graphs.h"
 
 namespace oddrank::nccl {
 namespace {

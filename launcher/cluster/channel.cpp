@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <zstd.h>
 
-#include "tracer/log/records.h"
+#include "tracer/reader/records.h"
 
 namespace oddrank {
 namespace {

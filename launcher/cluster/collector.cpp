@@ -1,7 +1,7 @@
 #include "launcher/cluster/collector.h"
 
-#include "launcher/shards/shard_wire.h"
-#include "tracer/log/process_info.h"
+#include "launcher/analysis/source_wire.h"
+#include "tracer/base/process_info.h"
 
 namespace oddrank {
 namespace {

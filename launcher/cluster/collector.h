@@ -1,7 +1,7 @@
 #pragma once
 
 #include "launcher/cluster/network.h"
-#include "launcher/cluster/pulse_source.h"
+#include "launcher/cluster/heartbeat_source.h"
 
 namespace oddrank {
 

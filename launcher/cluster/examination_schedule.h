@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "aggregator/situation.h"
+#include "aggregator/result/situation.h"
 
 namespace oddrank {
 

@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "launcher/cluster/log_delivery.h"
-#include "launcher/console.h"
-#include "launcher/shards/examination.h"
+#include "launcher/base/console.h"
+#include "launcher/analysis/load_run.h"
 
 namespace oddrank {
 namespace {

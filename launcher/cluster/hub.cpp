@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include "launcher/console.h"
-#include "launcher/shards/shard_wire.h"
-#include "tracer/log/notation.h"
+#include "launcher/base/console.h"
+#include "launcher/analysis/source_wire.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "launcher/cluster/messages.h"
 #include "launcher/cluster/network.h"
-#include "launcher/job_record.h"
+#include "launcher/runs/job_file.h"
 
 namespace oddrank {
 

@@ -8,10 +8,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "launcher/cluster/ticket.h"
-#include "launcher/console.h"
-#include "launcher/parallel.h"
-#include "tracer/recorder/settings.h"
+#include "launcher/cluster/invitation.h"
+#include "launcher/base/console.h"
+#include "launcher/base/parallel.h"
+#include "tracer/base/environment.h"
 
 namespace oddrank {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/shards/log_server.h"
+#include "launcher/analysis/log_server.h"
 
 namespace oddrank {
 

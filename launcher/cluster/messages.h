@@ -1,8 +1,8 @@
 // What collectors and the aggregator say to each other.
 #pragma once
 
-#include "aggregator/digests/pulse.h"
-#include "launcher/shards/shard.h"
+#include "aggregator/digests/heartbeat.h"
+#include "launcher/analysis/log_source.h"
 
 namespace oddrank::message {
 

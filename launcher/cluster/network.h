@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "launcher/cluster/ticket.h"
+#include "launcher/cluster/invitation.h"
 #include "tracer/log/vocabulary.h"
 
 namespace oddrank {

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "tracer/log/process_info.h"
+#include "tracer/base/process_info.h"
 
 namespace oddrank {
 namespace {

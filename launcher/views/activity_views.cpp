@@ -4,7 +4,7 @@
 
 #include <utility>
 #include "launcher/views/read_budget.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
 
 namespace oddrank {

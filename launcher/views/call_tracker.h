@@ -3,7 +3,7 @@
 #include <map>
 
 #include "report/perfetto/call_span.h"
-#include "tracer/log/dictionary.h"
+#include "tracer/reader/dictionary.h"
 
 namespace oddrank {
 

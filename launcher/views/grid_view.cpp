@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "launcher/views/call_views.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
 
 namespace oddrank {

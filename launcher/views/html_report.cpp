@@ -1,13 +1,13 @@
 #include <fmt/core.h>
 
-#include "launcher/console.h"
-#include "launcher/job_record.h"
-#include "launcher/run_folder.h"
+#include "launcher/base/console.h"
+#include "launcher/runs/job_file.h"
+#include "launcher/runs/run_folder.h"
 #include "launcher/views/activity_views.h"
 #include "launcher/views/call_views.h"
-#include "launcher/views/views.h"
+#include "launcher/views/html_report.h"
 #include "report/source_lines.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

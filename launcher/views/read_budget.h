@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tracer/log/reader.h"
+#include "tracer/reader/reader.h"
 
 namespace oddrank {
 

@@ -3,7 +3,7 @@
 #include "launcher/views/call_tracker.h"
 #include "launcher/views/read_budget.h"
 #include "report/formats.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 

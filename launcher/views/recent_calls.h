@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "aggregator/source_map.h"
+#include "aggregator/result/source_map.h"
 #include "launcher/views/sharding_view.h"
 #include "report/perfetto/call_span.h"
 

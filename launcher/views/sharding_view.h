@@ -2,7 +2,7 @@
 
 #include "launcher/views/subject.h"
 #include "report/html/page.h"
-#include "tracer/log/dictionary.h"
+#include "tracer/reader/dictionary.h"
 
 namespace oddrank {
 

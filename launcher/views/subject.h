@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "launcher/log_set.h"
+#include "launcher/runs/log_set.h"
 #include "report/report.h"
 
 namespace oddrank {

@@ -2,7 +2,7 @@
 
 #include "launcher/views/call_views.h"
 #include "report/formats.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

@@ -47,7 +47,7 @@ def _is_under_one_run() -> bool:
 
 
 def _launch_step() -> str:
-    """As launcher_step() in tracer/recorder/launcher_variables.h."""
+    """As launcher_step() in tracer/base/launcher_variables.h."""
     return ",".join(os.environ.get(name, "") for name in ("SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"))
 
 

@@ -3,7 +3,7 @@
 #include "report/formats.h"
 #include "report/html/markup.h"
 #include "report/html/page.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank::html {
 

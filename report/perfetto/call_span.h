@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "tracer/log/call.h"
+#include "tracer/reader/call.h"
 
 namespace oddrank {
 

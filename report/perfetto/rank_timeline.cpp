@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank::perfetto {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "report/perfetto/call_span.h"
 #include "report/perfetto/trace_writer.h"
-#include "tracer/log/operator_trace.h"
+#include "tracer/reader/operator_trace.h"
 #include "tracer/log/selection.h"
 
 namespace oddrank::perfetto {

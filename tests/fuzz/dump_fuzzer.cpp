@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "launcher/import/dump_report.h"
+#include "launcher/flight_recorder/dump_report.h"
 #include "report/formats.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -14,11 +14,11 @@
 #include <string>
 #include <vector>
 
-#include "launcher/analysis.h"
-#include "launcher/commands.h"
+#include "launcher/analysis/analysis.h"
+#include "launcher/commands/commands.h"
 #include "report/formats.h"
 #include "tracer/log/format.h"
-#include "tracer/log/reader.h"
+#include "tracer/reader/reader.h"
 
 namespace oddrank {
 namespace {

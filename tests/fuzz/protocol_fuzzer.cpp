@@ -3,7 +3,7 @@
 #include "aggregator/digests/record_feeder.h"
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/messages.h"
-#include "launcher/shards/shard_wire.h"
+#include "launcher/analysis/source_wire.h"
 
 namespace oddrank {
 namespace {

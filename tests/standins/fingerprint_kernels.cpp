@@ -23,7 +23,7 @@ void __threadfence_system() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 #define __device__
 #define __global__
 // NOLINTEND(bugprone-reserved-identifier)
-#include "cuda/fingerprint_kernel.cu"
+#include "cuda/fingerprint/fingerprint_kernel.cu"
 
 template <class T>
 T argument(void** arguments, int index) {

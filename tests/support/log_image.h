@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tracer/log/records.h"
+#include "tracer/reader/records.h"
 #include "tracer/log/tail_builder.h"
 
 namespace oddrank::test {

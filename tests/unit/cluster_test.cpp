@@ -5,7 +5,7 @@
 #include "launcher/cluster/log_delivery.h"
 #include "launcher/cluster/messages.h"
 #include "launcher/cluster/reach.h"
-#include "launcher/shards/shard_wire.h"
+#include "launcher/analysis/source_wire.h"
 
 namespace oddrank::test {
 namespace {

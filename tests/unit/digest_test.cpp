@@ -5,9 +5,9 @@
 #include <fstream>
 #include <random>
 
-#include "aggregator/digests/pulse.h"
+#include "aggregator/digests/heartbeat.h"
 #include "tests/unit/script_logs.h"
-#include "tracer/log/packer.h"
+#include "tracer/reader/packer.h"
 
 namespace oddrank::test {
 namespace {

@@ -11,7 +11,7 @@
 #include <span>
 #include <thread>
 
-#include "tracer/log/reader.h"
+#include "tracer/reader/reader.h"
 #include "tracer/log/tail_builder.h"
 #include "tracer/log/writer.h"
 

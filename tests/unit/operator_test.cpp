@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "aggregator/operator_alignment.h"
+#include "aggregator/operators/operator_alignment.h"
 #include "tests/unit/script.h"
 #include "tracer/log/argument_text.h"
 

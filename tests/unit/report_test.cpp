@@ -3,7 +3,7 @@
 #include "report/escaping.h"
 #include "report/formats.h"
 #include "tests/unit/script.h"
-#include "tracer/log/notation.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank::test {
 namespace {

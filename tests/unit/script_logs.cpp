@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "launcher/shards/log_server.h"
-#include "launcher/shards/shard_wire.h"
+#include "launcher/analysis/log_server.h"
+#include "launcher/analysis/source_wire.h"
 #include "tests/support/log_image.h"
 
 namespace oddrank::test {

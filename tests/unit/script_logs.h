@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "launcher/shards/examination.h"
+#include "launcher/analysis/load_run.h"
 #include "tests/unit/script.h"
 
 namespace oddrank::test {

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "aggregator/type_signature.h"
+#include "aggregator/matching/type_signature.h"
 
 namespace oddrank {
 namespace {

@@ -1,4 +1,4 @@
-// The bytes of a per-rank log. docs/log-format.md explains the layout and the reasons for it.
+// The bytes of a per-rank log. docs/internals/log-format.md explains the layout and the reasons for it.
 //
 //   | FileHeader, schema text | chunk 0 | chunk 1 | ...        chunk = | ChunkHeader | record | record | ...
 //

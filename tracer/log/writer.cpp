@@ -13,7 +13,7 @@
 
 #include <pthread.h>
 #include <sys/statvfs.h>
-#include "tracer/log/process_info.h"
+#include "tracer/base/process_info.h"
 #include "tracer/log/schema.h"
 
 namespace oddrank {

@@ -13,7 +13,7 @@
 
 #include "tracer/log/clock.h"
 #include "tracer/log/format.h"
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 
 namespace oddrank {
 

@@ -5,7 +5,7 @@
 
 #include "tracer/log/selection.h"
 #include "tracer/recorder/process_recorder.h"
-#include "tracer/recorder/settings.h"
+#include "tracer/base/environment.h"
 
 namespace oddrank {
 

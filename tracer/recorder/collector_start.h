@@ -8,7 +8,7 @@
 #include <csignal>
 #include <vector>
 
-#include "tracer/recorder/node_folder.h"
+#include "tracer/base/node_folder.h"
 
 namespace oddrank {
 

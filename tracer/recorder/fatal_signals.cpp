@@ -8,7 +8,7 @@
 #include <cerrno>
 
 #include "tracer/recorder/process_recorder.h"
-#include "tracer/recorder/symbols.h"
+#include "tracer/hooking/symbols.h"
 
 namespace oddrank {
 namespace {

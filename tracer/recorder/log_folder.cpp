@@ -13,11 +13,11 @@
 #include <string>
 
 #include <poll.h>
-#include "tracer/log/file_descriptor.h"
-#include "tracer/log/process_info.h"
+#include "tracer/base/file_descriptor.h"
+#include "tracer/base/process_info.h"
 #include "tracer/recorder/collector_start.h"
-#include "tracer/recorder/launcher_variables.h"
-#include "tracer/recorder/settings.h"
+#include "tracer/base/launcher_variables.h"
+#include "tracer/base/environment.h"
 
 namespace oddrank {
 namespace {

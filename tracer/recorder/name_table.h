@@ -6,7 +6,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 #include "tracer/log/vocabulary.h"
 
 namespace oddrank {

@@ -7,8 +7,8 @@
 #include <cstring>
 #include <span>
 
-#include "tracer/log/build_id.h"
-#include "tracer/recorder/loaded_objects.h"
+#include "tracer/base/build_id.h"
+#include "tracer/hooking/loaded_objects.h"
 
 namespace oddrank {
 namespace {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "tracer/device/activity_status.h"
+#include "cuda/streams/activity_status.h"
 #include "tracer/recorder/memory_ledger.h"
 #include "tracer/recorder/native_stack.h"
 #include "tracer/recorder/process_recorder.h"

@@ -8,7 +8,7 @@
 #include <span>
 #include <utility>
 
-#include "tracer/log/process_info.h"
+#include "tracer/base/process_info.h"
 #include "tracer/recorder/fatal_signals.h"
 #include "tracer/recorder/log_folder.h"
 #include "tracer/recorder/memory_ledger.h"

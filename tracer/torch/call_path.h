@@ -8,7 +8,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 #include "tracer/python/frames.h"
 #include "tracer/torch/tracing.h"
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 #include "tracer/torch/tracing.h"
 
 namespace oddrank::ops {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 #include "tracer/torch/tensor_facts.h"
 
 namespace oddrank::ops {

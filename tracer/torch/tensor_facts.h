@@ -8,7 +8,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "tracer/log/spin_lock.h"
+#include "tracer/base/spin_lock.h"
 #include "tracer/torch/tracing.h"
 #include "tracer/torch/type_names.h"
 

@@ -19,7 +19,7 @@
 #include <vector>
 
 #include "tests/standins/nccl/library.h"
-#include "tracer/recorder/loaded_objects.h"
+#include "tracer/hooking/loaded_objects.h"
 
 namespace standin::nccl {
 namespace {

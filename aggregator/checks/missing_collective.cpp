@@ -1,0 +1,109 @@
+// A collective that some members called, and others left without calling.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "aggregator/checks/checks.h"
+#include "aggregator/explain/departure.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+struct Absence {
+  const GroupState* group;
+  const Calls* present;
+  Ranks absent;
+
+  [[nodiscard]] Nanoseconds time() const { return std::ranges::min(*present, {}, &Call::time)->time; }
+};
+
+// A rank need not hear of a group that it is not in. But once the creation hangs, all count alike.
+std::optional<Absence> absence_from_creation(const Evidence& evidence, const GroupState& creations,
+                                             const Calls& calls) {
+  const auto hangs_in_creation = [&](const CallPtr& call) {
+    const RankState& rank = evidence.world.rank(call->rank);
+    return rank.last_declaration == call && rank.last_call->op == Op::kConnectGroup &&
+           evidence.graph.is_stuck(call->rank);
+  };
+  if (std::ranges::none_of(calls, hangs_in_creation)) return std::nullopt;
+  Ranks absent = evidence.ranks_where([&](Rank rank) {
+    return creations.group.contains(rank) &&
+           !creations.collectives.has_reached(creations.group.index_of.at(rank), calls.front()->sequence) &&
+           (evidence.graph.is_stuck(rank) || has_departed(evidence, creations, rank));
+  });
+  return absent.empty() ? std::nullopt : std::optional(Absence{&creations, &calls, std::move(absent)});
+}
+
+std::optional<Absence> first_absence(const Evidence& evidence, const GroupState& group) {
+  for (const auto& [sequence, calls] : group.collectives.pending()) {
+    if (calls.front()->op == Op::kDeclareGroup) return absence_from_creation(evidence, group, calls);
+    const bool is_awaited = std::ranges::any_of(calls, [&](const CallPtr& call) {
+      return (!call->is_finished || call->has(call_flags::kOnDevice)) && evidence.graph.is_stuck(call->rank);
+    });
+    Absence absence{&group, &calls};
+    for (int index = 0; index < group.group.size(); ++index) {
+      const Rank member = evidence.world.presumed_member(group.group, index);
+      const bool is_known = is_awaited || group.collectives.is_position_known(index, evidence.world.rank(member).gaps);
+      if (is_known && !group.collectives.has_reached(index, sequence) && has_departed(evidence, group, member) &&
+          std::ranges::count(absence.absent, member) == 0)
+        absence.absent.push_back(member);
+    }
+    if (!absence.absent.empty()) return absence;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> find_missing_collective(const Evidence& evidence) {
+  std::optional<Absence> first;
+  for (const GroupState* group : evidence.world.groups()) {
+    const std::optional<Absence> absence = first_absence(evidence, *group);
+    if (absence && (!first || absence->time() < first->time())) first = absence;
+  }
+  if (!first) return std::nullopt;
+
+  const Call& call = *first->present->front();
+  Ranks present = ranks_of(*first->present);
+  std::ranges::sort(present);
+  std::ranges::sort(first->absent);
+  const Ranks& absent = first->absent;
+  const bool is_routine = std::ranges::count(first->group->collectives.history(), Footprint::of(call)) != 0;
+  const bool is_compulsory = is_joining(call.op) || call.op == Op::kInit || call.op == Op::kFinalize;
+  LocationList locations(evidence);
+  locations.add(*first->present);
+  std::string instead;
+  for (const Rank rank : absent) instead = add_departure(evidence, *first->group, rank, locations);
+
+  Finding finding{.kind = FindingKind::kMissingCollective};
+  // Aborting a communicator is the way to take back a call.
+  const auto is_taken_back = [&](const CallPtr& made) {
+    return made->is_abandoned && evidence.fate(made->rank).cause == Cause::kNone;
+  };
+  if (std::ranges::all_of(*first->present, is_taken_back)) finding.severity = Severity::kWarning;
+  place_in_group(finding, call);
+  if (present.size() < absent.size() && !is_compulsory) {
+    finding.culprits = present;
+    finding.message = fmt::format("only {} called {}; {} {} without it", name_ranks(present), name_operation(call),
+                                  name_ranks(absent), agree_with(absent, instead));
+  } else {
+    if (absent.size() < present.size() || is_routine || is_compulsory) finding.culprits = absent;
+    finding.message = fmt::format("{} never called the {} of {}, and {} instead", name_ranks(absent),
+                                  name_operation(call), name_ranks(present), agree_with(absent, instead));
+  }
+  if (is_routine) {
+    finding.details.push_back(
+        fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
+    finding.hint =
+        "all ranks must run it equally often. Look for uneven data, or a `continue` or `break` that only some ranks "
+        "take.";
+  } else {
+    finding.hint = "every member of the group must make the call. Move it out of code that only some ranks run.";
+  }
+  finding.locations = locations.finish(finding.culprits);
+  finding.consequences = describe_aftermath(evidence, {}, true);
+  return finding;
+}
+
+}  // namespace oddrank

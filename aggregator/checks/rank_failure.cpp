@@ -1,0 +1,127 @@
+// The rank that died first, rather than the peers that lost their connection to it.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "aggregator/checks/checks.h"
+#include "aggregator/explain/locations.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+// A kill is noticed a little late, and may by then have made a peer raise an exception.
+constexpr Nanoseconds kKillNoticedWithin = 50 * kMillisecond;
+constexpr Nanoseconds kKilledTogetherWithin = 20 * kMillisecond;
+
+bool is_earlier(const Fate& one, const Fate& other) {
+  const auto lead = [](const Fate& fate, const Fate& rival) {
+    return fate.cause == Cause::kKill && rival.cause == Cause::kException ? kKillNoticedWithin : 0;
+  };
+  return one.time + lead(other, one) < other.time + lead(one, other);
+}
+
+bool failed_alike(const Evidence& evidence, const Fate& first, const Fate& other) {
+  if (other.standing != Standing::kFailed || other.cause != first.cause) return false;
+  if (first.cause == Cause::kKill)
+    return is_everyone_killed(evidence.fates) ? other.time == first.time
+                                              : other.time <= first.time + kKilledTogetherWithin;
+  const auto kind = [](const Fate& fate) { return fate.how.substr(0, fate.how.find(':')); };
+  return kind(first) == kind(other) && name_place(evidence, first.stack) == name_place(evidence, other.stack);
+}
+
+std::string hint_for(const Fate& fate) {
+  switch (fate.cause) {
+    case Cause::kKill:
+      return "SIGKILL leaves no trace in the process. The usual sender is the out-of-memory killer: see `dmesg`, or "
+             "the scheduler's log.";
+    case Cause::kException: return "fix this exception first. Errors on other ranks follow from it.";
+    case Cause::kExit: return "a rank that leaves early takes the job with it. See its own output for the reason.";
+    case Cause::kAbort: return "see this rank's own output for why it gave up.";
+    default: return "this rank's end came first. Errors on other ranks follow from it.";
+  }
+}
+
+void add_peers(const Evidence& evidence, const Ranks& failed, LocationList& locations) {
+  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
+    if (!std::ranges::binary_search(failed, rank) && !evidence.graph.blockages(rank).empty())
+      locations.add_whereabouts(rank);
+  }
+}
+
+}  // namespace
+
+std::optional<Rank> first_failed_rank(const Evidence& evidence) {
+  const Ranks failed =
+      evidence.ranks_where([&](Rank rank) { return evidence.fate(rank).standing == Standing::kFailed; });
+  if (failed.empty()) return std::nullopt;
+  const Rank first = std::ranges::min(
+      failed, [&](Rank one, Rank other) { return is_earlier(evidence.fate(one), evidence.fate(other)); });
+  // A launcher can kill the rest before the first has finished dying. They are then waiting for it.
+  Ranks at_work;
+  std::ranges::copy_if(failed, std::back_inserter(at_work),
+                       [&](Rank rank) { return evidence.graph.blockages(rank).empty(); });
+  const bool is_overtaken = is_everyone_killed(evidence.fates) && at_work.size() == 1 &&
+                            evidence.fate(at_work.front()).time < evidence.fate(first).time + 4 * kKillNoticedWithin;
+  return is_overtaken ? at_work.front() : first;
+}
+
+Finding explain_rank_failure(const Evidence& evidence, Rank first) {
+  const Fate& fate = evidence.fate(first);
+  const Ranks failed =
+      evidence.ranks_where([&](Rank rank) { return failed_alike(evidence, fate, evidence.fate(rank)); });
+  const bool is_everyone = std::ssize(failed) == evidence.world.size() && failed.size() > 1;
+  Finding finding{.kind = FindingKind::kRankFailure,
+                  .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
+                                         is_everyone ? fate.how : agree_with(failed, fate.how)),
+                  .culprits = is_everyone ? Ranks{} : failed,
+                  .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(fate)};
+  // Some launchers kill the ranks that wait when another node fails to start its own.
+  const bool is_any_unknown = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) != 0;
+  if (fate.cause == Cause::kKill && is_any_unknown && !evidence.graph.blockages(first).empty()) {
+    finding.severity = Severity::kNote;
+    finding.culprits.clear();
+    finding.hint =
+        "it was waiting, so the cause may lie in a rank whose log is missing. See the launcher's own output.";
+  }
+  LocationList locations(evidence);
+  for (const Rank rank : failed) locations.add_whereabouts(rank, true);
+  add_peers(evidence, failed, locations);
+  finding.locations = locations.finish(failed);
+  finding.consequences = describe_aftermath(evidence, failed, true);
+  return finding;
+}
+
+std::optional<Finding> find_communication_failure(const Evidence& evidence) {
+  const Ranks victims = evidence.ranks_where([&](Rank rank) {
+    return evidence.fate(rank).standing == Standing::kVictim && evidence.world.rank(rank).failed_wait;
+  });
+  if (victims.empty()) return std::nullopt;
+  const Rank first =
+      std::ranges::min(victims, {}, [&](Rank rank) { return evidence.world.rank(rank).failed_wait->time; });
+  const RankState& state = evidence.world.rank(first);
+  const Calls& calls = state.failed_wait->wait.calls;
+  const bool is_all_known = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) == 0;
+  // With a log missing, the rank that failed first may be the one that nothing is known of.
+  Finding finding{
+      .kind = FindingKind::kRankFailure,
+      .severity = is_all_known ? Severity::kError : Severity::kNote,
+      .message = fmt::format("{} failed on rank {}, which then {}",
+                             calls.empty() ? "a wait" : name_operation(outermost(*calls.front())), first,
+                             evidence.fate(first).how),
+      .culprits = is_all_known && victims.size() == 1 ? victims : Ranks{},
+      .hint =
+          is_all_known
+              ? "the ranks' calls agree, so look at the arguments that the library complains of, and at the network."
+              : "the cause may lie in a rank whose log is missing."};
+  if (!calls.empty()) place_in_group(finding, *calls.front());
+  if (is_all_known) finding.details = compare_settings(evidence);
+  LocationList locations(evidence);
+  locations.add_whereabouts(first);
+  add_peers(evidence, {first}, locations);
+  finding.locations = locations.finish(finding.culprits);
+  finding.consequences = describe_aftermath(evidence, {first}, false);
+  return finding;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,119 @@
+#include "aggregator/digests/block_digests.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace oddrank {
+namespace {
+
+// Checks recognise a skipped or repeated call by the 256 before it, and by the few after it.
+constexpr std::size_t kBlocksBeforeDifference = 256 / kBlockCalls;
+// Beyond this many differences in one series, the first of each kind has been seen with its surroundings.
+constexpr std::size_t kDifferencesInContext = 32;
+
+class Planner {
+ public:
+  explicit Planner(const Series& series) : series_(series) {}
+
+  std::vector<bool> needed_in(const std::vector<Block>& blocks) {
+    std::vector<bool> needed(blocks.size());
+    const auto need = [&](std::size_t index, std::size_t before, std::size_t after) {
+      std::fill(needed.begin() + static_cast<std::ptrdiff_t>(index - std::min(index, before)),
+                needed.begin() + static_cast<std::ptrdiff_t>(std::min(index + after + 1, needed.size())), true);
+    };
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      const Block& block = blocks[index];
+      const bool is_settled = block.members == series_.members && (block.flags & Block::kIsUnsettled) == 0;
+      const bool differs = (block.flags & Block::kDiffers) != 0;
+      // Members may differ by design, as the root of a gather does. Once read, the same need not be read again.
+      if (differs && (!is_settled || seen_.insert(block.blend).second)) {
+        need(index, ++differences_ <= kDifferencesInContext ? kBlocksBeforeDifference : 0, 1);
+      } else if (!is_settled) {
+        need(index, 1, 0);
+      } else if ((block.flags & Block::kIsNeeded) != 0) {
+        need(index, 0, 0);
+      }
+    }
+    return needed;
+  }
+
+ private:
+  const Series& series_;
+  std::unordered_set<std::uint64_t> seen_;
+  std::size_t differences_ = 0;
+};
+
+}  // namespace
+
+void Block::merge(const Block& other) {
+  if (members == 0) {
+    *this = other;
+    return;
+  }
+  // Of blocks of unequal length only the longest are compared, which no order of merging changes.
+  const std::uint8_t differs = other.calls > calls   ? other.flags
+                               : other.calls < calls ? flags
+                               : other.hash != hash  ? kDiffers
+                                                     : flags | other.flags;
+  flags = static_cast<std::uint8_t>(((flags | other.flags) & ~kDiffers) | (differs & kDiffers));
+  if (other.calls != calls || other.framing != framing) flags |= kIsUnsettled;
+  if (other.calls > calls) std::tie(hash, calls) = std::tie(other.hash, other.calls);
+  blend += other.blend;
+  members += other.members;
+  counted = std::min(counted, other.counted);
+}
+
+void Series::add(std::uint64_t number, const Block& block) {
+  auto run = runs.upper_bound(number);
+  const bool extends_one = run != runs.begin() && number - std::prev(run)->first <= std::prev(run)->second.size();
+  run = extends_one ? std::prev(run) : runs.emplace_hint(run, number, std::vector<Block>());
+  std::vector<Block>& blocks = run->second;
+  if (number - run->first < blocks.size()) return blocks[number - run->first].merge(block);
+  blocks.push_back(block);
+  if (const auto next = runs.extract(number + 1))
+    blocks.insert(blocks.end(), next.mapped().begin(), next.mapped().end());
+}
+
+void Tally::merge(Tally&& other) {
+  series.merge(other.series);
+  for (auto& [key, theirs] : other.series) {
+    Series& own = series.at(key);
+    own.members = std::max(own.members, theirs.members);
+    for (const auto& [first, blocks] : theirs.runs) {
+      for (std::uint64_t number = first; const Block& block : blocks) own.add(number++, block);
+    }
+    for (auto& [clock, witness] : theirs.witnesses) {
+      const auto [known, is_new] = own.witnesses.try_emplace(clock);
+      if (is_new || witness.member < known->second.member) known->second = std::move(witness);
+    }
+  }
+}
+
+bool Plan::covers(const Ranges& ranges, std::uint64_t first, std::uint64_t last) {
+  const auto end = std::ranges::upper_bound(ranges, first);
+  return end != ranges.end() && (end - ranges.begin()) % 2 == 1 && last < *end;
+}
+
+Plan plan_omissions(const Tally& tally, std::unordered_map<std::uint64_t, Statistics>& omitted) {
+  Plan plan;
+  for (const auto& [key, series] : tally.series) {
+    Planner planner(series);
+    Plan::Ranges ranges;
+    std::uint64_t calls = 0;
+    for (const auto& [first, blocks] : series.runs) {
+      const std::vector<bool> needed = planner.needed_in(blocks);
+      for (std::size_t index = 0; index < blocks.size(); ++index) {
+        if (needed[index]) continue;
+        calls += blocks[index].counted;
+        if (ranges.empty() || ranges.back() != first + index) ranges.insert(ranges.end(), 2, first + index);
+        ++ranges.back();
+      }
+    }
+    if (ranges.empty()) continue;
+    (series.is_collective ? omitted[series.attempt].collectives : omitted[series.attempt].messages) += calls;
+    plan.series.emplace(key, std::move(ranges));
+  }
+  return plan;
+}
+
+}  // namespace oddrank

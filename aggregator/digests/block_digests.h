@@ -1,0 +1,85 @@
+// What any number of logs say about their calls, in digests. Tallies merge in any order and grouping.
+//
+// A series is the collectives of one group, or the messages from one member to another. It is cut into blocks by
+// sequence number. A block on which all members agree, and which all have finished, need not be read.
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "aggregator/result/finding.h"
+
+namespace oddrank {
+
+inline constexpr std::uint64_t kBlockCalls = 16;
+
+struct Block {
+  static constexpr std::uint8_t kIsNeeded = 1;     // it is a member's last, or holds something new
+  static constexpr std::uint8_t kIsUnsettled = 2;  // a call is unfinished, has failed, or is missing
+  static constexpr std::uint8_t kDiffers = 4;
+
+  std::uint64_t hash = 0;     // of any one member's calls
+  std::uint64_t blend = 0;    // of all members' calls, each in its place
+  std::uint32_t framing = 0;  // what both ends of messages must share for the block to pair up within itself
+  std::uint32_t members = 0;
+  std::uint8_t calls = 0;
+  std::uint8_t counted = 0;  // in the statistics
+  std::uint8_t flags = 0;
+
+  void merge(const Block& other);
+  auto fields() { return std::tie(hash, blend, framing, members, calls, counted, flags); }
+};
+
+// When a member left a call that none can leave before all have entered, on its host's clock.
+struct Anchor {
+  std::uint64_t sequence;
+  Nanoseconds time;
+
+  auto fields() { return std::tie(sequence, time); }
+};
+
+struct Witness {
+  int member = 0;
+  std::vector<Anchor> anchors;
+
+  auto fields() { return std::tie(member, anchors); }
+};
+
+using ClockId = std::uint64_t;
+
+struct Series {
+  std::uint64_t attempt = 0;
+  std::uint32_t members = 0;
+  bool is_collective = true;
+  // Runs of blocks by their first one's number. A ring that has wrapped leaves holes.
+  std::map<std::uint64_t, std::vector<Block>> runs;
+  std::map<ClockId, Witness> witnesses;
+
+  void add(std::uint64_t number, const Block& block);
+  auto fields() { return std::tie(attempt, members, is_collective, runs, witnesses); }
+};
+
+struct Tally {
+  std::unordered_map<std::uint64_t, Series> series;
+
+  void merge(Tally&& other);
+  auto fields() { return std::tie(series); }
+};
+
+// The blocks that can be left out.
+struct Plan {
+  // Sorted: where a range of block numbers begins, where it ends, where the next begins, ...
+  using Ranges = std::vector<std::uint64_t>;
+  std::unordered_map<std::uint64_t, Ranges> series;
+
+  // Whether the ranges hold all blocks from the first to the last.
+  static bool covers(const Ranges& ranges, std::uint64_t first, std::uint64_t last);
+  auto fields() { return std::tie(series); }
+};
+
+// Adds the calls that are left out to `omitted`, by attempt.
+Plan plan_omissions(const Tally& tally, std::unordered_map<std::uint64_t, Statistics>& omitted);
+
+}  // namespace oddrank

@@ -1,0 +1,238 @@
+#include "aggregator/digests/digest_scanner.h"
+
+#include <algorithm>
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMostKnownCalls = 4096;
+constexpr std::size_t kMostOnDevice = 4096;
+constexpr std::size_t kMostAnchors = 16;
+
+bool holds_all_back(Op op) {
+  return op == Op::kBarrier || op == Op::kAllReduce || op == Op::kAllGather || op == Op::kReduceScatter ||
+         op == Op::kInit || op == Op::kConnectGroup || is_joining(op);
+}
+
+struct OperandDigest {
+  std::uint64_t hash = 0;
+  bool is_all_shared = true;  // otherwise a call can be at odds with an equal one
+};
+
+OperandDigest digest_operands(const Glossary& glossary, Bytes operands) {
+  OperandDigest digest;
+  for (std::size_t offset = 0; offset < operands.size();) {
+    const auto operand = load<format::Operand>(operands, offset);
+    digest.hash = mix(digest.hash + glossary.type(operand.type) + static_cast<std::uint64_t>(operand.role),
+                      static_cast<std::uint64_t>(operand.count));
+    digest.is_all_shared &= operand.role == Role::kData;
+    offset += sizeof operand;
+    for (std::size_t left = operand.extents; left != 0 && offset < operands.size();
+         --left, offset += format::kWordBytes) {
+      digest.hash = mix(digest.hash, load<std::uint64_t>(operands, offset));
+    }
+  }
+  return digest;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> series_of(const Glossary::Seat& seat, const format::Call& call) {
+  if (seat.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size() || is_leaving(call.op))
+    return std::nullopt;
+  if (is_collective(call.op)) return seat.key;
+  if (call.peer < 0 || (call.flags & call_flags::kUnnumbered) != 0 || call.op == Op::kProbe ||
+      call.op == Op::kMatchedReceive)
+    return std::nullopt;
+  const auto own = static_cast<std::uint64_t>(seat.index);
+  const auto peer = static_cast<std::uint64_t>(call.peer);
+  return mix(seat.key, is_send(call.op) ? own << 32 | peer : peer << 32 | own);
+}
+
+StretchIndex Survey::add(const Stretch& stretch) {
+  index_ = {.has_other_records = stretch.lost != 0};
+  for (const Record& record : Records(stretch.records)) {
+    if (record.header.time > cutoff_) continue;
+    switch (record.kind()) {
+      case format::Kind::kCall: add_call(record); break;
+      case format::Kind::kDone: add_done(record.body<format::Done>(), record.header.time); break;
+      case format::Kind::kLaunch:
+        if (const OpenCall* call = find(record.body<format::Launch>().first)) index(call->spot);
+        break;
+      case format::Kind::kWait:
+      case format::Kind::kSynchronize:
+      case format::Kind::kResume: break;
+      case format::Kind::kReplicas:
+        has_results_ |= record.body<format::Replicas>().bond == Bond::kResult;
+        [[fallthrough]];
+      default: index_.has_other_records = true;
+    }
+  }
+  return std::move(index_);
+}
+
+void Survey::add_call(const Record& record) {
+  const auto call = record.body<format::Call>();
+  const Glossary::Seat& seat = glossary_.seat(call.group);
+  const std::optional<std::uint64_t> key = series_of(seat, call);
+  last_call_ = call.id;
+  index_.has_other_records |= !key;
+  if (!key) return;
+  Strand& strand = strand_for(*key, seat, call);
+  digest(strand, call, record.tail<format::Call>());
+  const Spot spot{&strand, static_cast<std::uint32_t>(strand.entries.size() - 1)};
+  index(spot);
+
+  OpenCall& slot = recent_calls_[call.id % recent_calls_.size()];
+  if (slot.id != 0) old_calls_[slot.id] = slot;
+  const bool is_on_device = (call.flags & call_flags::kOnDevice) != 0;
+  slot = {call.id,
+          spot,
+          call.parent != 0 ? last_served_ : Spot{},
+          call.sequence,
+          clock_ && seat.size > 1 && holds_all_back(call.op) && (call.flags & call_flags::kImmediate) == 0,
+          is_on_device};
+  if (seat.api == Api::kC10d) last_served_ = spot;
+  if (!is_on_device || seat.api != Api::kNccl) return;
+  strand.on_device.push_back(slot);
+  // As DeviceQueue does, it takes the oldest to have run.
+  if (strand.on_device.size() <= kMostOnDevice) return;
+  old_calls_.erase(strand.on_device.front().id);
+  strand.on_device.pop_front();
+}
+
+Survey::Strand& Survey::strand_for(std::uint64_t key, const Glossary::Seat& seat, const format::Call& call) {
+  const bool is_message = !is_collective(call.op);
+  const int member = is_message ? (is_send(call.op) ? 0 : 1) : seat.index;
+  // A process may be several members, and may send to itself.
+  const std::uint64_t own_key = key + static_cast<std::uint64_t>(member);
+  Strand*& recent = recent_strands_[own_key % recent_strands_.size()];
+  if (recent != nullptr && recent->key == key && recent->member == member) return *recent;
+  const auto [entry, is_new] = strands_.try_emplace(own_key);
+  if (is_new) entry->second = {.key = key, .seat = seat, .is_collective = !is_message, .member = member};
+  return *(recent = &entry->second);
+}
+
+void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
+  const std::uint64_t number = call.sequence / kBlockCalls;
+  const bool is_in_order = call.sequence == std::exchange(strand.next, call.sequence + 1);
+  if (strand.entries.empty() || strand.entries.back().number != number) {
+    if (!is_in_order && !strand.entries.empty()) strand.entries.back().block.flags |= Block::kIsUnsettled;
+    strand.entries.push_back(
+        {number, {.framing = strand.is_collective ? 0 : static_cast<std::uint32_t>(call.digest), .members = 1}});
+  }
+  Block& block = strand.entries.back().block;
+  if (!is_in_order) block.flags |= Block::kIsUnsettled;
+  if (is_housekeeping(call.op)) block.flags |= Block::kIsNeeded;
+  ++block.calls;
+  block.counted += is_housekeeping(call.op) || call.parent != 0 ? 0 : 1;
+
+  const OperandDigest data = digest_operands(glossary_, operands);
+  std::uint64_t hash = mix(data.hash, static_cast<std::uint32_t>(call.tag));
+  if (strand.is_collective) {
+    hash = mix(hash, static_cast<std::uint64_t>(call.op) << 56 | static_cast<std::uint64_t>(call.reduction) << 48 |
+                         std::uint64_t{call.flags} << 32 | static_cast<std::uint32_t>(call.peer));
+  } else {
+    block.framing += static_cast<std::uint32_t>(mix(1, static_cast<std::uint32_t>(call.tag)));
+  }
+
+  // The first call from each line is read, for the checks of order; and the first of each kind that could be at odds
+  // with itself.
+  const bool is_c10d = strand.seat.api == Api::kC10d;
+  if (!is_c10d || !data.is_all_shared) {
+    const std::uint64_t kind = (is_c10d ? 0 : call.site) + (data.is_all_shared ? 0 : hash);
+    if (!strand.known_calls.contains(kind)) {
+      block.flags |= Block::kIsNeeded;
+      if (strand.known_calls.size() < kMostKnownCalls) strand.known_calls.insert(kind);
+    }
+  }
+  if (is_c10d && strand.is_collective) {
+    const bool serves_module = call.position.service != Service::kNone || call.position.phase == Phase::kForward;
+    hash += serves_module ? glossary_.name(call.position.module) : 0;
+    hash += call.reduction != Reduction::kNone ? glossary_.site(call.site) : 0;
+  }
+  block.hash = mix(block.hash, hash);
+}
+
+void Survey::add_done(const format::Done& done, Nanoseconds time) {
+  OpenCall* call = find(done.id);
+  if (call == nullptr) return;
+  index(call->spot);
+  Strand& strand = *call->spot.strand;
+  // The NCCL calls beneath a c10d call tell of its progress.
+  const bool is_handed_on = call->is_on_device && strand.seat.api != Api::kNccl;
+  if (done.outcome == Outcome::kStarted || (done.outcome == Outcome::kEnqueued && !is_handed_on)) return;
+  if (done.outcome == Outcome::kDetached && !strand.on_device.empty()) return;
+  if (done.outcome == Outcome::kRejected || done.outcome == Outcome::kFailed || done.outcome == Outcome::kCancelled) {
+    flag(call->spot, Block::kIsUnsettled);
+  } else if (done.outcome == Outcome::kCompleted) {
+    while (!strand.on_device.empty() && strand.on_device.front().sequence <= call->sequence) {
+      if (strand.on_device.front().id != done.id) old_calls_.erase(strand.on_device.front().id);
+      strand.on_device.pop_front();
+    }
+    if (call->is_anchor) strand.anchors.push_back({call->sequence, time});
+    if (strand.anchors.size() > kMostAnchors) strand.anchors.pop_front();
+  }
+  call->id = 0;
+  if (!old_calls_.empty()) old_calls_.erase(done.id);
+}
+
+Survey::OpenCall* Survey::find(CallId id) {
+  if (OpenCall& slot = recent_calls_[id % recent_calls_.size()]; slot.id == id) return id != 0 ? &slot : nullptr;
+  const auto old = old_calls_.find(id);
+  return old != old_calls_.end() ? &old->second : nullptr;
+}
+
+void Survey::index(const Spot& spot) {
+  Strand& strand = *spot.strand;
+  const std::uint64_t number = strand.entries[spot.entry].number;
+  if (strand.span >= index_.spans.size() || index_.spans[strand.span].series != strand.key) {
+    strand.span = index_.spans.size();
+    index_.spans.push_back({strand.key, number, number});
+  }
+  StretchIndex::Span& span = index_.spans[strand.span];
+  span.first_block = std::min(span.first_block, number);
+  span.last_block = std::max(span.last_block, number);
+}
+
+void Survey::flag(const Spot& spot, std::uint8_t flags) {
+  if (spot.strand != nullptr) spot.strand->entries[spot.entry].block.flags |= flags;
+}
+
+Tally Survey::finish() {
+  const auto leave_open = [](const OpenCall& call) {
+    flag(call.spot, Block::kIsUnsettled);
+    flag(call.parent, Block::kIsUnsettled);
+  };
+  // For calls on a device, the strand's own list says which are open.
+  const auto is_open = [](const OpenCall& call) {
+    return call.id != 0 && !(call.is_on_device && call.spot.strand->seat.api == Api::kNccl);
+  };
+  for (const OpenCall& call : recent_calls_) {
+    if (is_open(call)) leave_open(call);
+  }
+  for (const auto& [id, call] : old_calls_) {
+    if (is_open(call)) leave_open(call);
+  }
+  for (const auto& [key, strand] : strands_) std::ranges::for_each(strand.on_device, leave_open);
+
+  Tally tally;
+  for (auto& [key, strand] : strands_) {
+    Series& series = tally.series[strand.key];
+    series.attempt = glossary_.attempt();
+    series.members = strand.is_collective ? static_cast<std::uint32_t>(strand.seat.size) : 2;
+    series.is_collective = strand.is_collective;
+    strand.entries.back().block.flags |= Block::kIsNeeded;
+    for (auto& [number, block] : strand.entries) {
+      // The fingerprints of a result belong to whichever call came before them.
+      if (has_results_) block.flags |= Block::kIsNeeded;
+      block.blend = mix(block.hash, static_cast<std::uint64_t>(strand.member));
+      series.add(number, block);
+    }
+    if (clock_ && !strand.anchors.empty())
+      series.witnesses[*clock_] = {strand.member, {strand.anchors.begin(), strand.anchors.end()}};
+  }
+  return tally;
+}
+
+}  // namespace oddrank

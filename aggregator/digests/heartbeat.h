@@ -1,0 +1,70 @@
+// The little that is sent of a rank while nothing is wrong: whether it moves, and a few of its groups' rolling digests.
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+#include <unordered_map>
+
+#include "aggregator/digests/id_hashes.h"
+
+namespace oddrank {
+
+// A group's digest covers all of its collectives up to this one.
+struct Checkpoint {
+  std::uint64_t group;
+  std::uint64_t sequence;
+  std::uint32_t digest;
+
+  auto fields() { return std::tie(group, sequence, digest); }
+};
+
+// Follows one log.
+class PulseTaker {
+ public:
+  PulseTaker(std::uint64_t attempt, int rank) : glossary_(attempt, rank) {}
+
+  void add(const Stretch& stretch);
+
+  // For groups that have moved on: the latest call, and the one with the roundest number since the last time.
+  // Members never report at the same call, but they all pass the same round numbers.
+  std::vector<Checkpoint> take_checkpoints(std::size_t most);
+
+  [[nodiscard]] Nanoseconds last_progress() const { return last_progress_; }
+  // A guess, which decides only when the logs are examined.
+  [[nodiscard]] bool is_waiting() const { return !waits_.empty() || unfinished_on_device_ != 0; }
+  [[nodiscard]] bool has_finalized() const { return has_finalized_; }
+
+ private:
+  struct Progress {
+    Checkpoint latest;
+    Checkpoint roundest;
+    Nanoseconds since;
+  };
+
+  void add_call(const format::Call& call, Nanoseconds time);
+  void end_waits_for(CallId call);
+  void set_wait(ThreadId thread, CallId call);
+
+  Glossary glossary_;
+  std::unordered_map<GroupId, Progress> unreported_;
+  std::vector<std::pair<ThreadId, CallId>> waits_;  // 0 for a wait that ends with a Resume
+  CallId unfinished_on_device_ = 0;
+  Nanoseconds last_progress_ = 0;
+  bool has_finalized_ = false;
+};
+
+// Compares the checkpoints of members. It keeps a fixed number for each group, however long the job runs.
+class CheckpointBook {
+ public:
+  // False if it tells nothing new.
+  bool add(const Checkpoint& checkpoint);
+  // How many groups' members have been found to differ.
+  [[nodiscard]] std::size_t conflicts() const { return conflicting_.size(); }
+
+ private:
+  std::unordered_map<std::uint64_t, std::map<std::uint64_t, std::uint32_t>> groups_;
+  std::set<std::uint64_t> conflicting_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,51 @@
+// What followed from a fault. These are told as consequences, so that nobody mistakes them for the cause.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "aggregator/checks/checks.h"
+#include "aggregator/explain/locations.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMaxLines = 4;
+constexpr std::size_t kLongestError = 110;
+
+// Gloo begins its messages with a source position, and ends them with advice.
+std::string gist_of(std::string how) {
+  const std::size_t open = how.find(": [");
+  const std::size_t close = how.find("] ", open);
+  if (open != std::string::npos && close != std::string::npos) how.erase(open + 2, close - open);
+  how.resize(std::min(how.size(), how.find(". ")));
+  return how.size() > kLongestError ? how.substr(0, kLongestError) + " ..." : how;
+}
+
+}  // namespace
+
+std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits) {
+  const std::set<Rank> skipped(accounted_for.begin(), accounted_for.end());
+  // By the kind of ending; the first rank's own words stand for all.
+  std::map<std::string, std::pair<std::string, Ranks>> endings;
+  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
+    const Fate& fate = evidence.fate(rank);
+    std::string how;
+    if (fate.standing == Standing::kRunning) {
+      if (mention_waits && evidence.graph.is_stuck(rank) && !skipped.contains(rank)) how = "waits for ever";
+    } else if (fate.cause != Cause::kNone && (!skipped.contains(rank) || fate.standing != Standing::kFailed)) {
+      how = gist_of(fate.how);
+      if (fate.standing == Standing::kFailed && fate.stack != nullptr) how += " at " + name_place(evidence, fate.stack);
+    }
+    if (!how.empty())
+      endings.try_emplace(how.substr(0, how.find(':')), how, Ranks{}).first->second.second.push_back(rank);
+  }
+  std::vector<std::string> lines;
+  for (const auto& [kind, ending] : endings) {
+    const auto& [how, ranks] = ending;
+    if (lines.size() < kMaxLines) lines.push_back(fmt::format("{} {}", name_ranks(ranks), agree_with(ranks, how)));
+  }
+  return lines;
+}
+
+}  // namespace oddrank

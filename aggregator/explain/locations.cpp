@@ -1,0 +1,204 @@
+#include "aggregator/explain/locations.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "tracer/reader/notation.h"
+#include "tracer/log/selection.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kMaxDistinctRows = 8;
+
+std::string short_place(const Frame& frame) {
+  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
+  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
+}
+
+std::string user_path_of(const std::vector<Frame>& frames) {
+  std::string path;
+  for (const Frame& frame : frames) {
+    if (frame.is_user_code)
+      path += fmt::format("{}:{}:{}\n", frame.file, frame.line, frame.file.empty() ? frame.offset : 0);
+  }
+  return path;
+}
+
+}  // namespace
+
+void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_essential) {
+  const std::string place = call.group->repeats_ranks() ? fmt::format(" as NCCL rank {}", call.index) : "";
+  rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
+                   name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
+                   is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase,
+                   call.time});
+}
+
+void LocationList::add(const Place& place, const std::string& activity) {
+  rows_.push_back({place.rank, activity, activity.substr(0, activity.find(',')), &evidence_.sources.frames(*place.site),
+                   false, false, module_path(*place.module), place.phase, place.time});
+}
+
+void LocationList::add(const Calls& calls) {
+  for (const CallPtr& call : calls) add(*call);
+}
+
+void LocationList::add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential) {
+  static const RawStack unknown;
+  rows_.push_back(
+      {rank, activity, activity, &evidence_.sources.frames(stack != nullptr ? *stack : unknown), is_stack_essential});
+}
+
+std::string LocationList::add_handled_exception(Rank rank, const RawStack& stack) {
+  std::vector<Frame> frames = evidence_.sources.raised_frames(stack);
+  if (frames.empty()) return "";
+  std::string type = frames.front().function;
+  for (Frame& frame : frames) frame.function.clear();
+  rows_.push_back({rank, "raised " + type, "raised " + type, &tracebacks_.emplace_back(std::move(frames)), false});
+  return type;
+}
+
+void LocationList::add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential) {
+  CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
+                 : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
+                                                : nullptr;
+  if (!call) return add(rank, "waits", blockage.wait.site);
+  if (call->parent) call = call->parent;
+  const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
+  add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "", is_stack_essential);
+  if (name_place(evidence_, call->site) != name_place(evidence_, blockage.wait.site) && !blockage.wait.site->empty()) {
+    add(rank, blockage.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blockage.wait.site);
+  }
+}
+
+void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
+  const RankState& state = evidence_.world.rank(rank);
+  const Fate& fate = evidence_.fate(rank);
+  if (fate.standing == Standing::kUnknown)
+    return add(rank, state.has_log ? "is no longer recorded" : "has no log", nullptr);
+  const auto& blockages = evidence_.graph.blockages(rank);
+  if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
+  if (!fate.has_left() && evidence_.graph.is_waiting(rank))
+    return add_wait(rank, blockages.front(), is_stack_essential);
+  if (!fate.has_left() && evidence_.graph.is_behind_kernel(rank)) {
+    return add(outermost(*blockages.front().wait.calls.front()), ", behind an earlier kernel");
+  }
+
+  const RawStack* stack = fate.stack;
+  const StackSample* sample = state.current_sample();
+  if (stack == nullptr && sample != nullptr && sample->threads.contains(state.observation.main_thread)) {
+    stack = &sample->threads.at(state.observation.main_thread);
+  }
+  std::string activity = fate.has_left()                  ? fate.how.substr(0, fate.how.find(':'))
+                         : state.observation.is_suspended ? "is suspended"
+                         : state.shutdown                 ? "is exiting"
+                                                          : "is busy";
+  if (stack != nullptr && evidence_.sources.focus_of(evidence_.sources.frames(*stack))) {
+    return add(rank, activity, stack, is_stack_essential);
+  }
+  if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
+  add(rank,
+      fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in",
+                  name_operation(outermost(*state.last_call))),
+      state.last_call->site);
+}
+
+std::vector<Location> LocationList::fold(std::string Row::*text) const {
+  std::vector<Location> locations;
+  std::map<std::tuple<std::string, std::string, bool, std::string_view>, std::size_t> known;
+  std::map<const std::vector<Frame>*, std::string> paths;
+  for (const Row& row : rows_) {
+    const auto [path, is_new_path] = paths.try_emplace(row.frames);
+    if (is_new_path) {
+      const auto focus = evidence_.sources.focus_of(*row.frames);
+      path->second = user_path_of(*row.frames);
+      if (focus) path->second += fmt::format("{}:{}", (*row.frames)[*focus].file, (*row.frames)[*focus].line);
+    }
+    const auto [entry, is_new] =
+        known.try_emplace({row.*text, path->second, row.is_blamed, row.module}, locations.size());
+    if (is_new) {
+      locations.push_back({{},
+                           row.*text,
+                           *row.frames,
+                           evidence_.sources.focus_of(*row.frames),
+                           "",
+                           row.is_stack_essential,
+                           std::string(row.module),
+                           row.phase});
+    }
+    Location& location = locations[entry->second];
+    location.ranks.push_back(row.rank);
+    if (row.rank > location.ranks.front()) continue;
+    std::swap(location.ranks.front(), location.ranks.back());
+    location.time = row.time;
+  }
+  for (Location& location : locations) {
+    std::ranges::sort(location.ranks);
+    location.ranks.erase(std::unique(location.ranks.begin(), location.ranks.end()), location.ranks.end());
+    const auto begins_with = [&](const char* verb) { return location.activity.starts_with(verb); };
+    if (std::ranges::any_of(std::array{"is ", "has ", "was ", "waits", "polls"}, begins_with))
+      location.activity = agree_with(location.ranks, location.activity);
+  }
+  return locations;
+}
+
+std::vector<Location> LocationList::finish(const Ranks& culprits) {
+  const std::set<Rank> blamed(culprits.begin(), culprits.end());
+  for (Row& row : rows_) row.is_blamed = blamed.contains(row.rank);
+  std::ranges::stable_sort(rows_, std::greater{}, &Row::is_blamed);
+  std::vector<Location> locations = fold(&Row::activity);
+  if (locations.size() <= kMaxDistinctRows) return locations;
+  for (Row& row : rows_) {
+    if (row.is_blamed && blamed.size() < kMaxDistinctRows) row.summary = row.activity;
+  }
+  return fold(&Row::summary);
+}
+
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other) {
+  const auto places_of = [&](const RawStack* raw) {
+    std::vector<std::string> places;
+    if (raw == nullptr) return places;
+    const std::vector<Frame>& frames = evidence.sources.frames(*raw);
+    for (std::size_t index = evidence.sources.focus_of(frames).value_or(frames.size()); index < frames.size();
+         ++index) {
+      if (places.empty() || frames[index].is_user_code) places.push_back(short_place(frames[index]));
+    }
+    return places;
+  };
+  const std::vector<std::string> places = places_of(stack);
+  if (places.empty()) return "an unknown place";
+  const auto differing = std::ranges::mismatch(places, places_of(other)).in1;
+  return differing != places.end() ? *differing : places.front();
+}
+
+void place_in_model(Finding& finding, const Place& place) {
+  const std::string_view path = place.module != nullptr ? module_path(*place.module) : "";
+  if (!path.empty()) finding.module = path;
+  if (place.step != kNoStep) finding.step = place.step;
+}
+
+void place_in_model(Finding& finding, const Call& call) {
+  place_in_model(finding, Place{.module = call.module, .step = call.step});
+  if (call.service == Service::kParameter && call.module != nullptr) name_parameter(finding, *call.module);
+}
+
+void name_parameter(Finding& finding, std::string_view parameter) {
+  const std::string_view path = module_path(parameter);
+  finding.tensor = path;
+  finding.module = path.find('.') != std::string_view::npos
+                       ? std::optional<std::string>(path.substr(0, path.rfind('.')))
+                       : std::nullopt;
+}
+
+void place_in_group(Finding& finding, const Call& call) {
+  if (!is_housekeeping(call.op)) place_in_model(finding, call);
+  if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
+  finding.group = name_group(*call.group);
+  if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op) && !is_leaving(call.op))
+    finding.call_number = call_number(call);
+}
+
+}  // namespace oddrank

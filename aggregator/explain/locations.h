@@ -1,0 +1,59 @@
+#pragma once
+
+#include <list>
+#include <string>
+#include <vector>
+
+#include "aggregator/explain/evidence.h"
+
+namespace oddrank {
+
+// Collects where ranks are, and folds those that behaved alike into one row.
+class LocationList {
+ public:
+  explicit LocationList(const Evidence& evidence) : evidence_(evidence) {}
+
+  void add(const Call& call, std::string_view suffix = "", bool is_stack_essential = false);
+  void add(const Calls& calls);
+  void add(const Place& place, const std::string& activity);
+  void add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential = false);
+  // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
+  std::string add_handled_exception(Rank rank, const RawStack& stack);
+  // What a rank is doing, or how it ended.
+  void add_whereabouts(Rank rank, bool is_stack_essential = false);
+
+  // In the order added, but the culprits first.
+  std::vector<Location> finish(const Ranks& culprits);
+
+ private:
+  struct Row {
+    Rank rank;
+    std::string activity;
+    std::string summary;  // stands in when ranks differ too much, as in a ring
+    const std::vector<Frame>* frames;
+    bool is_stack_essential;
+    bool is_blamed = false;
+    std::string_view module;
+    Phase phase = Phase::kForward;
+    Nanoseconds time = 0;
+  };
+
+  void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
+  [[nodiscard]] std::vector<Location> fold(std::string Row::*text) const;
+
+  const Evidence& evidence_;
+  std::vector<Row> rows_;
+  std::list<std::vector<Frame>> tracebacks_;
+};
+
+// "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);
+// Names the group and the call's number in a finding's heading.
+void place_in_group(Finding& finding, const Call& call);
+// The same for its module and step.
+void place_in_model(Finding& finding, const Call& call);
+void place_in_model(Finding& finding, const Place& place);
+// Names the parameter and its module, given its full name.
+void name_parameter(Finding& finding, std::string_view parameter);
+
+}  // namespace oddrank

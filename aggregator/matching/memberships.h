@@ -1,0 +1,32 @@
+// Who is in which NCCL communicator. No member knows the others, so this is put together from all logs.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "aggregator/matching/tracked_call.h"
+#include "tracer/reader/events.h"
+
+namespace oddrank {
+
+struct Seat {
+  Rank rank;
+  event::Membership membership;
+  CallPtr joining;  // its first call
+};
+
+// A rank that claimed a place which another has, or gave another size.
+struct SeatConflict {
+  const Group* own;  // stands in for the communicator, with that rank alone
+  const Group* contested;
+};
+
+struct Rosters {
+  std::map<const Group*, std::vector<Seat>> seats;
+  std::vector<SeatConflict> conflicts;
+  // Calls on a grown communicator, whose newcomers know it by another key until all have been read.
+  std::map<const Group*, Calls> deferred;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,175 @@
+#include "aggregator/matching/message_matcher.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace oddrank {
+namespace {
+
+// Beyond this, the other side has no log, or is so far behind that it has to catch up by numbers.
+constexpr std::size_t kMaxQueued = 1U << 18;
+
+bool is_wildcard(const Call& receive) { return receive.peer == kAnyPeer || receive.tag == kAnyTag; }
+
+bool compete(const Call& earlier, const Call& later) {
+  return (earlier.peer == kAnyPeer || earlier.peer == later.peer) &&
+         (earlier.tag == kAnyTag || earlier.tag == later.tag);
+}
+
+}  // namespace
+
+bool MessageMatcher::could_take(const Call& receive, const Call& send) {
+  return send.peer == receive.index && (receive.peer == kAnyPeer || receive.peer == send.index) &&
+         (receive.tag == kAnyTag || receive.tag == send.tag);
+}
+
+MessageMatcher::Link& MessageMatcher::link(int sender, int receiver) {
+  const auto [entry, is_new] = links_.try_emplace({receiver, sender});
+  if (is_new) entry->second.is_exact = !members_with_gaps_.contains(sender) && !members_with_gaps_.contains(receiver);
+  return entry->second;
+}
+
+bool MessageMatcher::is_exact(int sender, int receiver) const {
+  const auto found = links_.find({receiver, sender});
+  if (found != links_.end()) return found->second.is_exact;
+  return !members_with_gaps_.contains(sender) && !members_with_gaps_.contains(receiver);
+}
+
+void MessageMatcher::add(const CallPtr& call) {
+  if (is_send(call->op)) {
+    offer(link(call->index, call->peer), call);
+  } else if (call->op != Op::kProbe) {
+    inboxes_[call->index].posted.push_back(call);
+  }
+}
+
+void MessageMatcher::finish(const CallPtr& call, bool took_place) {
+  if (!took_place) meet({&call, 1});
+  if (call->op == Op::kProbe) return;
+  if (is_send(call->op)) {
+    if (!took_place) std::erase(link(call->index, call->peer).sends, call);
+    return;
+  }
+  Inbox& inbox = inboxes_[call->index];
+  if (took_place && is_wildcard(*call)) return lose_track_of(call->index);
+  if (took_place) {
+    ++inbox.finished;
+  } else {
+    inbox.posted.remove(call);
+  }
+  release_finished(inbox);
+}
+
+// A finished receive waits its turn behind earlier ones that could have taken the same message.
+void MessageMatcher::release_finished(Inbox& inbox) {
+  std::size_t unseen = inbox.finished;
+  for (auto entry = inbox.posted.begin(); unseen > 0 && entry != inbox.posted.end();) {
+    const CallPtr& receive = *entry;
+    unseen -= receive->is_finished ? 1 : 0;
+    const auto is_ahead = [&](const CallPtr& earlier) { return compete(*earlier, *receive); };
+    if (!receive->is_finished || std::any_of(inbox.posted.begin(), entry, is_ahead)) {
+      ++entry;
+      continue;
+    }
+    offer(link(receive->peer, receive->index), receive);
+    entry = inbox.posted.erase(entry);
+    --inbox.finished;
+  }
+}
+
+void MessageMatcher::offer(Link& link, const CallPtr& call) {
+  const bool sends = is_send(call->op);
+  std::deque<CallPtr>& own = sends ? link.sends : link.receives;
+  std::deque<CallPtr>& other = sends ? link.receives : link.sends;
+  const auto partner = link.is_exact ? std::ranges::find(other, call->tag, &Call::tag) : other.end();
+  if (partner != other.end()) {
+    sends ? pair(call, *partner) : pair(*partner, call);
+    other.erase(partner);
+    return;
+  }
+  own.push_back(call);
+  if (own.size() > kMaxQueued) {
+    own.pop_front();
+    link.is_exact = false;
+  }
+  if (!link.is_exact) regain_track(link);
+}
+
+// Where both sides have counted as many messages, with the same tags, all earlier ones have paired up.
+void MessageMatcher::regain_track(Link& link) {
+  while (!link.sends.empty() && !link.receives.empty()) {
+    const Call& send = *link.sends.front();
+    const Call& receive = *link.receives.front();
+    const bool is_numbered = !receive.has(call_flags::kUnnumbered);
+    if (is_numbered && send.sequence == receive.sequence && send.digest == receive.digest) {
+      link.is_exact = true;
+      for (const CallPtr& queued : std::exchange(link.receives, {})) offer(link, queued);
+      return;
+    }
+    const bool drops_send = !is_numbered || send.sequence <= receive.sequence;
+    const bool drops_receive = !is_numbered || send.sequence >= receive.sequence;
+    if (drops_send) link.sends.front()->match = Match::kMatched;
+    if (drops_send) link.sends.pop_front();
+    if (drops_receive) link.receives.pop_front();
+  }
+}
+
+void MessageMatcher::pair(const CallPtr& send, const CallPtr& receive) {
+  send->match = receive->match = Match::kMatched;
+  send->last_partner = {receive->rank, receive->time, receive->site};
+  receive->last_partner = {send->rank, send->time, send->site};
+  matched_ += send->serves_another ? 0 : 1;
+  meet(std::array{send, receive});
+  if (auto difference = compare_message(send, receive)) mismatches_.add(std::move(*difference));
+}
+
+void MessageMatcher::lose_track_of(int member) {
+  members_with_gaps_.insert(member);
+  inboxes_.erase(member);
+  for (auto& [ends, known] : links_) {
+    if (ends.first == member) known.receives.clear();
+    if (ends.second == member) known.sends.clear();
+    if (ends.first == member || ends.second == member) known.is_exact = false;
+  }
+}
+
+MessageMatcher::Snapshot MessageMatcher::snapshot() const {
+  Snapshot open;
+  MismatchList mismatches = mismatches_;
+  std::map<int, std::list<CallPtr>> sends_to;
+  for (const auto& [ends, known] : links_) {
+    if (!known.sends.empty())
+      sends_to[ends.first].insert(sends_to[ends.first].end(), known.sends.begin(), known.sends.end());
+  }
+  for (const auto& [receiver, inbox] : inboxes_) {
+    std::list<CallPtr>& sends = sends_to[receiver];
+    bool is_guesswork = false;
+    for (const CallPtr& receive : inbox.posted) {
+      const auto fits = [&](const CallPtr& send) { return could_take(*receive, *send); };
+      const auto send = std::ranges::find_if(sends, fits);
+      if (send == sends.end()) {
+        if (!receive->is_finished) open.lone_receives.push_back(receive);
+        continue;
+      }
+      const auto is_rival = [&](const CallPtr& rival) { return rival->index != (*send)->index && fits(rival); };
+      is_guesswork |= receive->peer == kAnyPeer && std::any_of(send, sends.end(), is_rival);
+      auto difference = compare_message(*send, receive);
+      if (difference && !is_guesswork && is_exact((*send)->index, receiver)) mismatches.add(std::move(*difference));
+      open.partners.emplace(receive.get(), *send);
+      open.partners.emplace(send->get(), receive);
+      sends.erase(send);
+    }
+  }
+  for (const auto& [receiver, sends] : sends_to)
+    open.lone_sends.insert(open.lone_sends.end(), sends.begin(), sends.end());
+  open.mismatches = std::move(mismatches.entries());
+  return open;
+}
+
+bool MessageMatcher::is_idle() const {
+  return mismatches_.empty() &&
+         std::ranges::all_of(links_, [](const auto& entry) { return entry.second.sends.empty(); }) &&
+         std::ranges::all_of(inboxes_, [](const auto& entry) { return entry.second.posted.empty(); });
+}
+
+}  // namespace oddrank

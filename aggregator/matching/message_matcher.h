@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "aggregator/matching/mismatch.h"
+
+namespace oddrank {
+
+// Pairs the sends and receives of one group: first in, first out, for each sender, receiver and tag.
+//
+// A receive is paired only once it has finished. Until then it may be cancelled, and a wildcard may
+// take any message.
+class MessageMatcher {
+ public:
+  // What is still open, with unfinished receives paired as well as can be told.
+  struct Snapshot {
+    std::unordered_map<const Call*, CallPtr> partners;
+    Calls lone_sends;
+    Calls lone_receives;
+    std::vector<Mismatch> mismatches;
+  };
+
+  void add(const CallPtr& call);
+  // The call has finished. A wildcard's peer and tag have been filled in, if they are known.
+  void finish(const CallPtr& call, bool took_place);
+  // A stretch of this member's log is missing.
+  void lose_track_of(int member);
+
+  [[nodiscard]] Snapshot snapshot() const;
+  // Whether every message from the sender to the receiver is accounted for.
+  [[nodiscard]] bool is_exact(int sender, int receiver) const;
+  [[nodiscard]] std::uint64_t matched() const { return matched_; }
+  [[nodiscard]] bool is_idle() const;
+
+  static bool could_take(const Call& receive, const Call& send);
+
+ private:
+  struct Link {
+    std::deque<CallPtr> sends;
+    std::deque<CallPtr> receives;  // finished, but their sends have yet to be read
+    bool is_exact = true;
+  };
+
+  struct Inbox {
+    std::list<CallPtr> posted;
+    std::size_t finished = 0;
+  };
+
+  Link& link(int sender, int receiver);
+  void release_finished(Inbox& inbox);
+  void offer(Link& link, const CallPtr& call);
+  void regain_track(Link& link);
+  void pair(const CallPtr& send, const CallPtr& receive);
+
+  std::map<std::pair<int, int>, Link> links_;  // by receiver, then sender
+  std::map<int, Inbox> inboxes_;
+  std::set<int> members_with_gaps_;
+  MismatchList mismatches_;
+  std::uint64_t matched_ = 0;
+};
+
+}  // namespace oddrank

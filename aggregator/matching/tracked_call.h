@@ -1,0 +1,85 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "tracer/reader/call.h"
+
+namespace oddrank {
+
+enum class Match : std::uint8_t {
+  kPending,
+  kMatched,
+  kBroken,  // paired with calls that it cannot complete with
+};
+
+struct Arrival {
+  Rank rank = 0;
+  Nanoseconds time = 0;
+  const RawStack* site = nullptr;
+};
+
+// Shared by calls that have been matched, for BufferlessReplay.
+struct Rendezvous {
+  int missing = 0;  // how many of them the replay has yet to reach
+};
+
+enum class Progress : std::uint8_t { kIssued, kStarted, kFinished };
+
+// How far a device had got with each of its communicators when it was given a collective.
+struct LaunchMark {
+  const Group* group;
+  std::uint64_t sequence;
+  Op op;
+  const RawStack* site;
+};
+using LaunchMarks = std::vector<LaunchMark>;
+inline constexpr std::size_t kMaxLaunchMarks = 16;
+
+struct TrackedCall : Call {
+  ThreadId thread = 0;
+  Match match = Match::kPending;
+  bool is_finished = false;
+  Arrival last_partner;  // set when matched
+
+  // For calls on a device, which count as finished above once they are enqueued.
+  std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
+  Progress progress = Progress::kIssued;
+  Nanoseconds started = 0;  // when that was seen, if it was
+  bool is_abandoned = false;
+  bool serves_another = false;  // even if that was omitted
+  bool is_served = false;       // by NCCL calls, which then tell of its progress
+  bool has_failed = false;
+  std::shared_ptr<const LaunchMarks> launched_after;
+  // For BufferlessReplay.
+  bool awaits_replay = false;
+  bool was_awaited = false;
+  bool depends_on_timing = false;
+  std::shared_ptr<Rendezvous> rendezvous;
+};
+
+using CallPtr = std::shared_ptr<TrackedCall>;
+using Calls = std::vector<CallPtr>;
+
+inline void meet(std::span<const CallPtr> calls) {
+  static const auto complete = std::make_shared<Rendezvous>();
+  const auto missing = static_cast<int>(std::ranges::count(calls, true, &TrackedCall::awaits_replay));
+  const auto rendezvous = missing != 0 ? std::make_shared<Rendezvous>(Rendezvous{missing}) : complete;
+  for (const CallPtr& call : calls) call->rendezvous = rendezvous;
+}
+
+// As the user knows it: an NCCL call goes by the c10d call above it.
+inline const TrackedCall& outermost(const TrackedCall& call) { return call.parent ? *call.parent : call; }
+
+inline Ranks ranks_of(const Calls& calls) {
+  Ranks ranks;
+  ranks.reserve(calls.size());
+  for (const CallPtr& call : calls) {
+    if (!call->group->repeats_ranks() || std::ranges::count(ranks, call->rank) == 0) ranks.push_back(call->rank);
+  }
+  return ranks;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,25 @@
+// Compares data the way MPI does: as sequences of basic types. A tensor is the simplest case.
+#pragma once
+
+#include <span>
+
+#include "tracer/reader/call.h"
+
+namespace oddrank {
+
+struct Payload {
+  const DataType* type;
+  std::int64_t count;
+
+  [[nodiscard]] std::uint64_t bytes() const { return count > 0 ? type->bytes * static_cast<std::uint64_t>(count) : 0; }
+  bool operator==(const Payload&) const = default;
+};
+
+// From best to worst.
+enum class Fit : std::uint8_t { kSame, kRawBytes, kOtherCount, kOtherType };
+
+// With `may_be_shorter`, the first need only be a prefix of the second.
+Fit compare_payloads(Payload sent, Payload expected, bool may_be_shorter = false);
+Fit compare_payloads(std::span<const Payload> sent, std::span<const Payload> expected);
+
+}  // namespace oddrank

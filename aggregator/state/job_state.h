@@ -1,0 +1,154 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "aggregator/matching/bufferless_replay.h"
+#include "aggregator/matching/collective_matcher.h"
+#include "aggregator/tensors/layout_matcher.h"
+#include "aggregator/matching/message_matcher.h"
+#include "aggregator/state/rank_state.h"
+#include "aggregator/tensors/replica_matcher.h"
+#include "aggregator/matching/memberships.h"
+
+namespace oddrank {
+
+struct GroupState {
+  explicit GroupState(const Group& definition) : group(definition), collectives(definition) {}
+
+  const Group& group;
+  CollectiveMatcher collectives;
+  MessageMatcher messages;
+  std::map<Rank, Arrival> departures;  // members that have destroyed the group
+  std::set<Rank> users;
+  std::map<Rank, int> places_left;
+};
+
+// The state of one launch of a job, as far as its events have been added. It does no I/O and has no
+// clock, so it behaves the same live and post mortem. Events of different ranks may come in any order.
+class World {
+ public:
+  explicit World(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
+
+  void add(Rank rank, Event&& event);
+  // For device work and kernels that have been summed up.
+  void add_repeated(Rank rank, const Event& event, std::uint64_t count);
+  // For operators and ranges that have no values.
+  void count_scopes(std::uint64_t operators, bool has_steps) {
+    retired_.operators += operators;
+    has_steps_ |= has_steps;
+  }
+  // These calls agree by their digests, and will not be added. It comes before all events.
+  void omit(const Statistics& calls) { omitted_ = calls; }
+  [[nodiscard]] const std::optional<Statistics>& omitted() const { return omitted_; }
+  void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
+  [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
+  void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
+  // For a process that replaces one which never joined.
+  void restart(Rank rank) { state(rank) = {}; }
+  // Takes calls that the library has neither accepted nor refused since then to be under way.
+  void accept_calls_before(Nanoseconds time);
+
+  void catch_up_replay() { replay_.advance(); }
+
+  [[nodiscard]] const BufferlessReplay& replay() const { return replay_; }
+  [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
+  [[nodiscard]] const RankState& rank(Rank rank) const {
+    static const RankState unknown;
+    return rank != kUnknownRank ? ranks_[static_cast<std::size_t>(rank)] : unknown;
+  }
+  // In the order of their first use. Groups that all have left in good order are gone.
+  [[nodiscard]] std::vector<const GroupState*> groups() const;
+  [[nodiscard]] const GroupState* find(const Group& group) const;
+  [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
+  [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
+  [[nodiscard]] bool has_nccl_calls() const { return !rosters_.seats.empty(); }
+  [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
+  [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
+  [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
+  // Messages or all-to-alls, as between pipeline stages or experts, whose parameters differ by design.
+  [[nodiscard]] bool passes_activations() const { return passes_activations_; }
+  // Otherwise a program with no optimizer is in step 0 throughout.
+  [[nodiscard]] bool has_steps() const { return has_steps_; }
+  [[nodiscard]] const Rosters& rosters() const { return rosters_; }
+  // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
+  [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
+  [[nodiscard]] Statistics statistics() const;
+
+ private:
+  struct Entry {
+    std::uint64_t order;
+    std::unique_ptr<GroupState> state;
+  };
+
+  RankState& state(Rank rank) { return ranks_[static_cast<std::size_t>(rank)]; }
+  GroupState& state(const Group& group);
+
+  void on(Rank rank, Nanoseconds time, event::Identity&& identity);
+  void on(Rank rank, Nanoseconds time, event::Site&& site);
+  void on(Rank rank, Nanoseconds time, event::Type&& type);
+  void on(Rank rank, Nanoseconds time, event::Group&& group);
+  void on(Rank rank, Nanoseconds time, event::Note&& note);
+  void on(Rank rank, Nanoseconds time, event::Call&& recorded);
+  void on(Rank rank, Nanoseconds time, event::Done&& done);
+  void on(Rank rank, Nanoseconds time, event::Wait&& wait);
+  void on(Rank rank, Nanoseconds time, event::Resume resume);
+  void on(Rank rank, Nanoseconds time, event::LeaveGroup leave);
+  void on(Rank rank, Nanoseconds time, event::Life&& life);
+  void on(Rank rank, Nanoseconds time, event::Gap gap);
+
+  // These are in world_devices.cpp.
+  void on(Rank rank, Nanoseconds time, event::Name&& name);
+  void on(Rank rank, Nanoseconds time, event::Membership&& membership);
+  void on(Rank rank, Nanoseconds time, event::Launch&& launch);
+  void on(Rank rank, Nanoseconds time, event::Synchronize&& wait);
+  void on(Rank rank, Nanoseconds time, event::Abandon abandon);
+  void on(Rank rank, Nanoseconds time, event::OutOfMemory request);
+  void on(Rank rank, Nanoseconds time, event::DeviceWork work);
+  void on(Rank rank, Nanoseconds time, event::Execution execution);
+  void on(Rank rank, Nanoseconds time, event::Allocation allocation);
+  void on(Rank rank, Nanoseconds time, event::MemoryUse&& use);
+  void on(Rank rank, Nanoseconds time, event::ActivityGap gap);
+  void on(Rank rank, Nanoseconds time, event::Compilation&& compilation);
+  // These are in world_values.cpp.
+  void on(Rank rank, Nanoseconds time, event::Enter&& scope);
+  void on(Rank rank, Nanoseconds time, event::Leave&& scope);
+  void on(Rank rank, Nanoseconds time, event::Fingerprint fingerprint);
+  void on(Rank rank, Nanoseconds time, event::Layout&& layout);
+  void on(Rank rank, Nanoseconds time, event::Replicas&& replicas);
+  [[nodiscard]] Place place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const;
+  void merge_communicator(const Group& alias, const Group& group);
+  void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
+  bool defer(const CallPtr& call);
+  void note_unserved(RankState& own, CallId id);
+  void release_deferred(const Group& group);
+  void excuse_harmless_aborts();
+
+  void take_claimed_message(RankState& own, CallId probe, const Call& receive);
+  void submit(const CallPtr& call);
+  void finish(const CallPtr& call, const event::Done& done);
+
+  Catalog catalog_;
+  std::vector<RankState> ranks_;
+  BufferlessReplay replay_;
+  std::unordered_map<const Group*, Entry> groups_;
+  std::uint64_t groups_seen_ = 0;
+  std::map<std::string, NoteKind> notes_;
+  Statistics retired_;
+  std::optional<Statistics> omitted_;
+  std::vector<Outage> outages_;
+  bool has_device_calls_ = false;
+  std::uint64_t unwatched_calls_ = 0;
+  Rosters rosters_;
+  bool passes_activations_ = false;
+  bool has_steps_ = false;
+  // Claims that wait for their fingerprints point here, and a World may move.
+  struct Tensors {
+    LayoutMatcher layouts;
+    ReplicaMatcher replicas;
+  };
+  std::unique_ptr<Tensors> tensors_ = std::make_unique<Tensors>();
+};
+
+}  // namespace oddrank

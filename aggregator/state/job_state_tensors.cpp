@@ -1,0 +1,64 @@
+// The part of World that takes in operators, fingerprints, and what ranks claim of their tensors.
+#include <utility>
+
+#include "aggregator/state/job_state.h"
+
+namespace oddrank {
+
+Place World::place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const {
+  const Dictionary& dictionary = this->rank(rank).dictionary;
+  return {rank, time, dictionary.site(site), dictionary.name(position.module), position.step, position.phase};
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Enter&& scope) {
+  retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
+  has_steps_ |= scope.kind == ScopeKind::kOptimizer || scope.kind == ScopeKind::kRegion;
+  if (scope.has_values == 0 || scope.kind == ScopeKind::kDistributedOperator) return;
+  const Place place = place_of(rank, time, scope.site, scope.position);
+  state(rank).taints.add(place, std::move(scope), state(rank).dictionary);
+}
+
+void World::on(Rank rank, Nanoseconds /*time*/, event::Leave&& scope) { state(rank).taints.add(std::move(scope)); }
+
+// One that both wait for comes twice.
+void World::on(Rank rank, Nanoseconds /*time*/, event::Fingerprint fingerprint) {
+  if ((fingerprint.ticket & ticket_flags::kForOperator) != 0) state(rank).taints.add(fingerprint);
+  if ((fingerprint.ticket & ticket_flags::kForClaim) != 0) state(rank).claims.add(fingerprint);
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Layout&& layout) {
+  RankState& own = state(rank);
+  const auto name = [&](NameId id) { return own.dictionary.name(id); };
+  const auto claim = std::make_shared<LayoutClaim>(
+      LayoutClaim{place_of(rank, time, layout.site, layout.position), layout, name(layout.name), name(layout.type),
+                  name(layout.mesh), name(layout.placements), name(layout.target)});
+  if (layout.members < 2) return;
+  // It is paired at once, because a device that hangs would never deliver its values.
+  own.claims.hold({{layout.ticket, &claim->values}}, [claim] {});
+  tensors_->layouts.add(claim);
+}
+
+void World::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
+  RankState& own = state(rank);
+  const auto claim = std::make_shared<ReplicaClaim>(
+      ReplicaClaim{place_of(rank, time, replicas.site, replicas.position), replicas, {}, std::move(replicas.settings)});
+  if (replicas.bond == Bond::kResult) {
+    claim->call = std::exchange(own.threads[replicas.thread].last_collective, nullptr);
+    if (!claim->call || (claim->call->op != Op::kAllReduce && claim->call->op != Op::kBroadcast)) return;
+    claim->site = claim->call->site;
+    claim->record.moment = claim->call->sequence;
+    claim->record.members = static_cast<std::uint32_t>(claim->call->group->size());
+  }
+  claim->tensors.reserve(replicas.tensors.size());
+  ClaimInbox::Wanted wanted;
+  for (const format::Replica& replica : replicas.tensors) {
+    ReplicaClaim::Tensor& tensor = claim->tensors.emplace_back(
+        ReplicaClaim::Tensor{.name = own.dictionary.name(replica.name),
+                             .lacks_gradient = replica.gradient_ticket == format::Replica::kNoGradient});
+    wanted.insert(wanted.end(), {{replica.ticket, &tensor.values}, {replica.gradient_ticket, &tensor.gradient}});
+  }
+  if (claim->record.members > 1 && !wanted.empty())
+    own.claims.hold(wanted, [claim, &matcher = tensors_->replicas] { matcher.add(claim); });
+}
+
+}  // namespace oddrank

@@ -1,0 +1,103 @@
+// Follows NaNs and infinities through one rank's operators, from where they arise to where they do harm.
+//
+// Masks, overflows that a gradient scaler discards, and uninitialised memory are full of them. So one counts only
+// once it reaches a parameter, the loss, a number that the program reads, or another rank.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <unordered_map>
+
+#include "aggregator/tensors/claims.h"
+#include "tracer/log/argument_reader.h"
+#include "tracer/reader/dictionary.h"
+
+namespace oddrank {
+
+struct Operation : Place {
+  const std::string* name;
+  std::vector<std::uint64_t> arguments;
+};
+
+struct Source : Operation {
+  enum class Nature : std::uint8_t { kComputed, kReceived, kDeliberate };  // the last: a constant
+
+  Nature nature;
+  format::Fingerprint values;
+  bool is_from_garbage = false;        // it comes of fresh memory, as when a pipeline works out its shapes
+  bool is_inspected = false;           // the program has tested for it
+  std::optional<Operation> departure;  // the first collective or send that it went into
+
+  [[nodiscard]] bool is_mask() const { return nature == Nature::kDeliberate && values.nans == 0; }
+};
+using SourcePtr = std::shared_ptr<Source>;
+
+struct Harm : Operation {
+  enum class Kind : std::uint8_t { kParameter, kLoss, kNumber, kResult };
+
+  Kind kind;
+  SourcePtr source;
+};
+
+class TaintTracker {
+ public:
+  void add(Place place, event::Enter&& entry, const Dictionary& dictionary);
+  void add(event::Leave&& end);
+  void add(const format::Fingerprint& fingerprint);
+  // Records are missing.
+  void forget();
+  // Stops waiting for fingerprints.
+  void flush() { advance(0); }
+
+  [[nodiscard]] const std::vector<Harm>& harms() const { return harms_; }
+  // Those made here that have gone to other ranks.
+  [[nodiscard]] const std::vector<SourcePtr>& departures() const { return departures_; }
+  [[nodiscard]] bool uses_scaler() const { return uses_scaler_; }
+  [[nodiscard]] bool inspects_results() const { return inspects_results_; }
+
+ private:
+  struct Finished : Operation {
+    bool moves_data;
+    std::uint16_t depth;
+    std::vector<std::uint64_t> results;
+  };
+
+  struct Inputs {
+    SourcePtr worst;
+    bool has_constant = false;
+    std::vector<std::uint64_t> storages;
+    std::vector<std::uint64_t> fresh;
+    bool has_hidden = false;
+    bool is_scalar = false;
+  };
+
+  struct Taint {
+    SourcePtr source;
+    bool has_nan;
+  };
+
+  void advance(std::size_t most_waiting);
+  void follow(Finished& operation, const std::vector<arguments::Tensor>& outputs);
+  [[nodiscard]] Inputs read_inputs(const Operation& operation) const;
+  void note_use(const Finished& operation, const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
+  void recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs);
+  void note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
+  void note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output);
+  void note_harm(Harm::Kind kind, const Operation& operation, const SourcePtr& source);
+  void note_departure(const Operation& operation, const SourcePtr& source);
+
+  const Dictionary* dictionary_ = nullptr;
+  std::map<ThreadId, Finished> running_;
+  std::deque<Finished> waiting_;
+  std::map<std::uint64_t, format::Fingerprint> late_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Taint> taints_;  // by storage and offset
+  std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // how many of a storage's elements may be anything
+  std::map<std::uint64_t, const std::string*> scatterings_;  // their names, by the storage that each has yet to fill
+  std::vector<Harm> harms_;
+  std::vector<SourcePtr> departures_;
+  bool uses_scaler_ = false;
+  bool inspects_results_ = false;
+  bool has_spoilt_parameter_ = false;
+};
+
+}  // namespace oddrank

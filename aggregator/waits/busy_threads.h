@@ -1,0 +1,14 @@
+#pragma once
+
+#include "aggregator/state/rank_state.h"
+#include "aggregator/result/source_map.h"
+
+namespace oddrank {
+
+// Whether the thread waits, itself or through the autograd thread that runs its backward pass.
+bool is_held_up(const RankState& rank, ThreadId thread, SourceMap* sources);
+
+// One blocked thread does not block a rank in which another could still make the call that peers wait for.
+bool has_thread_that_may_communicate(const RankState& rank, SourceMap& sources);
+
+}  // namespace oddrank

@@ -1,0 +1,222 @@
+#include "aggregator/waits/rank_outcome.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+const RawStack* stack_at(const RankState& rank, const LifeEvent& event) {
+  if (event.stack != nullptr && !event.stack->empty()) return event.stack;
+  const auto& threads = rank.own_sample.threads;
+  if (rank.own_sample.time < event.time || threads.empty()) return nullptr;
+  for (const ThreadId thread : {event.thread, rank.observation.main_thread}) {
+    const auto found = threads.find(thread);
+    if (found != threads.end() && !found->second.empty()) return &found->second;
+  }
+  return nullptr;
+}
+
+Fate ended_by(const RankState& rank, const LifeEvent& event, Standing standing, Cause cause, std::string how) {
+  return {standing, cause, event.time, std::move(how), stack_at(rank, event)};
+}
+
+std::string first_line_of(const std::string& text) {
+  constexpr std::size_t kLongest = 300;
+  const std::size_t length = std::min(text.find('\n'), kLongest);
+  return length < text.size() ? text.substr(0, length) + " ..." : text;
+}
+
+bool asks_to_end(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT; }
+
+Fate from_exception(const RankState& rank, const LifeEvent& exception) {
+  if (exception.text == "KeyboardInterrupt") {
+    return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was interrupted");
+  }
+  // Ranks that torchrun forks inherit its handler, which turns the signal into this.
+  if (exception.text.starts_with("SignalException: Process ")) {
+    return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was ended by the launcher");
+  }
+  return ended_by(rank, exception, Standing::kFailed, Cause::kException, "raised " + first_line_of(exception.text));
+}
+
+Fate from_signal(const RankState& rank, const LifeEvent& signal) {
+  const std::string name = name_signal(signal.code);
+  if (signal.origin == SignalOrigin::kAncestor && asks_to_end(signal.code)) {
+    return ended_by(rank, signal, Standing::kTerminated, Cause::kSignal,
+                    fmt::format("was ended by the launcher ({})", name));
+  }
+  return ended_by(
+      rank, signal, Standing::kFailed, Cause::kSignal,
+      signal.origin == SignalOrigin::kSelf ? "died of " + name : fmt::format("was sent {} by another process", name));
+}
+
+Fate from_exit(const RankState& rank, const LifeEvent& exit) {
+  const bool was_requested = rank.exit_request && rank.exit_request->code == exit.code;
+  if (was_requested && !rank.exit_request->text.empty()) return from_exception(rank, *rank.exit_request);
+  const bool skips_finalize = rank.uses_mpi && !rank.finalize;
+  const std::string how = fmt::format("exited{}{}", exit.code != 0 ? fmt::format(" with status {}", exit.code) : "",
+                                      skips_finalize ? " without calling MPI_Finalize" : "");
+  // An error status is a failure only if it cuts others short, which judge_fates decides.
+  return ended_by(rank, was_requested ? *rank.exit_request : exit, Standing::kFinished,
+                  exit.code != 0 || skips_finalize ? Cause::kExit : Cause::kNone, how);
+}
+
+// The signal may reach the ranks some time before the report's moment, which follows reading and sampling.
+bool is_due_to_interruption(const Situation& situation, Nanoseconds time) {
+  constexpr Nanoseconds kLongestLead = 5 * kSecond;
+  return situation.stop == Stop::kInterrupted && time + kLongestLead > situation.now;
+}
+
+bool has_ended_its_program(const RankState& rank) {
+  return rank.shutdown || (rank.finalize && rank.finalize->is_finished);
+}
+
+Fate own_account(const RankState& rank) {
+  if (rank.exception) return from_exception(rank, *rank.exception);
+  if (rank.abort) {
+    return ended_by(rank, *rank.abort, Standing::kFailed, Cause::kAbort,
+                    fmt::format("called MPI_Abort with code {}", rank.abort->code));
+  }
+  if (!rank.observation.is_gone) return {Standing::kRunning};
+  // Runtimes such as the JVM handle faults and go on.
+  const bool outlived_signal = rank.signal && rank.exit && rank.exit->time > rank.signal->time &&
+                               (rank.exit->code == 0 || rank.last_progress > rank.signal->time + kSecond);
+  if (rank.signal && !outlived_signal) {
+    Fate fate = from_signal(rank, *rank.signal);
+    if (fate.standing == Standing::kFailed || !has_ended_its_program(rank)) return fate;
+  }
+  if (rank.exit) return from_exit(rank, *rank.exit);
+  // The launcher did not wait for it to finish leaving.
+  if (has_ended_its_program(rank)) {
+    return rank.exit_request ? from_exit(rank, *rank.exit_request)
+                             : Fate{Standing::kFinished, Cause::kNone, rank.last_progress, "finished"};
+  }
+  const Nanoseconds time = rank.observation.gone_at != 0 ? rank.observation.gone_at : rank.last_progress;
+  return {Standing::kFailed, Cause::kKill, time, "was killed"};
+}
+
+bool has_unanswered_launch(const RankState& rank) {
+  return std::ranges::any_of(rank.queue.open(), [](const auto& entry) {
+    return std::ranges::count(entry.second.calls, Match::kMatched, &TrackedCall::match) !=
+           std::ssize(entry.second.calls);
+  });
+}
+
+Fate judge(const World& world, Rank number, const Situation& situation) {
+  const RankState& rank = world.rank(number);
+  if (rank.is_part_of_another && !rank.has_log) return {Standing::kFinished};
+  if (!rank.is_fully_recorded()) return {};
+  Fate fate = own_account(rank);
+  const bool has_ended_badly = fate.standing != Standing::kRunning && fate.cause != Cause::kNone;
+  const bool failed_to_communicate = rank.failed_wait && rank.failed_wait->time <= fate.time;
+  // PyTorch's NCCL watchdog aborts the ranks that wait, not the one that they wait for.
+  const bool aborted_on_timeout = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
+                                  (!unmatched_device_calls(world, number).empty() || has_unanswered_launch(rank));
+  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout || has_given_up_on_device(rank, fate)))
+    return fate;
+  // When all ranks are told to end, the slower ones see their connections break first.
+  const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : fate.time;
+  const bool was_told_to_end =
+      fate.cause == Cause::kSignal && rank.signal && asks_to_end(rank.signal->code) && failure + kSecond > fate.time;
+  if (is_due_to_interruption(situation, failure)) {
+    fate.standing = Standing::kTerminated;
+  } else if (!was_told_to_end) {
+    fate.standing = Standing::kVictim;
+  }
+  return fate;
+}
+
+bool is_cut_short(const RankState& rank, const Fate& fate) {
+  if (fate.standing == Standing::kVictim) return true;
+  const bool is_waiting = std::ranges::any_of(rank.threads, [](const auto& entry) { return entry.second.is_waiting; });
+  if (fate.standing == Standing::kRunning) return is_waiting || has_unanswered_launch(rank);
+  const bool was_ended = fate.standing == Standing::kTerminated || fate.cause == Cause::kKill;
+  return was_ended && rank.has(identity_flags::kJoined) && (is_waiting || rank.groups_in_use > 0);
+}
+
+}  // namespace
+
+bool has_given_up_on_device(const RankState& rank, const Fate& fate) {
+  constexpr Nanoseconds kShortestTimeout = kSecond;
+  const CallPtr call = oldest_unfinished_call(rank);
+  if (!call) return false;
+  if (rank.abandonment && rank.abandonment->time <= fate.time)
+    return call->time + kShortestTimeout <= rank.abandonment->time;
+  // A thread that communicates, and aborts the process, has reasons of its own.
+  const bool is_by_watchdog = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
+                              rank.signal->thread != rank.observation.main_thread &&
+                              !rank.threads.contains(rank.signal->thread) &&
+                              rank.last_progress + kShortestTimeout <= fate.time;
+  const bool is_by_timed_wait = rank.exception && rank.exception->text.starts_with("DistBackendError");
+  return call->time + kShortestTimeout <= fate.time && (is_by_watchdog || is_by_timed_wait);
+}
+
+Calls unmatched_device_calls(const World& world, Rank rank) {
+  Calls calls;
+  if (!world.has_device_calls()) return calls;
+  for (const GroupState* group : world.groups()) {
+    if (!group->group.contains(rank)) continue;
+    const auto add_own = [&](const Calls& arrived) {
+      const auto own = std::ranges::lower_bound(arrived, group->group.index_of.at(rank), {}, &Call::index);
+      const bool is_found = own != arrived.end() && (*own)->rank == rank && (*own)->has(call_flags::kOnDevice) &&
+                            !(*own)->has(call_flags::kCaptured);
+      if (is_found) calls.push_back(*own);
+      return is_found;
+    };
+    if (add_own(group->collectives.first_broken())) continue;
+    for (const auto& [sequence, arrived] : group->collectives.pending()) {
+      if (add_own(arrived)) break;
+    }
+  }
+  return calls;
+}
+
+std::vector<Fate> judge_fates(const World& world, const Situation& situation) {
+  std::vector<Fate> fates;
+  Ranks cut_short;
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    fates.push_back(judge(world, rank, situation));
+    if (is_cut_short(world.rank(rank), fates.back())) cut_short.push_back(rank);
+  }
+  // A scheduler, or Ctrl-C, ends all ranks alike. That is no rank's fault.
+  const auto is_ended_from_outside = [&](Rank rank) {
+    const Fate& fate = fates[static_cast<std::size_t>(rank)];
+    const auto& signal = world.rank(rank).signal;
+    return fate.standing == Standing::kFailed &&
+           (fate.cause == Cause::kKill || (fate.cause == Cause::kSignal && signal && asks_to_end(signal->code)));
+  };
+  int ended_from_outside = 0;
+  for (Rank rank = 0; rank < world.size(); ++rank) ended_from_outside += is_ended_from_outside(rank) ? 1 : 0;
+  // MPICH's launcher answers one rank's death by killing the others, and lives to say so.
+  constexpr int kSignalStatusBase = 128;
+  const bool has_launcher_killed_the_rest = is_everyone_killed(fates) &&
+                                            situation.exit_status.value_or(kSignalStatusBase) < kSignalStatusBase &&
+                                            situation.exit_status != 0;
+  const bool is_whole_job_ended =
+      situation.stop == Stop::kInterrupted ||
+      (ended_from_outside == world.size() && world.size() > 1 && !has_launcher_killed_the_rest);
+
+  for (Rank rank = 0; rank < world.size(); ++rank) {
+    Fate& fate = fates[static_cast<std::size_t>(rank)];
+    const bool is_missed = cut_short.size() > 1 || (cut_short.size() == 1 && cut_short.front() != rank);
+    const bool is_just_ended = situation.stop != Stop::kInterrupted || is_due_to_interruption(situation, fate.time);
+    if (is_whole_job_ended && is_just_ended && is_ended_from_outside(rank)) {
+      fate.standing = Standing::kTerminated;
+    } else if (fate.standing == Standing::kFinished && fate.cause == Cause::kExit && is_missed &&
+               !world.rank(rank).finalize) {
+      fate.standing = Standing::kFailed;
+    } else if (fate.standing == Standing::kFailed && fate.cause == Cause::kKill && !is_missed &&
+               situation.exit_status == 0) {
+      // It replaced itself with another program, or left by a bare system call.
+      fate = {Standing::kFinished, Cause::kNone, fate.time, "finished"};
+    }
+  }
+  return fates;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,50 @@
+// How each rank ended, if it did, and on whose account.
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "aggregator/result/situation.h"
+#include "aggregator/state/job_state.h"
+
+namespace oddrank {
+
+enum class Standing : std::uint8_t {
+  kUnknown,  // its log is missing or incomplete
+  kRunning,
+  kFinished,    // left of its own will; with any status, if it was not needed
+  kFailed,      // on its own account
+  kVictim,      // after its communication failed
+  kTerminated,  // by its launcher, or along with the whole job
+};
+
+enum class Cause : std::uint8_t { kNone, kException, kSignal, kAbort, kExit, kKill };
+
+struct Fate {
+  Standing standing = Standing::kUnknown;
+  Cause cause = Cause::kNone;
+  Nanoseconds time = 0;
+  std::string how;  // completes "rank 1 ..."
+  const RawStack* stack = nullptr;
+
+  [[nodiscard]] bool has_left() const { return standing == Standing::kFinished || standing == Standing::kFailed; }
+};
+
+std::vector<Fate> judge_fates(const World& world, const Situation& situation);
+
+inline bool is_everyone_killed(const std::vector<Fate>& fates) {
+  return std::ranges::all_of(fates, [](const Fate& fate) { return fate.cause == Cause::kKill; });
+}
+
+// The call that its device was held up in or before, when the rank gave up or its log ended. May be null.
+inline CallPtr oldest_unfinished_call(const RankState& rank) {
+  return rank.abandonment ? rank.abandonment->oldest : rank.queue.oldest_watched_call();
+}
+// Whether it ended as it did because a watchdog, or a wait with a timeout, tired of its device.
+bool has_given_up_on_device(const RankState& rank, const Fate& fate);
+
+// Its calls on devices that peers have not matched. The host does not block on these, but the device does.
+Calls unmatched_device_calls(const World& world, Rank rank);
+
+}  // namespace oddrank

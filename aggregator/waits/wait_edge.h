@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "aggregator/matching/tracked_call.h"
+
+namespace oddrank {
+
+// Counterparts that have been launched, but that their devices have yet to get to.
+struct QueuedCalls {
+  std::vector<std::size_t> launches;  // in the DeviceGraph
+  Ranks ranks;
+};
+
+// The ranks that must still act before a call can complete.
+struct Need {
+  CallPtr call;
+  std::shared_ptr<const Ranks> ranks;  // shared by all who wait in one collective
+  bool is_met_by_any = false;
+  bool is_hopeless = false;                   // one of them has destroyed the group
+  bool is_certain = true;                     // false if a missing stretch of log could hold the counterpart
+  bool is_binding = true;                     // false if the call may well complete without them
+  std::shared_ptr<const QueuedCalls> queued;  // if it is their devices that must act
+  // It does not follow from the call, but from the wait's going on. So it holds only while the group is at rest.
+  bool is_inferred = false;
+  std::shared_ptr<const std::vector<Need>> alternatives;  // meeting any of these may be enough; it is one of them
+};
+
+// A wait goes on, so at least one of these holds it up. The first then stands for them all.
+inline void bind_one_of(std::span<Need> needs, bool is_certain) {
+  if (needs.empty()) return;
+  const auto alternatives = std::make_shared<const std::vector<Need>>(needs.begin(), needs.end());
+  for (Need& need : needs) {
+    is_certain &= need.is_certain;
+    need.is_binding = &need == &needs.front();
+    need.is_inferred = true;
+  }
+  needs.front().is_certain = is_certain;
+  needs.front().alternatives = alternatives;
+}
+
+// Other collectives may return early on some members, so a late one that is still running could free them.
+inline bool needs_every_member(const Call& call) {
+  const bool is_partial = call.op == Op::kScan || call.op == Op::kExclusiveScan || is_among_neighbors(call.op);
+  return !is_rooted(call.op) && !is_partial;
+}
+
+}  // namespace oddrank

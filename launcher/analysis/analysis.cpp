@@ -1,0 +1,205 @@
+#include "launcher/analysis/analysis.h"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <fstream>
+#include <list>
+
+#include <unistd.h>
+#include "aggregator/diagnose.h"
+#include "launcher/base/console.h"
+#include "launcher/flight_recorder/flight_recorder.h"
+#include "launcher/runs/log_timeline.h"
+#include "launcher/runs/rank_process.h"
+#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/mpi_sources.h"
+#include "report/source_lines.h"
+#include "tracer/log/clock.h"
+
+namespace oddrank {
+namespace {
+
+void add_note(Coverage& coverage, const std::string& note) {
+  if (std::ranges::count(coverage.notes, note) == 0) coverage.notes.push_back(note);
+}
+
+void add_sources(Finding& finding, const Attempt& attempt, const DwarfSymbolizer& symbolizer, Coverage& coverage) {
+  const Nanoseconds started = attempt.logs.begin()->second.reader.header().created_unix;
+  for (Location& location : finding.locations) {
+    const Frame* frame = location.focused();
+    if (frame == nullptr) continue;
+    if (frame->file.empty()) {
+      add_note(coverage, symbolizer.explain_missing_lines(frame->binary));
+    } else {
+      location.source = read_source_line(*frame, started);
+    }
+  }
+}
+
+// Reads a rank's operators again when a check asks for them. They are large, so only the latest few are kept.
+class StoredHistories final : public Histories {
+ public:
+  StoredHistories(const Attempt& attempt, Nanoseconds cutoff) : attempt_(attempt), cutoff_(cutoff) {}
+
+  const OperatorTrace* of(Rank rank) override {
+    constexpr std::size_t kKept = 2;
+    if (!attempt_.logs.contains(rank) || attempt_.world.statistics().operators == 0) return nullptr;
+    const auto known = std::ranges::find(traces_, rank, &std::pair<Rank, OperatorTrace>::first);
+    if (known != traces_.end()) {
+      traces_.splice(traces_.end(), traces_, known);
+      return &traces_.back().second;
+    }
+    if (traces_.size() == kKept) traces_.pop_front();
+    const RankLog& log = attempt_.logs.at(rank);
+    std::optional<LogReader> whole = log.fetch ? log.fetch() : log.reader.rewound();
+    if (!whole) return nullptr;
+    whole->set_clock_offset(log.reader.clock_offset());
+    OperatorTrace& trace = traces_.emplace_back(std::piecewise_construct, std::tuple(rank), std::tuple()).second;
+    for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kActivity}) {
+      scan_lane(*whole, lane, [&](Event&& event) {
+        if (event.time <= cutoff_) trace.add(std::move(event));
+      });
+    }
+    return &trace;
+  }
+
+  std::string source_of(const Frame& frame) override {
+    return read_source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+  }
+
+ private:
+  const Attempt& attempt_;
+  Nanoseconds cutoff_;
+  std::list<std::pair<Rank, OperatorTrace>> traces_;
+};
+
+bool has_joined(const Attempt& attempt) {
+  return std::ranges::any_of(
+      attempt.logs, [&](const auto& entry) { return attempt.world.rank(entry.first).has(identity_flags::kJoined); });
+}
+
+std::string explain_empty_run(const JobRecord& job, const std::filesystem::path& logs) {
+  constexpr std::uintmax_t kSmallestLog = 1U << 20;
+  std::error_code error;
+  if (!std::filesystem::exists(logs, error)) return fmt::format("the folder {} has been removed", logs.string());
+  if (access(logs.c_str(), W_OK) != 0 && errno == EROFS)
+    return fmt::format("no log was written, and {} is read-only", logs.string());
+  if (std::filesystem::space(logs, error).available < kSmallestLog)
+    return fmt::format("no log was written, and the disk of {} is full", logs.string());
+  const auto hides_injection = [](const std::string& word) { return word == "-I" || word == "-E" || word == "-S"; };
+  const bool is_python = !job.command.empty() && job.command.front().find("python") != std::string::npos;
+  if (is_python && job.command.size() > 1 && hides_injection(job.command[1])) {
+    return fmt::format("Python's option {} keeps oddrank out of the process", job.command[1]);
+  }
+  return "no process called MPI_Init, init_process_group or ncclCommInitRank. If one did, it was out of reach: linked "
+         "statically, on a host that lacks this installation, run with python -I, -E or -S, or started without "
+         "LD_PRELOAD and PYTHONPATH";
+}
+
+void add_run_coverage(LogSet& logs, const JobRecord& job, const RunFolder& folder, Report& report) {
+  for (const std::string& problem : logs.problems()) report.coverage.add_gap(problem);
+  for (const auto& [name, observation] : job.observations) {
+    if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
+  }
+  if (logs.attempts().empty() && report.coverage.is_complete)
+    report.coverage.add_gap(explain_empty_run(job, folder.logs()));
+
+  if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
+}
+
+void advise_on_absent_logs(LogSet& logs, const JobRecord& job, const RunFolder& folder, Coverage& coverage) {
+  const auto lacks_logs = [](const Attempt& attempt) { return std::ssize(attempt.logs) < attempt.world.size(); };
+  if (!job.spans_nodes || (!logs.attempts().empty() && std::ranges::none_of(logs.attempts(), lacks_logs))) return;
+  coverage.notes.push_back(
+      fmt::format("a node that could not hand in its logs keeps them in its own {} or in {}HOST. To read them there, "
+                  "run on all nodes: mpirun oddrank analyze {}",
+                  folder.logs().string(), job.local_folder, folder.path().string()));
+}
+
+}  // namespace
+
+Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder, DwarfSymbolizer& symbolizer) {
+  Report report{{job.command, job.directory, 0, static_cast<int>(logs.attempts().size()), job.situation.exit_status,
+                 job.situation.stop},
+                folder.path()};
+  const bool has_any_joined = std::ranges::any_of(logs.attempts(), has_joined);
+  int number = 0;
+  for (Attempt& attempt : logs.attempts()) {
+    ++number;
+    Situation situation = job.situation;
+    const bool is_over =
+        std::ranges::all_of(attempt.logs, [](const auto& entry) { return entry.second.observation.is_gone; });
+    if (is_over && situation.stop != Stop::kInterrupted) situation.stop = Stop::kJobEnded;
+    StoredHistories histories(attempt, job.situation.stop == Stop::kJobEnded ? LogSet::kNoLimit : job.situation.now);
+    Diagnosis diagnosis =
+        diagnose(attempt.world, situation, symbolizer, situation.stop != Stop::kStillRunning ? &histories : nullptr);
+    // A worker that only starts the real ranks has nothing to add.
+    if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
+    report.job.ranks = std::max(report.job.ranks, attempt.world.size());
+    report.statistics.collectives += diagnosis.statistics.collectives;
+    report.statistics.messages += diagnosis.statistics.messages;
+    report.statistics.operators += diagnosis.statistics.operators;
+    report.coverage.is_complete &= diagnosis.coverage.is_complete;
+    for (const std::string& note : diagnosis.coverage.notes) {
+      add_note(report.coverage, report.job.attempts > 1 ? fmt::format("in attempt {}, {}", number, note) : note);
+    }
+    for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).attempt = number;
+    for (Finding& finding : diagnosis.findings) {
+      finding.attempt = number;
+      add_sources(finding, attempt, symbolizer, report.coverage);
+      report.findings.push_back(std::move(finding));
+    }
+  }
+  std::ranges::stable_sort(report.findings, {}, &Finding::severity);
+  add_run_coverage(logs, job, folder, report);
+  return report;
+}
+
+Nanoseconds present_moment(LogSet& logs) {
+  Nanoseconds latest = 0;
+  for (const Attempt& attempt : logs.attempts()) {
+    for (const auto& [rank, log] : attempt.logs) {
+      if (is_local(log)) return shifted(read_clock(), log.reader.clock_offset());
+      latest = std::max(latest, attempt.world.rank(rank).last_progress);
+    }
+  }
+  return latest;
+}
+
+Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
+  const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
+  JobRecord job = stored.value_or(JobRecord{});
+  const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
+
+  ProgressLine progress;
+  LogServer own(folder.log_folders(job.local_folder), LogServer::Time::kPostMortem, &progress);
+  std::vector<Shard*> shards{&own};
+  if (team != nullptr) {
+    team->share(job.local_folder);
+    std::ranges::copy(team->helpers(), std::back_inserter(shards));
+  }
+  LogSet logs = examine({shards, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
+  if (job.situation.stop == Stop::kStillRunning) job.situation.now = present_moment(logs);
+
+  DwarfSymbolizer symbolizer;
+  Report report = build_report(logs, job, folder, symbolizer);
+  if (!stored)
+    report.coverage.add_gap("job.json is missing or damaged, so the command and its exit status are unknown");
+  if (team == nullptr) advise_on_absent_logs(logs, job, folder, report.coverage);
+  return report;
+}
+
+std::optional<Report> analyze_input(const std::string& path, Depth depth) {
+  const std::unique_ptr<MpiTeam> team = MpiTeam::join();
+  if (team && !team->is_leader()) {
+    LogServer own(RunFolder::unchecked(path).log_folders(team->share("")), LogServer::Time::kPostMortem);
+    team->serve(own);
+    return std::nullopt;
+  }
+  if (std::optional<Report> imported = analyze_flight_recorder_dumps(path)) return imported;
+  return analyze_folder(RunFolder::open(path), depth, team.get());
+}
+
+}  // namespace oddrank

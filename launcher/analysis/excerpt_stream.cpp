@@ -1,0 +1,132 @@
+#include "launcher/analysis/excerpt_stream.h"
+
+#include <algorithm>
+#include <queue>
+
+namespace oddrank {
+namespace {
+
+constexpr std::size_t kBytesInAll = 96U << 20;
+constexpr std::size_t kLeastBytesEach = 4U << 10;
+constexpr std::size_t kMostBytesEach = 1U << 20;
+// Few, so that no rank gets far ahead of those that its calls wait for.
+constexpr std::size_t kCallsInTurn = 16;
+
+struct Inflow {
+  Assignment::Log target;
+  std::string buffer;
+  std::size_t used = 0;
+  bool has_more = true;
+  std::string defect;
+
+  [[nodiscard]] std::size_t unread() const { return buffer.size() - used; }
+};
+
+class ExcerptStream {
+ public:
+  ExcerptStream(const std::vector<Assignment>& assignments, const ExcerptTerms& terms)
+      : assignments_(assignments), terms_(terms) {
+    for (const Assignment& assignment : assignments) {
+      std::vector<Inflow>& inflows = inflows_.emplace_back();
+      for (const Assignment::Log& log : assignment.logs) inflows.push_back({log});
+      count_ += inflows.size();
+    }
+    bytes_each_ = std::clamp(kBytesInAll / std::max<std::size_t>(count_, 1), kLeastBytesEach, kMostBytesEach);
+  }
+
+  void feed_all() {
+    if (terms_.progress != nullptr) terms_.progress->begin("comparing calls", count_);
+    // Ties go by rank, so that the order does not depend on the shards.
+    using Turn = std::tuple<Nanoseconds, Rank, Inflow*>;
+    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> behind;
+    for (std::vector<Inflow>& inflows : inflows_) {
+      for (Inflow& inflow : inflows) behind.emplace(0, inflow.target.log->rank(), &inflow);
+    }
+    refill(true);
+    while (!behind.empty()) {
+      Inflow& inflow = *std::get<Inflow*>(behind.top());
+      behind.pop();
+      RankLog& log = *inflow.target.log;
+      if (inflow.unread() == 0 && inflow.has_more) refill(false);
+      const Bytes rest = log.feeder.add_excerpt({*inflow.target.world, log.rank(), log.reader, terms_.cutoff},
+                                                bytes_in(inflow.buffer).subspan(inflow.used), kCallsInTurn);
+      inflow.used = inflow.buffer.size() - rest.size();
+      if (inflow.unread() != 0 || inflow.has_more) {
+        behind.emplace(log.feeder.read_up_to(), log.rank(), &inflow);
+      } else {
+        finish(inflow);
+      }
+    }
+  }
+
+ private:
+  void refill(bool is_first) {
+    std::vector<std::vector<std::uint32_t>> asked(assignments_.size());
+    for (std::size_t shard = 0; shard < assignments_.size(); ++shard) {
+      for (std::uint32_t index = 0; const Inflow& inflow : inflows_[shard]) {
+        if (inflow.has_more && inflow.unread() < bytes_each_ / 2) asked[shard].push_back(index);
+        ++index;
+      }
+      if (asked[shard].empty()) continue;
+      assignments_[shard].shard->ask(
+          request::Excerpt{is_first ? std::optional(plan_for(assignments_[shard])) : std::nullopt, terms_.is_whole,
+                           asked[shard], bytes_each_});
+    }
+    for (std::size_t shard = 0; shard < assignments_.size(); ++shard) {
+      if (!asked[shard].empty()) take(assignments_[shard].shard->answer(), asked[shard], inflows_[shard]);
+    }
+  }
+
+  [[nodiscard]] Plan plan_for(const Assignment& assignment) const {
+    Plan plan;
+    for (const std::uint64_t key : assignment.series) {
+      if (const auto ranges = terms_.plan.series.find(key); ranges != terms_.plan.series.end())
+        plan.series.insert(*ranges);
+    }
+    return plan;
+  }
+
+  static void take(Reply reply, const std::vector<std::uint32_t>& asked, std::vector<Inflow>& inflows) {
+    auto* parts = std::get_if<Parts>(&reply);
+    if (parts == nullptr || parts->parts.size() != asked.size()) {
+      const auto* refusal = std::get_if<Refusal>(&reply);
+      for (Inflow& inflow : inflows) {
+        if (std::exchange(inflow.has_more, false))
+          inflow.defect = "could not be read: " + (refusal != nullptr ? refusal->reason : "the answer made no sense");
+      }
+      return;
+    }
+    for (std::size_t index = 0; index < asked.size(); ++index) {
+      Inflow& inflow = inflows[asked[index]];
+      Parts::Part& part = parts->parts[index];
+      inflow.has_more = part.has_more && !part.bytes.empty();
+      inflow.defect = std::move(part.defect);
+      inflow.buffer = inflow.unread() == 0 ? std::move(part.bytes) : inflow.buffer.substr(inflow.used) + part.bytes;
+      inflow.used = 0;
+    }
+  }
+
+  void finish(Inflow& inflow) const {
+    RankLog& log = *inflow.target.log;
+    log.observation.main_thread = log.reader.header().pid;
+    log.observation.log_defect = inflow.defect.empty() ? defect_of(log.reader) : inflow.defect;
+    inflow.target.world->observe(log.rank(), log.observation);
+    std::string().swap(inflow.buffer);
+    inflow.used = 0;
+    if (terms_.progress != nullptr) terms_.progress->advance();
+  }
+
+  const std::vector<Assignment>& assignments_;
+  const ExcerptTerms& terms_;
+  std::vector<std::vector<Inflow>> inflows_;
+  std::size_t count_ = 0;
+  std::size_t bytes_each_ = 0;
+};
+
+}  // namespace
+
+void feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms) {
+  ExcerptStream(assignments, terms).feed_all();
+}
+
+}  // namespace oddrank

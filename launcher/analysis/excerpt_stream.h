@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "launcher/runs/log_set.h"
+#include "launcher/base/progress.h"
+#include "launcher/analysis/log_source.h"
+
+namespace oddrank {
+
+// A shard, and the logs that it has surveyed, in that order.
+struct Assignment {
+  struct Log {
+    RankLog* log;
+    World* world;
+  };
+  Shard* shard;
+  std::vector<Log> logs;
+  std::vector<std::uint64_t> series;
+};
+
+struct ExcerptTerms {
+  const Plan& plan;
+  bool is_whole;
+  Nanoseconds cutoff;
+  ProgressLine* progress;
+};
+
+// Feeds all logs' excerpts in the order of their times, holding only a bounded part of them at once.
+void feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms);
+
+}  // namespace oddrank

@@ -1,0 +1,253 @@
+#include "launcher/analysis/load_run.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "aggregator/digests/clock_alignment.h"
+#include "launcher/analysis/excerpt_stream.h"
+
+namespace oddrank {
+namespace {
+
+// Reading every one of this many takes about half a second.
+constexpr std::uint64_t kMostRecordsReadInFull = 1'000'000;
+
+ClockId clock_of(const format::FileHeader& header) { return mix(header.pid_namespace, header.host.data()); }
+
+// Only to tell the order of launches, and for hosts whose ranks never met.
+std::int64_t boot_time_of(const format::FileHeader& header) {
+  return static_cast<std::int64_t>(header.created_unix - header.created);
+}
+
+std::optional<LogReader> fetch_into_memory(Shard& shard, const std::string& name,
+                                           std::shared_ptr<FileDescriptor>& file) {
+  if (const LogReader* own = shard.reader(name)) return own->rewound();
+  if (!file) {
+    auto fresh = std::make_shared<FileDescriptor>(memfd_create("oddrank", MFD_CLOEXEC));
+    const auto append = [&](std::string_view part) {
+      return write(fresh->get(), part.data(), part.size()) == std::ssize(part);
+    };
+    if (!fetch_log(shard, name, append)) return std::nullopt;
+    file = std::move(fresh);
+  }
+  try {
+    return LogReader(fmt::format("/proc/self/fd/{}", file->get()));
+  } catch (const UnreadableLog&) {
+    return std::nullopt;
+  }
+}
+
+class Examiner {
+ public:
+  explicit Examiner(const Examination& examination) : task_(examination) {}
+
+  LogSet run() {
+    list();
+    adopt();
+    std::vector<Assignment> assignments = assign();
+    const Tally tally = survey(assignments);
+    set_clocks(tally);
+    const Plan plan = make_plan(tally);
+    feed_excerpts(assignments, {plan, task_.depth != Depth::kCommunication, task_.cutoff, task_.progress});
+    add_outages();
+    return std::move(logs_);
+  }
+
+ private:
+  struct Offer {
+    LogInfo info;
+    std::vector<std::size_t> shards;  // that can read it; only its own host's, if that is among them
+  };
+
+  void list() {
+    for (Shard* shard : task_.shards) shard->ask(request::List{});
+    std::set<std::string> problems;
+    for (std::size_t shard = 0; shard < task_.shards.size(); ++shard) {
+      Reply reply = task_.shards[shard]->answer();
+      if (const auto* refusal = std::get_if<Refusal>(&reply)) problems.insert(refusal->reason);
+      auto* listing = std::get_if<Listing>(&reply);
+      if (listing == nullptr) continue;
+      problems.insert(listing->problems.begin(), listing->problems.end());
+      for (LogInfo& info : listing->logs) add_offer(std::move(info), shard);
+    }
+    for (const std::string& problem : problems) logs_.add_problem(problem);
+  }
+
+  void add_offer(LogInfo info, std::size_t shard) {
+    if (info.identity.rank >= info.identity.world_size || info.identity.world_size > kMaxWorldSize) return;
+    info.header.host.back() = '\0';
+    const auto stored = task_.job.clock_offsets.find(info.name);
+    const std::optional<std::int64_t> offset = stored != task_.job.clock_offsets.end() ? stored->second
+                                               : info.is_local ? task_.shards[shard]->clock_offset()
+                                                               : std::nullopt;
+    if (offset) offsets_[clock_of(info.header)] = *offset;
+    clocks_.insert(clock_of(info.header));
+    Offer& offer = offers_[info.name];
+    if (offer.shards.empty() || (info.is_local && !offer.info.is_local)) {
+      offer = {std::move(info), {shard}};
+    } else if (info.is_local == offer.info.is_local) {
+      offer.shards.push_back(shard);
+    }
+  }
+
+  // On the log's own clock.
+  [[nodiscard]] Nanoseconds cutoff_for(const format::FileHeader& header) const {
+    const auto offset = offsets_.find(clock_of(header));
+    if (task_.cutoff == LogSet::kNoLimit) return task_.cutoff;
+    if (offset != offsets_.end()) return shifted(task_.cutoff, -offset->second);
+    return clocks_.size() == 1 ? task_.cutoff : LogSet::kNoLimit;
+  }
+
+  void adopt() {
+    std::vector<const LogInfo*> oldest_first;
+    for (const auto& [name, offer] : offers_) oldest_first.push_back(&offer.info);
+    const bool is_measured = offsets_.size() == clocks_.size();
+    std::ranges::stable_sort(oldest_first, {}, [&](const LogInfo* info) {
+      return is_measured ? shifted(info->header.created, offsets_.at(clock_of(info->header)))
+                         : info->header.created_unix;
+    });
+    for (const LogInfo* info : oldest_first) {
+      if (info->header.created > cutoff_for(info->header)) continue;
+      logs_.adopt({LogReader(info->name, info->header, {info->identity, info->job}), info->observation},
+                  offers_.size());
+    }
+  }
+
+  std::vector<Assignment> assign() {
+    std::vector<Assignment> assignments;
+    assignments.reserve(task_.shards.size());
+    for (Shard* shard : task_.shards) assignments.push_back({shard});
+    // Neighbouring ranks stay together, since they share most groups.
+    constexpr std::size_t kMostInRow = 8;
+    const std::size_t in_row =
+        std::clamp<std::size_t>(offers_.size() / std::max<std::size_t>(assignments.size(), 1), 1, kMostInRow);
+    std::size_t turn = 0;
+    for (Attempt& attempt : logs_.attempts()) {
+      attempt_numbers_.emplace(&attempt.world, attempt_numbers_.size());
+      for (auto& [rank, log] : attempt.logs) {
+        const std::vector<std::size_t>& able = offers_.at(log.name()).shards;
+        assignments[able[turn++ / in_row % able.size()]].logs.push_back({&log, &attempt.world});
+        records_ += log.reader.written(format::Lane::kCommunication) -
+                    log.reader.header().lanes[static_cast<std::size_t>(format::Lane::kCommunication)].overwritten;
+      }
+    }
+    std::erase_if(assignments, [](const Assignment& assignment) { return assignment.logs.empty(); });
+    return assignments;
+  }
+
+  Tally survey(std::vector<Assignment>& assignments) {
+    const bool needs_anchors = clocks_.size() > 1 && offsets_.size() < clocks_.size();
+    for (const Assignment& assignment : assignments) {
+      request::Survey request;
+      for (const auto [log, world] : assignment.logs) {
+        const format::FileHeader& header = log->reader.header();
+        request.logs.push_back({log->name(), attempt_numbers_.at(world), cutoff_for(header),
+                                needs_anchors ? std::optional(clock_of(header)) : std::nullopt});
+      }
+      assignment.shard->ask(std::move(request));
+    }
+    Tally total;
+    for (Assignment& assignment : assignments) {
+      Reply reply = assignment.shard->answer();
+      if (auto* tally = std::get_if<Tally>(&reply)) {
+        for (const auto& [key, series] : tally->series) assignment.series.push_back(key);
+        total.merge(std::move(*tally));
+      }
+      for (const auto [log, world] : assignment.logs) {
+        log->fetch = [shard = assignment.shard, name = log->name(),
+                      file = std::shared_ptr<FileDescriptor>()]() mutable {
+          return fetch_into_memory(*shard, name, file);
+        };
+      }
+    }
+    return total;
+  }
+
+  void set_clocks(const Tally& tally) {
+    const std::vector<RankLog*> logs = logs_.all_logs();
+    const RankLog* reference = nullptr;
+    for (const RankLog* log : logs) {
+      const bool is_of_launcher = task_.job.host == log->reader.header().host.data();
+      if (is_of_launcher) offsets_.emplace(clock_of(log->reader.header()), 0);
+      if (reference == nullptr && offsets_.contains(clock_of(log->reader.header()))) reference = log;
+    }
+    align_clocks(tally, offsets_);
+    for (RankLog* log : logs) {
+      const format::FileHeader& header = log->reader.header();
+      if (!offsets_.contains(clock_of(header))) {
+        if (reference == nullptr) reference = log;
+        const format::FileHeader& known = reference->reader.header();
+        offsets_.emplace(clock_of(known), 0);
+        offsets_.emplace(clock_of(header), offsets_.at(clock_of(known)) + boot_time_of(header) - boot_time_of(known));
+        align_clocks(tally, offsets_);
+      }
+      set_clock(*log, offsets_.at(clock_of(header)));
+    }
+  }
+
+  void set_clock(RankLog& log, std::int64_t offset) const {
+    log.reader.set_clock_offset(offset);
+    const auto stored = task_.job.observations.find(log.name());
+    log.observation =
+        stored != task_.job.observations.end() ? stored->second : shifted(std::move(log.observation), offset);
+  }
+
+  Plan make_plan(const Tally& tally) {
+    if (task_.depth == Depth::kEveryCall || (task_.depth == Depth::kUsual && records_ <= kMostRecordsReadInFull))
+      return {};
+    std::unordered_map<std::uint64_t, Statistics> omitted;
+    Plan plan = plan_omissions(tally, omitted);
+    for (const auto& [world, number] : attempt_numbers_) {
+      if (omitted.contains(number)) world->omit(omitted.at(number));
+    }
+    return plan;
+  }
+
+  void add_outages() {
+    for (const JobOutage& outage : task_.job.outages) {
+      Attempt* last = nullptr;
+      for (Attempt& attempt : logs_.attempts()) {
+        if (attempt.job == outage.job && attempt.world.size() == outage.world_size) last = &attempt;
+      }
+      const auto is_outside = [&](Rank rank) { return rank < 0 || rank >= outage.world_size; };
+      if (last == nullptr || std::ranges::any_of(outage.ranks, is_outside)) {
+        logs_.add_problem(fmt::format("contact with node {} was lost", outage.host));
+      } else {
+        last->world.add_outage(outage);
+      }
+    }
+  }
+
+  const Examination& task_;
+  LogSet logs_{std::vector<std::filesystem::path>()};
+  std::map<std::string, Offer> offers_;
+  std::set<ClockId> clocks_;
+  ClockOffsets offsets_;
+  std::map<World*, std::uint64_t> attempt_numbers_;
+  std::uint64_t records_ = 0;
+};
+
+}  // namespace
+
+Observation shifted(Observation observation, std::int64_t offset) {
+  observation.gone_at = shifted(observation.gone_at, offset);
+  if (observation.native_sample) observation.native_sample->time = shifted(observation.native_sample->time, offset);
+  return observation;
+}
+
+LogSet examine(const Examination& examination) { return Examiner(examination).run(); }
+
+bool fetch_log(Shard& shard, const std::string& name, const std::function<bool(std::string_view)>& write) {
+  for (bool is_first = true;; is_first = false) {
+    shard.ask(request::Fetch{name, is_first});
+    const Reply reply = shard.answer();
+    const auto* parts = std::get_if<Parts>(&reply);
+    if (parts == nullptr || parts->parts.size() != 1 || !write(parts->parts.front().bytes)) return false;
+    if (!parts->parts.front().has_more) return true;
+  }
+}
+
+}  // namespace oddrank

@@ -1,0 +1,37 @@
+// Brings what matters in the logs of any number of shards into one aggregator.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "launcher/runs/job_file.h"
+#include "launcher/runs/log_set.h"
+#include "launcher/base/progress.h"
+#include "launcher/analysis/log_source.h"
+
+namespace oddrank {
+
+enum class Depth : std::uint8_t {
+  kCommunication,  // for a running job: the least that says whether it can go on
+  kFewestCalls,    // agreed calls are left out
+  kUsual,          // as above for a large run, and as below for a small one
+  kEveryCall,
+};
+
+struct Examination {
+  std::vector<Shard*> shards;  // they must outlive the result
+  const JobRecord& job;
+  Depth depth = Depth::kUsual;
+  Nanoseconds cutoff = LogSet::kNoLimit;
+  ProgressLine* progress = nullptr;
+};
+
+// The result has been fed. It does not depend on how the logs are spread over the shards.
+LogSet examine(const Examination& examination);
+
+Observation shifted(Observation observation, std::int64_t offset);
+
+// Passes the packed file to `write` in parts. False if it did not come whole.
+bool fetch_log(Shard& shard, const std::string& name, const std::function<bool(std::string_view)>& write);
+
+}  // namespace oddrank

@@ -1,0 +1,98 @@
+#include "launcher/analysis/log_server.h"
+
+#include <algorithm>
+#include <set>
+
+#include "launcher/base/parallel.h"
+#include "launcher/runs/stack_sampler.h"
+
+namespace oddrank {
+
+void LogServer::refresh() {
+  for (LogReader& reader : finder_.find_new()) {
+    RankLog log{std::move(reader)};
+    if (time_ == Time::kLive && !is_local(log) && !log.reader.is_packed()) continue;
+    if (time_ == Time::kPostMortem) observe_process(log, 0);
+    log.observation.is_gone |= !is_local(log);
+    const std::string name = log.name();
+    if (const auto [entry, is_new] = logs_.emplace(name, std::move(log)); is_new) order_.push_back(&entry->second);
+  }
+  if (time_ == Time::kLive) deaths_.observe(order_, read_clock());
+}
+
+bool LogServer::has_living_ranks() const {
+  return std::ranges::any_of(order_, [](const RankLog* log) { return !log->observation.is_gone; });
+}
+
+Reply LogServer::serve(Request request) {
+  return std::visit([&](auto& alternative) { return reply_to(alternative); }, request);
+}
+
+Reply LogServer::reply_to(request::List /*request*/) {
+  refresh();
+  Listing listing{.problems = finder_.problems()};
+  for (RankLog* log : order_) {
+    if (time_ == Time::kLive) log->reader.freeze();
+    const event::Identity& identity = log->reader.identity();
+    listing.logs.push_back({log->name(), log->reader.header(), static_cast<const format::Identity&>(identity),
+                            identity.job, log->observation, is_local(*log)});
+  }
+  return listing;
+}
+
+Reply LogServer::reply_to(const request::Survey& request) {
+  surveyed_.clear();
+  for (const request::Survey::Log& log : request.logs) {
+    if (!logs_.contains(log.name)) return Refusal{"there is no log " + log.name};
+  }
+  surveyed_.resize(request.logs.size());
+  if (progress_ != nullptr) progress_->begin("taking digests", request.logs.size());
+  Tally total;
+  std::mutex lock;
+  in_parallel(request.logs.size(), [&](std::size_t index) {
+    const request::Survey::Log& log = request.logs[index];
+    surveyed_[index] = std::make_unique<SurveyedLog>(logs_.at(log.name).reader, log);
+    Tally tally = surveyed_[index]->survey();
+    if (progress_ != nullptr) progress_->advance();
+    const std::lock_guard guard(lock);
+    total.merge(std::move(tally));
+  });
+  return total;
+}
+
+Reply LogServer::reply_to(request::Excerpt& request) {
+  const auto is_unknown = [&](std::uint32_t log) { return log >= surveyed_.size() || !surveyed_[log]; };
+  if (std::ranges::any_of(request.logs, is_unknown) ||
+      std::set(request.logs.begin(), request.logs.end()).size() != request.logs.size()) {
+    return Refusal{"those logs have not been surveyed"};
+  }
+  if (request.plan) plan_ = std::move(*request.plan);
+  Parts reply{std::vector<Parts::Part>(request.logs.size())};
+  in_parallel(request.logs.size(), [&](std::size_t index) {
+    std::unique_ptr<SurveyedLog>& log = surveyed_[request.logs[index]];
+    reply.parts[index] = log->next_part(plan_, request.is_whole, std::max<std::uint64_t>(request.bytes_each, 1));
+    if (!reply.parts[index].has_more) log.reset();
+  });
+  return reply;
+}
+
+Reply LogServer::reply_to(const request::Fetch& request) {
+  constexpr std::size_t kPartBytes = 1U << 20;
+  const auto log = logs_.find(request.name);
+  if (request.is_from_start && log != logs_.end()) packer_.emplace(log->second.reader);
+  if (log == logs_.end() || !packer_ || !log->second.reader.open()) return Refusal{"there is no log " + request.name};
+  std::string bytes = packer_->next(kPartBytes);
+  return Parts{{{std::move(bytes), !packer_->is_done()}}};
+}
+
+Reply LogServer::reply_to(const request::Sample& request) {
+  std::vector<SampledRank> ranks;
+  for (const request::Sample::Log& log : request.logs) {
+    if (const auto known = logs_.find(log.name); known != logs_.end())
+      ranks.push_back({&known->second, log.samples_itself});
+  }
+  sample_stacks(ranks);
+  return Listing{};
+}
+
+}  // namespace oddrank

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "launcher/runs/log_finder.h"
+#include "launcher/base/progress.h"
+#include "launcher/runs/rank_process.h"
+#include "launcher/analysis/log_source.h"
+#include "launcher/analysis/scanned_log.h"
+#include "tracer/reader/packer.h"
+
+namespace oddrank {
+
+// The shard of the logs that this process can see.
+class LogServer final : public Shard {
+ public:
+  // While a job runs, its processes are watched, and logs that other hosts are still writing are left to them.
+  enum class Time : std::uint8_t { kLive, kPostMortem };
+
+  LogServer(std::vector<std::filesystem::path> folders, Time time, ProgressLine* progress = nullptr)
+      : finder_(std::move(folders)), time_(time), progress_(progress) {}
+
+  // Finds new logs, and looks at their processes. Throws NewerLogFormat.
+  void refresh();
+  [[nodiscard]] const std::vector<RankLog*>& logs() const { return order_; }
+  [[nodiscard]] bool has_living_ranks() const;
+  [[nodiscard]] const std::vector<std::string>& problems() const { return finder_.problems(); }
+  // Readable when a rank has died.
+  [[nodiscard]] int descriptor() const { return deaths_.descriptor(); }
+  // Another host's log has been brought here.
+  void expect(const std::string& name) { finder_.forget(name); }
+
+  // Throws NewerLogFormat.
+  Reply serve(Request request);
+
+  void ask(Request request) override { request_ = std::move(request); }
+  Reply answer() override { return serve(std::move(request_)); }
+  [[nodiscard]] const LogReader* reader(const std::string& name) const override { return &logs_.at(name).reader; }
+  [[nodiscard]] std::optional<std::int64_t> clock_offset() const override {
+    return time_ == Time::kLive ? std::optional<std::int64_t>(0) : std::nullopt;
+  }
+
+ private:
+  Reply reply_to(request::List request);
+  Reply reply_to(const request::Survey& request);
+  Reply reply_to(request::Excerpt& request);
+  Reply reply_to(const request::Fetch& request);
+  Reply reply_to(const request::Sample& request);
+
+  LogFinder finder_;
+  Time time_;
+  ProgressLine* progress_;
+  std::map<std::string, RankLog> logs_;
+  std::vector<RankLog*> order_;
+  DeathWatch deaths_;
+  Request request_;
+  Plan plan_;
+  std::vector<std::unique_ptr<SurveyedLog>> surveyed_;
+  std::optional<LogPacker> packer_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "aggregator/digests/excerpt.h"
+#include "launcher/analysis/log_source.h"
+#include "tracer/reader/reader.h"
+
+namespace oddrank {
+
+// One log as it was at one moment: first digested, and then handed out as an excerpt.
+class SurveyedLog {
+ public:
+  SurveyedLog(const LogReader& log, const request::Survey::Log& request);
+
+  Tally survey();
+  // The plan must outlive this, and stay the same.
+  Parts::Part next_part(const Plan& plan, bool is_whole, std::size_t bytes);
+
+ private:
+  struct Marked {
+    LogReader::Position begin;
+    std::uint64_t end;
+    StretchIndex index;
+  };
+
+  // False once the lane is done with.
+  bool add_communication(const LogFile& file, const LogReader::StretchSink& sink);
+
+  LogReader reader_;
+  request::Survey::Log request_;
+  Glossary glossary_;
+  CallId last_call_ = 0;
+  std::vector<Marked> stretches_;
+  std::size_t next_stretch_ = 0;
+  std::optional<Excerpter> excerpter_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,26 @@
+// For encoding requests and replies.
+#pragma once
+
+#include "launcher/analysis/log_source.h"
+#include "launcher/analysis/wire.h"
+
+namespace oddrank::wire {
+
+template <>
+struct Fields<RawFrame> {
+  static auto of(RawFrame& frame) { return std::tie(frame.kind, frame.file, frame.function, frame.position); }
+};
+
+template <>
+struct Fields<StackSample> {
+  static auto of(StackSample& sample) { return std::tie(sample.time, sample.threads); }
+};
+
+template <>
+struct Fields<Observation> {
+  static auto of(Observation& seen) {
+    return std::tie(seen.is_gone, seen.gone_at, seen.is_suspended, seen.native_sample);
+  }
+};
+
+}  // namespace oddrank::wire

@@ -1,0 +1,43 @@
+#include "launcher/commands/options.h"
+
+#include "tracer/log/selection.h"
+
+namespace oddrank::cli {
+
+std::string introduce(const std::string& purpose, const std::vector<std::string>& examples) {
+  std::string text = examples.size() > 1 ? "Examples:\n" : "Example:\n";
+  for (const std::string& example : examples) text += "  " + example + "\n";
+  return text + "\n" + purpose + ".\n";
+}
+
+// The list of commands shows each one's purpose, and only its own help adds the examples.
+CLI::App* add_command(CLI::App& app, const std::string& name, const std::string& purpose,
+                      const std::vector<std::string>& examples) {
+  CLI::App* command = app.add_subcommand(name, purpose);
+  return command->preparse_callback([=](std::size_t) { command->description(introduce(purpose, examples)); });
+}
+
+CLI::Validator seconds() {
+  const auto check = [](const std::string& text) -> std::string {
+    constexpr double kLongest = 1e9;
+    char* end = nullptr;
+    const double value = std::strtod(text.c_str(), &end);
+    return *end == '\0' && value > 0 && value <= kLongest ? "" : "'" + text + "' is not a positive number of seconds";
+  };
+  return {check, ""};
+}
+
+void add_numbers(CLI::App* command, const std::string& name, std::string& text, const std::string& help) {
+  const auto check = [](const std::string& given) -> std::string {
+    return !given.empty() && NumberSet::parse(given) ? "" : "'" + given + "' is not a list such as 3, 0,4-7 or 100-";
+  };
+  command->add_option(name, text, help)->check(CLI::Validator(check, ""))->type_name("LIST");
+}
+
+void add_modules(CLI::App* command, std::vector<std::string>& patterns, const std::string& help) {
+  command->add_option("--modules,--module", patterns, help + ", such as 'layers.*.attn'; may be repeated")
+      ->type_name("PATTERN")
+      ->allow_extra_args(false);
+}
+
+}  // namespace oddrank::cli

@@ -1,0 +1,39 @@
+#include <cstring>
+
+#include "launcher/analysis/analysis.h"
+#include "launcher/cluster/cluster_options.h"
+#include "launcher/base/console.h"
+#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/log_server.h"
+#include "launcher/runs/status_exchange.h"
+
+namespace oddrank {
+namespace {
+
+JobStatus status_from_logs(const RunFolder& folder) {
+  JobRecord record = JobRecord::read(folder.job_file()).value_or(JobRecord{});
+  const bool is_running = record.situation.stop == Stop::kStillRunning;
+  if (is_running) say("its `oddrank run` does not answer, so this is from the logs that can be read here");
+  LogServer own(folder.log_folders(record.local_folder), LogServer::Time::kPostMortem);
+  const bool was_cut_short = !is_running && record.situation.stop != Stop::kJobEnded;
+  LogSet logs =
+      examine({{&own}, record, Depth::kCommunication, was_cut_short ? record.situation.now : LogSet::kNoLimit});
+  if (is_running) record.situation.now = present_moment(logs);
+  DwarfSymbolizer symbolizer;
+  return describe_status(logs, record.situation, record, symbolizer);
+}
+
+}  // namespace
+
+int status(const StatusOptions& options) {
+  const RunFolder folder = RunFolder::open(options.folder);
+  const bool as_json = options.format == "json";
+  const std::optional<JobRecord> record = JobRecord::read(folder.job_file());
+  std::optional<std::string> text =
+      record && record->situation.stop == Stop::kStillRunning ? request_status(folder, as_json) : std::nullopt;
+  if (!text) text = (as_json ? render_status_json : render_status_text)(status_from_logs(folder));
+  if (!write_to(stdout, *text)) throw UsageError(std::string("cannot write the status: ") + std::strerror(errno));
+  return exit_status::kSuccess;
+}
+
+}  // namespace oddrank

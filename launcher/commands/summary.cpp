@@ -1,0 +1,40 @@
+#include <fmt/format.h>
+
+#include "launcher/runs/call_reader.h"
+#include "launcher/commands/commands.h"
+#include "launcher/base/console.h"
+#include "launcher/runs/stored_run.h"
+#include "report/listings/module_table.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+
+int summary(const SummaryOptions& options) {
+  const StoredRun run(options.folder, options.attempt);
+  ModuleTable table(*NumberSet::parse(options.steps), options.modules);
+  DwarfSymbolizer symbolizer;
+  Ranks ranks;
+  Ranks wrapped;
+  bool is_whole = std::ssize(run.attempt().logs) == run.attempt().world.size();
+  for (const auto& [rank, log] : run.attempt().logs) {
+    CallReader reader(rank, run.attempt().world.size());
+    const RankTrace trace(log.reader, symbolizer, [&](Event&& event) { reader.add(std::move(event)); });
+    table.add(rank, trace.operators);
+    for (const Call& call : reader.calls) table.add(call);
+    ranks.push_back(rank);
+    if (trace.operators.has_gap() || reader.has_gap) wrapped.push_back(rank);
+    is_whole &= trace.damage.empty();
+  }
+  const std::vector<const ModuleRow*> rows = table.rows();
+  if (rows.empty())
+    throw NothingRecorded("the logs hold no operator and no collective, or none that these options select");
+  if (!write_to(stdout, options.format == "json" ? render_modules_json(rows) : render_modules_text(rows, ranks)))
+    throw UsageError("cannot write the summary");
+  if (!wrapped.empty())
+    say(fmt::format("the oldest records of {} have been overwritten. --steps can select those that are whole",
+                    name_ranks(wrapped)));
+  if (!is_whole) say("a log is missing or damaged, so these totals are incomplete");
+  return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "aggregator/result/finding.h"
+#include "launcher/flight_recorder/imported_job.h"
+
+namespace oddrank::flight {
+
+enum class Extent : std::uint8_t {
+  kEveryCall,
+  // As if each rank were held up by its first unfinished collective, and those queued behind it did not exist.
+  kUpToFirstUnfinished,
+};
+
+// Tells the aggregator of the calls, as logs would have.
+Diagnosis replay(const ImportedJob& job, Extent extent);
+
+// Whether a later dump could have shown the call that the finding misses.
+bool rests_on_absence(const Finding& finding);
+
+// A dump has neither a call's root nor its reduce op, but the aggregator compares only calls that have them.
+// So all get the same, which are then taken out of the findings' text.
+inline constexpr std::array<std::string_view, 2> kInventedArguments{" op=", " root="};
+
+// How long the aggregator is told that the waits have lasted. A dump does not say.
+inline constexpr std::string_view kInventedWait = " for 60 s";
+
+}  // namespace oddrank::flight

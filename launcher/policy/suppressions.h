@@ -1,0 +1,11 @@
+#pragma once
+
+#include "launcher/commands/commands.h"
+#include "report/report.h"
+
+namespace oddrank {
+
+// Moves the findings that a suppression matches to `report.suppressed`.
+void apply_suppressions(const PolicyOptions& policy, Report& report);
+
+}  // namespace oddrank

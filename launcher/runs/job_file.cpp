@@ -1,0 +1,115 @@
+#include "launcher/runs/job_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "report/json_text.h"
+#include "tracer/reader/reader.h"
+
+namespace oddrank {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr std::uintmax_t kLargestFile = 256U << 20;
+
+Json to_json(const Observation& observation) {
+  Json json{{"gone", observation.is_gone}, {"gone_at", observation.gone_at}, {"suspended", observation.is_suspended}};
+  if (!observation.native_sample) return json;
+  Json threads = Json::array();
+  for (const auto& [thread, stack] : observation.native_sample->threads) {
+    Json frames = Json::array();
+    for (const RawFrame& frame : stack)
+      frames.push_back({{"binary", frame.file}, {"build_id", frame.function}, {"offset", frame.position}});
+    threads.push_back({{"thread", thread}, {"frames", frames}});
+  }
+  json["sample"] = {{"time", observation.native_sample->time}, {"threads", threads}};
+  return json;
+}
+
+Observation observation_from(const Json& json) {
+  Observation observation{
+      .is_gone = json.at("gone"), .gone_at = json.at("gone_at"), .is_suspended = json.at("suspended")};
+  if (!json.contains("sample")) return observation;
+  StackSample& sample = observation.native_sample.emplace();
+  sample.time = json.at("sample").at("time");
+  for (const Json& thread : json.at("sample").at("threads")) {
+    RawStack& stack = sample.threads[thread.at("thread")];
+    for (const Json& frame : thread.at("frames"))
+      stack.push_back({FrameKind::kNative, frame.at("binary"), frame.at("build_id"), frame.at("offset")});
+  }
+  return observation;
+}
+
+Json to_json(const JobOutage& outage) {
+  return {
+      {"host", outage.host},         {"ranks", outage.ranks}, {"began", outage.began},          {"ended", outage.ended},
+      {"closed", outage.was_closed}, {"job", outage.job},     {"world_size", outage.world_size}};
+}
+
+JobOutage outage_from(const Json& json) {
+  return {{json.at("host"), json.at("ranks"), json.at("began"), json.at("ended"), json.at("closed")},
+          json.at("job"),
+          json.at("world_size")};
+}
+
+template <class T>
+std::optional<T> optional_from(const Json& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<T>());
+}
+
+}  // namespace
+
+std::string JobRecord::to_text() const {
+  Json logs = Json::object();
+  for (const auto& [name, observation] : observations) logs[name] = to_json(observation);
+  Json lost = Json::array();
+  for (const JobOutage& outage : outages) lost.push_back(to_json(outage));
+  return dump({{"version", kVersion},
+               {"command", command},
+               {"directory", directory},
+               {"level", or_null(level)},
+               {"end", name_in(kStopNames, situation.stop)},
+               {"end_time", situation.now},
+               {"exit_status", or_null(situation.exit_status)},
+               {"host", host},
+               {"spans_nodes", spans_nodes},
+               {"local_folder", local_folder},
+               {"clock_offsets", clock_offsets},
+               {"outages", lost},
+               {"logs", logs}},
+              1);
+}
+
+std::optional<JobRecord> JobRecord::read(const std::filesystem::path& file) {
+  std::error_code error;
+  if (std::filesystem::file_size(file, error) > kLargestFile) return std::nullopt;
+  try {
+    std::ifstream stream(file);
+    const Json json = Json::parse(stream);
+    if (const int version = json.at("version"); version > kVersion) {
+      throw NewerLogFormat(fmt::format("{} is in format {}, and this oddrank reads up to format {}. Upgrade oddrank",
+                                       file.string(), version, kVersion));
+    }
+    const auto* stop = std::ranges::find(kStopNames, json.at("end").get<std::string>());
+    if (stop == kStopNames.end()) return std::nullopt;
+    JobRecord record{json.at("command"),
+                     json.at("directory"),
+                     optional_from<std::string>(json.at("level")),
+                     {static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time"),
+                      optional_from<int>(json.at("exit_status"))}};
+    for (const auto& [name, observation] : json.at("logs").items())
+      record.observations[name] = observation_from(observation);
+    record.host = json.value("host", "");
+    record.spans_nodes = json.value("spans_nodes", false);
+    record.local_folder = json.value("local_folder", "");
+    record.clock_offsets = json.value("clock_offsets", record.clock_offsets);
+    for (const Json& outage : json.value("outages", Json::array())) record.outages.push_back(outage_from(outage));
+    return record;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace oddrank

@@ -1,0 +1,38 @@
+// job.json: what the supervisor saw that no rank could log. With it, a later analysis equals the live one.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "aggregator/state/rank_state.h"
+#include "aggregator/result/situation.h"
+
+namespace oddrank {
+
+struct JobOutage : Outage {
+  std::string job;  // with the size, it names the attempt
+  int world_size = 0;
+};
+
+struct JobRecord {
+  std::vector<std::string> command;
+  std::string directory;
+  std::optional<std::string> level;
+  // When the job was cut short, events after `now` are its death throes and are left out.
+  Situation situation;
+  std::map<std::string, Observation> observations;  // by the log's file name
+  std::string host;                                 // where `oddrank run` ran. All times here are on its clock
+  std::string local_folder;  // with a host's name appended, where that keeps its logs until the end
+  std::map<std::string, std::int64_t> clock_offsets;  // by the log's file name; only if there were several hosts
+  bool spans_nodes = false;
+  std::vector<JobOutage> outages;
+
+  [[nodiscard]] std::string to_text() const;
+  // Nothing if the file is missing or damaged. Throws NewerLogFormat.
+  static std::optional<JobRecord> read(const std::filesystem::path& file);
+};
+
+}  // namespace oddrank

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <list>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "aggregator/state/job_state.h"
+#include "launcher/runs/log_finder.h"
+#include "launcher/runs/rank_log.h"
+
+namespace oddrank {
+
+// One launch of a set of ranks. An elastic restart, or a script that runs several jobs, makes more.
+struct Attempt {
+  std::string job;
+  World world;
+  std::map<Rank, RankLog> logs;
+  std::set<std::string> hosts;
+};
+
+// Finds the logs of a run as they appear, sorts them into attempts, and feeds them to the aggregator.
+class LogSet {
+ public:
+  static constexpr Nanoseconds kNoLimit = ~Nanoseconds{0};
+
+  explicit LogSet(std::filesystem::path folder) : finder_({std::move(folder)}) {}
+  explicit LogSet(std::vector<std::filesystem::path> folders) : finder_(std::move(folders)) {}
+
+  // Throws NewerLogFormat.
+  void discover(Nanoseconds cutoff = kNoLimit);
+  // For logs that were found elsewhere, the oldest first.
+  void adopt(RankLog log, std::size_t found_together);
+  void add_problem(const std::string& problem);
+  // Reads events up to `cutoff`, and passes on the observations. False if `deadline` came first.
+  bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds deadline = kNoLimit);
+
+  [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
+  // Files that are no use as logs, and what processes left word of instead of a log.
+  [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
+  [[nodiscard]] bool has_seen(const std::string& name) const {
+    return adopted_.contains(name) || finder_.has_seen(name);
+  }
+
+  template <class Visitor>
+  void for_each_log(Visitor visit) {
+    for (Attempt& attempt : attempts_) {
+      for (auto& [rank, log] : attempt.logs) visit(log);
+    }
+  }
+  std::vector<RankLog*> all_logs();
+
+ private:
+  Attempt* attempt_for(const LogReader& reader);
+
+  LogFinder finder_;
+  std::set<std::string> adopted_;
+  std::list<Attempt> attempts_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace oddrank

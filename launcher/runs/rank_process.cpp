@@ -1,0 +1,62 @@
+#include "launcher/runs/rank_process.h"
+
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "tracer/base/process_info.h"
+
+namespace oddrank {
+
+bool is_local(const RankLog& log) {
+  static const auto host = own_host_name();
+  static const std::uint64_t pid_namespace = own_pid_namespace();
+  return log.reader.header().host == host && log.reader.header().pid_namespace == pid_namespace;
+}
+
+void observe_process(RankLog& log, Nanoseconds now) {
+  if (log.observation.is_gone || !is_local(log)) return;
+  const auto process = read_process_info(static_cast<pid_t>(log.reader.header().pid));
+  const bool is_gone = !process || process->start != log.reader.header().process_start || process->has_ended();
+  log.observation.is_gone = is_gone;
+  log.observation.gone_at = is_gone ? now : 0;
+  log.observation.is_suspended = !is_gone && process->is_suspended();
+}
+
+DeathWatch::DeathWatch() : events_(epoll_create1(EPOLL_CLOEXEC)) {}
+
+void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
+  // Any further ranks are only polled.
+  constexpr int kMaxWatched = 256;
+  std::map<std::uint32_t, Nanoseconds> deaths;
+  for (RankLog* log : logs) {
+    const bool was_gone = log->observation.is_gone;
+    const std::uint32_t pid = log->reader.header().pid;
+    observe_process(*log, now);
+    if (log->observation.is_gone && !was_gone) deaths[pid] = now + kMaxWatched;
+    if (log->observation.is_gone || !is_local(*log) || processes_.size() >= kMaxWatched || processes_.contains(pid))
+      continue;
+    const FileDescriptor& process = processes_[pid] = FileDescriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    epoll_event event{EPOLLIN, {.u32 = pid}};
+    epoll_ctl(events_.get(), EPOLL_CTL_ADD, process.get(), &event);
+  }
+  // epoll lists descriptors in the order that they became ready.
+  std::array<epoll_event, kMaxWatched> ready{};
+  const int count = std::max(epoll_wait(events_.get(), ready.data(), kMaxWatched, 0), 0);
+  for (Nanoseconds place = 0; const epoll_event& event : std::span(ready).first(static_cast<std::size_t>(count))) {
+    deaths[std::uint32_t{event.data.u32}] = now + place++;
+  }
+  for (RankLog* log : logs) {
+    const auto death = deaths.find(log->reader.header().pid);
+    if (death == deaths.end() || !is_local(*log) || (log->observation.is_gone && log->observation.gone_at < now))
+      continue;
+    log->observation.is_gone = true;
+    log->observation.gone_at = death->second;
+  }
+  for (const auto& [pid, time] : deaths) processes_.erase(pid);
+}
+
+}  // namespace oddrank

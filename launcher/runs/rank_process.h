@@ -1,0 +1,32 @@
+// Looks at the process behind a log.
+#pragma once
+
+#include <map>
+
+#include "launcher/runs/rank_log.h"
+#include "tracer/base/file_descriptor.h"
+
+namespace oddrank {
+
+// Whether the log's pid means anything here.
+bool is_local(const RankLog& log);
+
+// Notes whether the process has gone or is suspended. `now` is 0 if it may have gone long ago.
+void observe_process(RankLog& log, Nanoseconds now);
+
+// Learns at once, and in their order, of the deaths of ranks.
+class DeathWatch {
+ public:
+  DeathWatch();
+
+  // Readable when a watched process has ended.
+  [[nodiscard]] int descriptor() const { return events_.get(); }
+  // Like observe_process for every log, but ranks that died together keep their order.
+  void observe(const std::vector<RankLog*>& logs, Nanoseconds now);
+
+ private:
+  FileDescriptor events_;
+  std::map<std::uint32_t, FileDescriptor> processes_;  // by pid
+};
+
+}  // namespace oddrank

@@ -1,0 +1,73 @@
+#include "launcher/runs/status_exchange.h"
+
+#include <unistd.h>
+
+#include <fstream>
+#include <sstream>
+#include <thread>
+
+#include "tracer/log/clock.h"
+
+namespace oddrank {
+namespace {
+
+// The request is an empty file, which is renamed while it is worked on. Whoever is asking at the time gets the same
+// answer.
+std::filesystem::path request_of(const RunFolder& folder) { return folder.path() / "status.asked"; }
+std::filesystem::path work_of(const RunFolder& folder) { return folder.path() / "status.taken"; }
+std::filesystem::path answer_of(const RunFolder& folder, bool as_json) {
+  return folder.path() / (as_json ? "status.json" : "status.txt");
+}
+
+bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
+  std::error_code error;
+  for (const Nanoseconds deadline = read_clock() + patience; std::filesystem::exists(path, error);) {
+    if (read_clock() > deadline) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  return true;
+}
+
+}  // namespace
+
+JobStatus describe_status(LogSet& logs, const Situation& situation, const JobRecord& record, Symbolizer& symbolizer) {
+  JobStatus status{situation.stop,  situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
+                   record.directory};
+  for (const JobOutage& outage : record.outages) {
+    if (outage.ended == 0) status.lost_nodes.push_back(outage.host);
+  }
+  if (logs.attempts().empty()) return status;
+  std::set<std::string> hosts = logs.attempts().back().hosts;
+  hosts.insert(status.lost_nodes.begin(), status.lost_nodes.end());
+  status.nodes = static_cast<int>(hosts.size());
+  status.overview = take_overview(logs.attempts().back().world, situation, symbolizer);
+  return status;
+}
+
+std::optional<std::string> request_status(const RunFolder& folder, bool as_json) {
+  if (!std::ofstream(request_of(folder))) return std::nullopt;
+  if (!vanishes_within(request_of(folder), 5 * kSecond)) {
+    unlink(request_of(folder).c_str());
+    return std::nullopt;
+  }
+  if (!vanishes_within(work_of(folder), 120 * kSecond)) return std::nullopt;
+  const std::ifstream answer(answer_of(folder, as_json));
+  return answer ? std::optional((std::ostringstream() << answer.rdbuf()).str()) : std::nullopt;
+}
+
+bool take_status_request(const RunFolder& folder) {
+  return access(request_of(folder).c_str(), F_OK) == 0 &&
+         std::rename(request_of(folder).c_str(), work_of(folder).c_str()) == 0;
+}
+
+void answer_status_request(const RunFolder& folder, const JobStatus& status) {
+  RunFolder::write(answer_of(folder, false), render_status_text(status));
+  RunFolder::write(answer_of(folder, true), render_status_json(status));
+  unlink(work_of(folder).c_str());
+}
+
+void remove_status_files(const RunFolder& folder) {
+  for (const bool as_json : {false, true}) unlink(answer_of(folder, as_json).c_str());
+}
+
+}  // namespace oddrank

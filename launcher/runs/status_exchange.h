@@ -1,0 +1,21 @@
+// `oddrank status` asks a running `oddrank run` through files in its folder, so it works wherever that can be written.
+#pragma once
+
+#include <optional>
+
+#include "launcher/runs/job_file.h"
+#include "launcher/runs/log_set.h"
+#include "launcher/runs/run_folder.h"
+#include "report/listings/status.h"
+
+namespace oddrank {
+
+JobStatus describe_status(LogSet& logs, const Situation& situation, const JobRecord& record, Symbolizer& symbolizer);
+
+// Nothing if no `oddrank run` answers.
+std::optional<std::string> request_status(const RunFolder& folder, bool as_json);
+bool take_status_request(const RunFolder& folder);
+void answer_status_request(const RunFolder& folder, const JobStatus& status);
+void remove_status_files(const RunFolder& folder);
+
+}  // namespace oddrank

@@ -1,0 +1,59 @@
+#include "launcher/runs/stored_run.h"
+
+#include <fmt/format.h>
+
+#include "launcher/base/console.h"
+#include "launcher/runs/job_file.h"
+#include "launcher/runs/run_folder.h"
+
+namespace oddrank {
+
+namespace {
+
+std::vector<std::filesystem::path> log_folders_of(const RunFolder& folder) {
+  return folder.log_folders(JobRecord::read(folder.job_file()).value_or(JobRecord{}).local_folder);
+}
+
+}  // namespace
+
+StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
+    : logs_(log_folders_of(RunFolder::open(folder))) {
+  logs_.discover();
+  const auto count = static_cast<int>(logs_.attempts().size());
+  if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));
+  if (attempt && (*attempt < 1 || *attempt > count))
+    throw UsageError(fmt::format("there is no attempt {}: the run has {}", *attempt, count));
+  if (!attempt && count > 1) say(fmt::format("this is the last of {} attempts; --attempt chooses another", count));
+  attempt_ = &*std::next(logs_.attempts().begin(), attempt.value_or(count) - 1);
+}
+
+const LogReader& StoredRun::log(Rank rank) const {
+  if (rank < 0 || rank >= attempt_->world.size()) {
+    throw UsageError(fmt::format("there is no rank {}: the job has ranks 0 to {}", rank, attempt_->world.size() - 1));
+  }
+  if (!attempt_->logs.contains(rank)) give_up(fmt::format("rank {} has no log that can be read", rank));
+  return attempt_->logs.at(rank).reader;
+}
+
+void StoredRun::give_up(const std::string& message) const {
+  for (const std::string& problem : logs_.problems()) say(problem);
+  throw NothingRecorded(message);
+}
+
+RankTrace::RankTrace(const LogReader& unread, Symbolizer& symbolizer, const LogReader::Sink& also) {
+  std::vector<std::string> library_roots;
+  LogReader reader = unread;
+  while (reader.read_some([&](Event&& event) {
+    const auto* note = std::get_if<event::Note>(&event.body);
+    if (note != nullptr && note->kind == NoteKind::kLibraryRoot) library_roots.push_back(note->text);
+    const bool is_scope =
+        std::holds_alternative<event::Enter>(event.body) || std::holds_alternative<event::Leave>(event.body);
+    if (also && !is_scope) also(Event(event));
+    operators.add(std::move(event));
+  })) {
+  }
+  sources = std::make_unique<SourceMap>(symbolizer, std::move(library_roots));
+  damage = reader.damage();
+}
+
+}  // namespace oddrank

@@ -1,0 +1,90 @@
+#include "launcher/supervisor/collector_node.h"
+
+#include <fmt/format.h>
+
+#include "launcher/cluster/collector.h"
+#include "launcher/cluster/log_delivery.h"
+#include "launcher/base/console.h"
+#include "launcher/supervisor/monitor.h"
+#include "tracer/base/process_info.h"
+
+namespace oddrank {
+namespace {
+
+// Returns when the command and its ranks have ended.
+Stop serve_during_job(Collector& collector, const RunOptions& options, JobProcess& job) {
+  std::optional<Nanoseconds> interrupted;
+  bool has_warned = false;
+  while (!job.exit_status() || collector.logs().has_living_ranks()) {
+    collector.work(job.descriptor());
+    if (collector.is_asked_to_stop()) {
+      job.end_all(kPatienceWhenStuck);
+      return Stop::kCannotGoOn;
+    }
+    const auto interruption = job.wait(0);
+    const Nanoseconds now = read_clock();
+    // Tools such as timeout send one request twice.
+    if (interrupted &&
+        (now > *interrupted + from_seconds(options.grace) || (interruption && now > *interrupted + kPollInterval))) {
+      job.end_all(0);
+      break;
+    }
+    if (interruption && !interrupted) {
+      if (!interruption->has_reached_job) job.pass_on(interruption->signal);
+      interrupted = now;
+    }
+    if (collector.is_abandoned() && !collector.farewell() && !std::exchange(has_warned, true)) {
+      say("the first node's oddrank is out of reach. The job runs on, and is still recorded");
+    }
+  }
+  return interrupted ? Stop::kInterrupted : Stop::kJobEnded;
+}
+
+void await_farewell(Collector& collector, JobProcess& job) {
+  collector.report_exit(job.exit_status().value_or(1));
+  while (!collector.farewell() && !collector.is_abandoned() && !job.wait(0)) collector.work(job.descriptor());
+}
+
+}  // namespace
+
+int follow(const Ticket& aggregator, RunSite& site, JobProcess& job) {
+  const RunFolder& folder = site.folder;
+  JobRecord& record = site.record;
+  Collector collector(aggregator, site.source, from_seconds(site.options.cluster.node_timeout), true);
+  const Stop stop = serve_during_job(collector, site.options, job);
+  const bool has_outlived_aggregator = collector.farewell().has_value();
+  await_farewell(collector, job);
+  collector.logs().refresh();
+  move_logs(collector.logs(), site.source, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
+
+  const message::Farewell farewell = collector.farewell().value_or(message::Farewell{});
+  // In a folder that the nodes share, this is the first node's to write.
+  const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
+  if (stored && stored->host == record.host) {
+    record.spans_nodes = true;
+    record.situation = {stop == Stop::kInterrupted ? stop : Stop::kJobEnded, read_clock(), job.exit_status()};
+    site.write_record();
+    if (!farewell.text.empty()) RunFolder::write(folder.path() / "report.txt", farewell.text);
+  }
+
+  const int own_status = job.exit_status().value_or(1);
+  if (farewell.exit_status) {
+    // The whole report from every node would bury the job's own output.
+    const std::string_view text = farewell.text;
+    const std::size_t summary = text.rfind("oddrank: ");
+    write_to(stderr, fmt::format("\n{}", summary != std::string_view::npos ? text.substr(summary) : text));
+    if (has_outlived_aggregator) return own_status;
+    return *farewell.exit_status == exit_status::kFault || own_status == 0 ? *farewell.exit_status : own_status;
+  }
+  if (collector.farewell()) {
+    say("this node's logs have gone to the first node, where the job goes on");
+    return own_status;
+  }
+  say(
+      fmt::format("no verdict came from the first node. This node's logs are in {0}. Copy all nodes' logs into one "
+                  "folder and run `oddrank analyze {1}`, or run that under mpirun on all nodes",
+                  folder.logs().string(), folder.path().string()));
+  return own_status != 0 ? own_status : exit_status::kInconclusive;
+}
+
+}  // namespace oddrank

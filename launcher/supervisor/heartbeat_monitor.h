@@ -1,0 +1,58 @@
+#pragma once
+
+#include "launcher/cluster/examination_schedule.h"
+#include "launcher/cluster/hub.h"
+#include "launcher/cluster/heartbeat_source.h"
+#include "launcher/commands/commands.h"
+#include "launcher/supervisor/monitor.h"
+
+namespace oddrank {
+
+// Follows only pulses, and examines the logs when those look wrong. For several nodes, and for ranks too quick to read.
+class DigestLookout final : public Lookout {
+ public:
+  // `source` is where this host's ranks write, and `folder` where all logs end up.
+  DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source,
+                const std::filesystem::path& folder);
+
+  std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
+  std::optional<Nanoseconds> keep_up() override;
+  void catch_up(Nanoseconds cutoff) override;
+  void sample(const std::vector<SampledRank>& ranks) override;
+  LogSet& logs() override { return logs_; }
+  bool has_seen_ranks() override;
+  // Another node's `oddrank run` counts until its command has ended.
+  bool has_living_ranks() override;
+
+  // Takes in the logs of the collectors that ranks started, since a launcher may kill those along with the ranks.
+  void release_collectors();
+  // Asks the other nodes' `oddrank run` to end their commands.
+  void stop_nodes();
+  // Brings all logs into the folder. Returns whether the record needed none that is missing.
+  bool gather();
+  // The first that is not 0.
+  [[nodiscard]] int exit_status_of_nodes();
+
+ private:
+  [[nodiscard]] JobPulse sum_pulses(Nanoseconds now);
+  std::vector<Node*> nodes_in_touch();
+  void release_finished_nodes(Nanoseconds now);
+  void release(const std::vector<Node*>& nodes);
+  void await_nodes();
+  bool has_heard_all_ranks();
+
+  Hub& hub_;
+  JobRecord& record_;
+  std::filesystem::path source_;
+  std::filesystem::path folder_;
+  LogServer own_;
+  PulseSource pulses_{own_};
+  message::Pulse own_pulse_;
+  message::Roll own_roll_;
+  ExaminationSchedule schedule_;
+  std::vector<Shard*> shards_;
+  LogSet logs_{std::vector<std::filesystem::path>()};
+  std::map<const Node*, Nanoseconds> ended_at_;
+};
+
+}  // namespace oddrank

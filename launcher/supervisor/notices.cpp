@@ -1,0 +1,43 @@
+#include "launcher/supervisor/notices.h"
+
+#include <fmt/core.h>
+
+#include "launcher/base/console.h"
+#include "launcher/supervisor/live_findings.h"
+#include "report/formats.h"
+
+namespace oddrank {
+namespace {
+
+// A rank that saves a checkpoint is somewhere else each time, but the others wait at the same line.
+std::string identity_of(const Finding& finding) {
+  const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.back().focused();
+  return fmt::format("{} {} {}:{}", finding.attempt, name_in(kFindingKindNames, finding.kind),
+                     frame != nullptr ? frame->file : "", frame != nullptr ? frame->line : 0);
+}
+
+}  // namespace
+
+void Notices::show(const Report& report, bool with_stalls, bool repeat_stalls) {
+  for (const Finding& finding : report.findings) {
+    if ((!is_lasting(finding) && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
+    const bool is_stall = finding.kind == FindingKind::kStall;
+    if (!shown_.insert(identity_of(finding)).second && !(is_stall && repeat_stalls)) continue;
+    write_to(stderr, fmt::format("\noddrank: notice, while the job runs on{}:\n{}\n",
+                                 is_stall ? " (--hang-timeout would stop it)" : "",
+                                 render_finding(report, finding, wants_colour(stderr))));
+  }
+}
+
+void Notices::show_later(Report report, Nanoseconds time) {
+  if (!held_) due_ = time;
+  held_ = std::move(report);
+}
+
+void Notices::show_due(Nanoseconds now) {
+  if (!held_ || now < due_) return;
+  show(*held_, false, false);
+  held_.reset();
+}
+
+}  // namespace oddrank

@@ -1,0 +1,60 @@
+#include "launcher/supervisor/publisher.h"
+
+#include <fmt/format.h>
+
+#include <fstream>
+
+#include "launcher/base/console.h"
+#include "launcher/views/rendering.h"
+
+namespace oddrank {
+namespace {
+
+constexpr std::array<std::pair<const char*, const char*>, 5> kQuickFiles{{{"json", "report.json"},
+                                                                          {"text", "report.txt"},
+                                                                          {"junit", "junit.xml"},
+                                                                          {"sarif", "report.sarif"},
+                                                                          {"markdown", "report.md"}}};
+
+// The runner reads commands from both streams, and standard output is the job's.
+void tell_github(const Report& report) {
+  write_to(stderr, render(report, "github"));
+  const char* summary = std::getenv("GITHUB_STEP_SUMMARY");
+  if (summary == nullptr || *summary == '\0') return;
+  if (!(std::ofstream(summary, std::ios::app) << "\n" << render(report, "markdown") << std::flush))
+    say(fmt::format("cannot write the job summary {}", summary));
+}
+
+}  // namespace
+
+void Publisher::review(Report& report) const { policy_.review(report); }
+
+void Publisher::write_early(const Report& report, const RunFolder& folder) const {
+  for (const auto& [format, name] : kQuickFiles) RunFolder::write(folder.path() / name, render(report, format));
+}
+
+int Publisher::conclude(Report report, const RunFolder& folder) const {
+  policy_.check_baseline(report);
+  write_early(report, folder);
+  const std::string& settings = options_.policy.settings_file;
+  write_to(stderr, fmt::format("\n{}{}  Logs and reports: {}\n", render(report, "text", wants_colour(stderr)),
+                               settings.empty() ? "" : "  Settings: " + printable(settings) + "\n",
+                               printable(folder.path().string())));
+  if (options_.reports_to_github) tell_github(report);
+  // Last, since it reads all logs again. The verdict stands without it.
+  try {
+    RunFolder::write(folder.path() / "report.html", render(report, "html"));
+  } catch (const std::exception& error) {
+    say(fmt::format("cannot make report.html: {}", error.what()));
+  }
+  return exit_status_of(report);
+}
+
+int exit_status_of(const Report& report) {
+  if (report.verdict() == Verdict::kFault) return exit_status::kFault;
+  if (report.job.exit_status.value_or(0) != 0) return *report.job.exit_status;
+  if (report.has_failing_finding()) return exit_status::kFault;
+  return report.verdict() == Verdict::kClean ? exit_status::kSuccess : exit_status::kInconclusive;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "launcher/supervisor/monitor.h"
+#include "launcher/runs/rank_process.h"
+
+namespace oddrank {
+
+// Reads every record of every rank as it is written. For a job on one node.
+class FullLookout final : public Lookout {
+ public:
+  FullLookout(const std::filesystem::path& folder, bool may_give_up) : logs_(folder), may_give_up_(may_give_up) {}
+
+  std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
+  std::optional<Nanoseconds> keep_up() override;
+  void catch_up(Nanoseconds cutoff) override;
+  void sample(const std::vector<SampledRank>& ranks) override;
+  LogSet& logs() override { return logs_; }
+  bool has_seen_ranks() override { return !logs_.attempts().empty(); }
+  bool has_living_ranks() override;
+
+  // Reading takes more than its share of a core.
+  [[nodiscard]] bool is_too_costly() const;
+
+ private:
+  void look_around(Nanoseconds cutoff);
+  std::uint64_t backlog();
+
+  LogSet logs_;
+  DeathWatch deaths_;
+  bool may_give_up_;
+  bool is_swamped_ = false;
+  bool is_caught_up_ = true;
+  Nanoseconds last_round_ = read_clock();
+  Nanoseconds debt_ = 0;
+};
+
+}  // namespace oddrank

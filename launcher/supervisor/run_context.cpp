@@ -1,0 +1,99 @@
+#include "launcher/supervisor/run_context.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "launcher/cluster/reach.h"
+#include "launcher/base/console.h"
+#include "launcher/supervisor/monitor.h"
+#include "tracer/base/launcher_variables.h"
+#include "tracer/base/node_folder.h"
+
+namespace oddrank {
+namespace {
+
+std::string choose_local_folder(const ClusterOptions& options) {
+  const char* temporary = std::getenv("TMPDIR");
+  const std::string parent =
+      options.local_folder.value_or(temporary != nullptr && *temporary != '\0' ? temporary : "/tmp");
+  if (parent.empty()) throw UsageError("--local-logs needs the name of a folder");
+  return std::filesystem::absolute(parent) / fmt::format("oddrank-{}-", random_word(6));
+}
+
+}  // namespace
+
+RunSite::RunSite(const RunOptions& run_options)
+    : options(run_options),
+      hub(options.cluster.port, from_seconds(options.cluster.node_timeout)),
+      folder(RunFolder::claim(options.out)),
+      source(folder.logs()) {
+  try {
+    std::error_code ignored;
+    record = {.command = options.command,
+              .directory = std::filesystem::current_path(ignored),
+              .level = options.level,
+              .host = own_host_name().data(),
+              .local_folder = choose_local_folder(options.cluster)};
+    if (options.cluster.local_folder || folder.is_guest() || is_on_network_disk(folder.logs())) {
+      source = record.local_folder + host_for_file_names();
+      if (!make_private_folder(source)) {
+        throw UsageError(fmt::format("cannot make the folder {}: {}. Choose another with --local-logs", source.string(),
+                                     std::strerror(errno)));
+      }
+    }
+    if (!write_record()) throw UsageError("choose another folder with --out");
+  } catch (const UsageError&) {
+    release();
+    throw;
+  }
+}
+
+std::map<std::string, std::string> RunSite::settings() const {
+  return {{settings::kLogFolder, std::filesystem::absolute(source)},
+          {settings::kRunLogs, std::filesystem::absolute(folder.logs())},
+          {settings::kHomeNode, own_node()},
+          {settings::kHomeNetwork, own_network()},
+          {settings::kLaunchStep, launcher_step()},
+          {settings::kLocalFolder, record.local_folder},
+          {settings::kTicket, hub.ticket().to_text()},
+          {settings::kNodeTimeout, std::to_string(from_seconds(options.cluster.node_timeout))}};
+}
+
+void RunSite::lead() {
+  if (std::exchange(record.spans_nodes, true)) return;
+  hub.open();
+  write_record();
+}
+
+std::optional<Ticket> RunSite::find_role() {
+  std::error_code error;
+  const auto is_marked = [&](const std::filesystem::path& place) {
+    return std::filesystem::exists(place / settings::kSpansNodesFile, error);
+  };
+  if (!record.spans_nodes && (is_marked(source) || (source != folder.logs() && is_marked(folder.logs())))) lead();
+  if (has_ticket_) return std::nullopt;
+  std::ifstream file(source / settings::kTicketFile);
+  std::string text;
+  std::optional<Ticket> ticket = std::getline(file, text) ? Ticket::parse(text) : std::nullopt;
+  if (!ticket) return std::nullopt;
+  has_ticket_ = true;
+  folder.move_in();
+  if (ticket->secret != hub.ticket().secret) return ticket;
+  record.spans_nodes = false;
+  lead();
+  return std::nullopt;
+}
+
+void RunSite::tidy() const {
+  unlink((folder.logs() / settings::kSpansNodesFile).c_str());
+  for (const char* name : {settings::kSpansNodesFile, settings::kTicketFile}) unlink((source / name).c_str());
+}
+
+void RunSite::release() const {
+  if (source != folder.logs()) rmdir(source.c_str());
+  folder.release();
+}
+
+}  // namespace oddrank

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "launcher/cluster/hub.h"
+#include "launcher/commands/commands.h"
+#include "launcher/runs/job_file.h"
+#include "launcher/runs/run_folder.h"
+
+namespace oddrank {
+
+// Where a run takes place: its folders, its record, and its end of the network.
+struct RunSite {
+  // Throws UsageError, and then leaves nothing behind.
+  explicit RunSite(const RunOptions& options);
+
+  // What the job's processes must know of all that.
+  [[nodiscard]] std::map<std::string, std::string> settings() const;
+  // Opens the hub once the job is known to span nodes. Returns the aggregator's ticket if that is another node.
+  std::optional<Ticket> find_role();
+  bool write_record() const { return RunFolder::write(folder.job_file(), record.to_text()); }
+  void lead();
+  // Removes what the job left for `find_role`, which includes the secret.
+  void tidy() const;
+  // When the job could not be started.
+  void release() const;
+
+  const RunOptions& options;
+  Hub hub;
+  RunFolder folder;
+  JobRecord record;
+  std::filesystem::path source;  // where this host's ranks write
+
+ private:
+  bool has_ticket_ = false;
+};
+
+}  // namespace oddrank

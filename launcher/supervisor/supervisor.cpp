@@ -1,0 +1,280 @@
+#include "launcher/supervisor/supervisor.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "launcher/analysis/analysis.h"
+#include "launcher/cluster/log_delivery.h"
+#include "launcher/base/console.h"
+#include "launcher/runs/status_exchange.h"
+#include "report/formats.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
+constexpr Nanoseconds kReviewInterval = 10 * kSecond;
+constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
+// Only the launcher can end ranks on other nodes, and give those back. srun may take 32 s over it.
+constexpr Nanoseconds kPatienceAcrossNodes = 40 * kSecond;
+
+void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled) {
+  for (const Rank rank : ranks)
+    sampled.push_back({&attempt.logs.at(rank), attempt.world.rank(rank).has(identity_flags::kSamplesItself)});
+}
+
+}  // namespace
+
+std::variant<Report, Ticket> Supervisor::watch() {
+  next_review_ = read_clock() + kReviewInterval;
+  for (;;) {
+    const auto interruption = ranks().sleep(job_);
+    if (interruption) return follow_interruption(*interruption);
+    if (std::optional<Ticket> aggregator = site_.find_role()) return std::move(*aggregator);
+    choose_lookout();
+    const std::optional<Nanoseconds> moment = ranks().keep_up();
+    // Ranks that outlive the command, as when a script starts them in the background, are still the job.
+    if (job_.exit_status() && !ranks().has_living_ranks()) return finish();
+
+    const std::optional<Stop> stop = has_launcher_hung(read_clock()) ? Stop::kCannotGoOn
+                                     : moment                        ? judge(*moment)
+                                                                     : std::nullopt;
+    if (stop && !options_.keep_alive) return stop_job(*stop);
+    if (stop && !is_kept_alive_) keep_alive(*stop);
+    if (moment || stop) is_kept_alive_ = stop.has_value();
+    notices_.show_due(read_clock());
+    if (take_status_request(site_.folder)) tell_status();
+  }
+}
+
+void Supervisor::choose_lookout() {
+  if (digests_ || !(record_.spans_nodes || full_->is_too_costly())) return;
+  if (!record_.spans_nodes) notices_.show(live_report(), false, false);
+  digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs());
+  full_.reset();
+}
+
+// Open MPI 4's mpirun can hang for good after its ranks have aborted.
+bool Supervisor::has_launcher_hung(Nanoseconds now) {
+  if (!ranks().has_seen_ranks() || ranks().has_living_ranks()) {
+    was_launcher_idle_ = false;
+    next_launcher_check_ = now + kLauncherPatience;
+  }
+  if (now < next_launcher_check_) return false;
+  next_launcher_check_ = now + kLauncherPatience;
+  const bool is_idle = JobProcess::has_idle_mpi_launcher();
+  if (!std::exchange(was_launcher_idle_, is_idle) || !is_idle) return false;
+  ranks().catch_up(LogSet::kNoLimit);
+  const Report live = live_report();
+  return live.verdict() == Verdict::kFault || !live.suppressed.empty();
+}
+
+std::optional<Stop> Supervisor::judge(Nanoseconds now) {
+  for (bool may_sample = !is_kept_alive_;; may_sample = false) {
+    Outlook worst;
+    std::vector<SampledRank> to_sample;
+    bool is_unchecked = false;
+    for (Attempt& attempt : ranks().logs().attempts()) {
+      const Outlook outlook = assess(attempt.world, now, symbolizer_, from_seconds(options_.patience));
+      worst.is_doomed |= outlook.is_doomed;
+      worst.cannot_go_on |= outlook.cannot_go_on;
+      worst.longest_wait = std::max(worst.longest_wait, outlook.longest_wait);
+      add_sampled(attempt, outlook.ranks_to_sample, to_sample);
+      for (const Rank rank : outlook.ranks_to_sample)
+        is_unchecked |= outlook.cannot_go_on && attempt.world.rank(rank).current_sample() == nullptr;
+    }
+    // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
+    if (may_sample && !to_sample.empty() && (now >= next_thread_check_ || is_unchecked)) {
+      ranks().sample(to_sample);
+      next_thread_check_ = now + thread_check_interval_;
+      thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
+      continue;
+    }
+    if (worst.cannot_go_on) return Stop::kCannotGoOn;
+    if (options_.hang_timeout && worst.longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
+    if (worst.is_doomed && !std::exchange(has_told_of_doom_, true)) tell_of_doom();
+    has_told_of_doom_ = worst.is_doomed;
+    // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
+    const Nanoseconds notice_after = from_seconds(options_.notice_after);
+    give_notices(now, worst.longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
+    return std::nullopt;
+  }
+}
+
+void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
+  if (longest_wait < noticed_wait_) noticed_wait_ = 0;
+  constexpr Nanoseconds kGrowthBetweenNotices = 4;
+  const bool is_node_lost = std::exchange(noticed_outages_, record_.outages.size()) < record_.outages.size() &&
+                            record_.outages.back().ended == 0;
+  if (longest_wait >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
+    sample_all();
+    // Sampling takes time, in which the wait may have ended.
+    if (longest_wait_now() < longest_wait) return;
+    notices_.show(live_report(), true, noticed_wait_ != 0);
+    noticed_wait_ = longest_wait;
+  } else if (is_node_lost && longest_wait >= kSettlingTime) {
+    notices_.show(live_report(), true, false);
+  } else if (digests_) {
+    // If the mismatch hangs the job, the report itself will be out by then.
+    notices_.show_later(live_report(), now + 3 * kSettlingTime);
+  } else if (now >= next_review_) {
+    notices_.show(live_report(), false, false);
+    next_review_ = now + kReviewInterval;
+  }
+}
+
+Nanoseconds Supervisor::longest_wait_now() {
+  Nanoseconds longest = 0;
+  for (Attempt& attempt : ranks().logs().attempts())
+    longest = std::max(longest, assess(attempt.world, read_clock(), symbolizer_).longest_wait);
+  return longest;
+}
+
+void Supervisor::tell_of_doom() {
+  sample_all();
+  notices_.show(live_report(), true, false);
+  say(fmt::format("a device can never go on. Unless the program gives up on it, the job is {} after {} (--patience)",
+                  options_.keep_alive ? "reported" : "stopped", describe_duration(from_seconds(options_.patience))));
+}
+
+void Supervisor::sample_all() {
+  std::vector<SampledRank> sampled;
+  for (Attempt& attempt : ranks().logs().attempts()) {
+    const Outlook outlook = assess(attempt.world, read_clock(), symbolizer_);
+    if (outlook.longest_wait == 0) continue;
+    add_sampled(attempt, outlook.busy_ranks, sampled);
+    add_sampled(attempt, outlook.ranks_to_sample, sampled);
+  }
+  if (!sampled.empty()) ranks().sample(sampled);
+}
+
+void Supervisor::tell_status() {
+  ranks().catch_up(LogSet::kNoLimit);
+  sample_all();
+  answer_status_request(site_.folder,
+                        describe_status(ranks().logs(), {Stop::kStillRunning, read_clock()}, record_, symbolizer_));
+}
+
+Report Supervisor::report_on(const Situation& situation) {
+  JobRecord so_far = record_;
+  so_far.situation = situation;
+  Report report = build_report(ranks().logs(), so_far, site_.folder, symbolizer_);
+  live_findings_.remember(report);
+  publisher_.review(report);
+  return report;
+}
+
+// Nothing is read after this, so what the ranks do while they are being stopped cannot colour the report.
+Report Supervisor::snapshot(Stop stop) {
+  const bool is_over = stop == Stop::kJobEnded;
+  const Nanoseconds now = read_clock();
+  ranks().catch_up(is_over ? LogSet::kNoLimit : now);
+  record_.situation = {stop, now, job_.exit_status()};
+  for (RankLog* log : ranks().logs().all_logs()) {
+    log->observation.is_gone |= is_over;
+    record_.observations[log->name()] = log->observation;
+    if (log->reader.clock_offset() != 0) record_.clock_offsets[log->name()] = log->reader.clock_offset();
+  }
+  if (is_over) ranks().logs().feed();
+  return report_on(record_.situation);
+}
+
+Report Supervisor::finish() {
+  if (!digests_) return conclude(snapshot(Stop::kJobEnded));
+  record_.situation = {Stop::kJobEnded, read_clock()};
+  return conclude(std::nullopt);
+}
+
+Report Supervisor::stop_job(Stop stop) {
+  if (stop == Stop::kHangTimeout) sample_all();
+  Report report = snapshot(stop);
+  // Written first, in case oddrank itself is not given the time to finish.
+  publisher_.write_early(report, site_.folder);
+  if (digests_) {
+    digests_->stop_nodes();
+    digests_->release_collectors();
+  }
+  const bool has_remote_ranks =
+      std::ranges::any_of(site_.hub.nodes(), [](const Node& node) { return !node.has_own_job() && !node.is_lost(); });
+  job_.end_all(has_remote_ranks ? kPatienceAcrossNodes : kPatienceWhenStuck);
+  return conclude(std::move(report));
+}
+
+void Supervisor::keep_alive(Stop stop) {
+  sample_all();
+  Report report = report_on({stop, read_clock()});
+  report.job.stop = Stop::kStillRunning;
+  publisher_.write_early(report, site_.folder);
+  for (const Finding& finding : report.findings)
+    write_to(stderr, "\n" + render_finding(report, finding, wants_colour(stderr)) + "\n");
+  say("the job is kept alive; Ctrl-C ends it. To debug a rank:");
+  constexpr int kMaxListed = 8;
+  int listed = 0;
+  for (const RankLog* log : ranks().logs().all_logs()) {
+    if (log->observation.is_gone || listed++ >= kMaxListed) continue;
+    const std::string host = is_local(*log) ? "" : " on " + printable(log->reader.header().host.data());
+    write_to(stderr, fmt::format("  rank {}{}: gdb -p {}\n", log->rank(), host, log->reader.header().pid));
+  }
+}
+
+Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
+  ranks().catch_up(LogSet::kNoLimit);
+  sample_all();
+  Report report = snapshot(Stop::kInterrupted);
+  publisher_.write_early(report, site_.folder);
+  site_.write_record();
+
+  if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
+  say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
+                  describe_duration(from_seconds(options_.grace))));
+  if (digests_) digests_->release_collectors();
+  // Tools such as timeout send one request twice: to the process, and to its group.
+  job_.wait(kPollInterval);
+  const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
+  bool is_urged = false;
+  while (!job_.exit_status() && !is_urged && read_clock() < deadline) is_urged = job_.wait(kPollInterval).has_value();
+  job_.end_all(is_urged ? 0 : deadline - std::min(deadline, read_clock()));
+  report = conclude(std::move(report));
+  if (job_.exit_status() != 0 || report.verdict() == Verdict::kFault) return report;
+
+  // A job that handles the signal and succeeds has a whole run to be judged by.
+  JobRecord whole = record_;
+  whole.situation = {Stop::kJobEnded, read_clock(), 0};
+  whole.observations.clear();
+  RunFolder::write(site_.folder.job_file(), whole.to_text());
+  Report finished = analyze_folder(site_.folder);
+  publisher_.review(finished);
+  if (finished.verdict() == Verdict::kClean) return finished;
+  site_.write_record();
+  return report;
+}
+
+Report Supervisor::conclude(std::optional<Report> so_far) {
+  record_.situation.exit_status = job_.exit_status();
+  if (!digests_ && so_far) {
+    if (site_.source != site_.folder.logs()) move_local_logs(site_.source, site_.folder.logs());
+    site_.write_record();
+    so_far->job.exit_status = job_.exit_status();
+    return std::move(*so_far);
+  }
+
+  const bool has_all_logs = digests_->gather();
+  if (job_.exit_status() == 0) record_.situation.exit_status = digests_->exit_status_of_nodes();
+  for (auto& [name, observation] : record_.observations)
+    observation.is_gone |= record_.situation.stop == Stop::kJobEnded;
+  site_.write_record();
+  Report report = analyze_folder(site_.folder);
+  live_findings_.restore(report);
+  publisher_.review(report);
+  if (so_far && !has_all_logs && report.verdict() != Verdict::kFault) report = std::move(*so_far);
+  if (const std::uint64_t refused = site_.hub.refused(); refused != 0) {
+    say(fmt::format("{} connection{} without the job's secret {} refused", refused, refused == 1 ? "" : "s",
+                    refused == 1 ? "was" : "were"));
+  }
+  report.job.exit_status = record_.situation.exit_status;
+  return report;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <variant>
+
+#include "aggregator/diagnose.h"
+#include "launcher/supervisor/heartbeat_monitor.h"
+#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/supervisor/record_monitor.h"
+#include "launcher/supervisor/live_findings.h"
+#include "launcher/supervisor/notices.h"
+#include "launcher/supervisor/publisher.h"
+#include "launcher/supervisor/run_context.h"
+
+namespace oddrank {
+
+// Follows a job's logs while it runs, and decides when to stop it.
+class Supervisor {
+ public:
+  Supervisor(RunSite& site, JobProcess& job, const Publisher& publisher)
+      : site_(site),
+        options_(site.options),
+        record_(site.record),
+        job_(job),
+        publisher_(publisher),
+        // Whoever asks for values wants every one of them looked at.
+        full_(std::make_unique<FullLookout>(site.source, options_.level != "values" && !options_.replica_interval)) {}
+
+  // Returns when the job is over, or when it turns out that another node is the aggregator.
+  std::variant<Report, Ticket> watch();
+
+ private:
+  Lookout& ranks() { return digests_ ? static_cast<Lookout&>(*digests_) : *full_; }
+  void choose_lookout();
+  bool has_launcher_hung(Nanoseconds now);
+  std::optional<Stop> judge(Nanoseconds now);
+
+  void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
+  Nanoseconds longest_wait_now();
+  void tell_of_doom();
+  void sample_all();
+  void tell_status();
+
+  Report report_on(const Situation& situation);
+  Report live_report() { return report_on({Stop::kStillRunning, read_clock()}); }
+  Report snapshot(Stop stop);
+  Report finish();
+  Report stop_job(Stop stop);
+  void keep_alive(Stop stop);
+  Report follow_interruption(JobProcess::Interruption interruption);
+  // `so_far` is the report from before the job was stopped.
+  Report conclude(std::optional<Report> so_far);
+
+  RunSite& site_;
+  const RunOptions& options_;
+  JobRecord& record_;
+  JobProcess& job_;
+  const Publisher& publisher_;
+  // One or the other.
+  std::unique_ptr<FullLookout> full_;
+  std::unique_ptr<DigestLookout> digests_;
+  DwarfSymbolizer symbolizer_;
+  Notices notices_;
+  LiveFindings live_findings_;
+  Nanoseconds next_thread_check_ = 0;
+  Nanoseconds thread_check_interval_ = kSettlingTime;
+  Nanoseconds next_review_ = 0;
+  Nanoseconds noticed_wait_ = 0;
+  std::size_t noticed_outages_ = 0;
+  Nanoseconds next_launcher_check_ = 0;
+  bool was_launcher_idle_ = false;
+  bool has_told_of_doom_ = false;
+  bool is_kept_alive_ = false;
+};
+
+}  // namespace oddrank

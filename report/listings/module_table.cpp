@@ -1,0 +1,107 @@
+#include "report/listings/module_table.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "report/escaping.h"
+#include "report/json_text.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+using ByRank = std::map<Rank, ModuleTotals>;
+
+// "3.1 ms" if the ranks agree, and otherwise "3.1 ms to 9.0 ms (rank 2)".
+template <class Measure, class Describe>
+std::string spread(const ByRank& ranks, Measure measure, Describe describe) {
+  const auto [least, most] =
+      std::ranges::minmax_element(ranks, {}, [&](const auto& entry) { return std::invoke(measure, entry.second); });
+  const std::string low = describe(std::invoke(measure, least->second));
+  const std::string high = describe(std::invoke(measure, most->second));
+  return low == high ? low : fmt::format("{} to {} (rank {})", low, high, most->first);
+}
+
+// Each distinct line once, with the ranks that have it unless all do.
+std::vector<std::string> details_of(const ByRank& ranks, std::size_t rank_count) {
+  std::map<std::string, Ranks> lines;
+  for (const auto& [rank, totals] : ranks) {
+    for (const auto& [what, traffic] : totals.collectives)
+      lines[fmt::format("{}: {} x, {}", what, traffic.calls, describe_bytes(traffic.bytes))].push_back(rank);
+    for (const auto& [route, count] : totals.redistributions)
+      lines[fmt::format("redistributed {}: {} x", route, count)].push_back(rank);
+    if (!totals.placements.empty())
+      lines[fmt::format("placements: {}", fmt::join(totals.placements, "; "))].push_back(rank);
+  }
+  std::vector<std::string> details;
+  details.reserve(lines.size());
+  for (const auto& [line, having] : lines)
+    details.push_back(printable(line) + (having.size() == rank_count ? "" : "   " + name_ranks(having)));
+  return details;
+}
+
+}  // namespace
+
+std::string render_modules_text(const std::vector<const ModuleRow*>& rows, const Ranks& ranks) {
+  struct Line {
+    std::array<std::string, 5> cells;
+    std::vector<std::string> details;
+  };
+  std::vector<Line> lines{{{"module", "phase", "operators", "time", "peak memory"}}};
+  for (const ModuleRow* row : rows) {
+    const std::string name(shown_name(row->name));
+    const std::string indent(name.empty() ? 0 : 2 * static_cast<std::size_t>(std::ranges::count(name, '.') + 1), ' ');
+    std::string title = indent + (name.empty() ? "(all)" : printable(name));
+    for (const auto& [phase, totals] : row->phases) {
+      lines.push_back(
+          {{std::exchange(title, ""), std::string(name_in(kPhaseNames, phase)),
+            spread(totals, &ModuleTotals::operators, [](std::uint64_t count) { return std::to_string(count); }),
+            spread(totals, &ModuleTotals::time, describe_short_duration),
+            spread(totals, &ModuleTotals::peak_bytes, describe_bytes)},
+           details_of(totals, ranks.size())});
+    }
+  }
+  std::array<std::size_t, 4> widths{};
+  for (const Line& line : lines) {
+    for (std::size_t column = 0; column < widths.size(); ++column)
+      widths[column] = std::max(widths[column], line.cells[column].size());
+  }
+  std::string text = fmt::format("Totals for {}{}. A module includes those within it.\n\n",
+                                 ranks.size() > 1 ? "each of " : "", name_ranks(ranks));
+  for (const Line& line : lines) {
+    for (std::size_t column = 0; column < widths.size(); ++column)
+      text += fmt::format("{:{}}   ", line.cells[column], widths[column]);
+    text += line.cells.back() + "\n";
+    for (const std::string& detail : line.details) text += fmt::format("{:{}}     {}\n", "", widths[0], detail);
+  }
+  return text;
+}
+
+std::string render_modules_json(const std::vector<const ModuleRow*>& rows) {
+  Json modules = Json::array();
+  for (const ModuleRow* row : rows) {
+    for (const auto& [phase, ranks] : row->phases) {
+      for (const auto& [rank, totals] : ranks) {
+        Json collectives = Json::object();
+        for (const auto& [what, traffic] : totals.collectives)
+          collectives[what] = {{"calls", traffic.calls}, {"bytes", traffic.bytes}};
+        modules.push_back({{"module", row->name.empty() ? Json() : Json(shown_name(row->name))},
+                           {"phase", name_in(kPhaseNames, phase)},
+                           {"rank", rank},
+                           {"operators", totals.operators},
+                           {"nanoseconds", totals.time},
+                           {"peak_bytes", totals.peak_bytes},
+                           {"collectives", collectives},
+                           {"placements", totals.placements},
+                           {"redistributions", totals.redistributions}});
+      }
+    }
+  }
+  return dump({{"schema_version", 1}, {"modules", modules}}, 2);
+}
+
+}  // namespace oddrank

@@ -1,0 +1,82 @@
+// A call with its ids resolved. Equal things from different ranks are one object, so pointers compare.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "tracer/reader/events.h"
+
+namespace oddrank {
+
+using Rank = int;
+using Ranks = std::vector<Rank>;
+
+// A member of an NCCL communicator whose log has not named it.
+inline constexpr Rank kUnknownRank = -1;
+
+struct DataType {
+  std::string name;
+  std::uint64_t bytes = 0;
+  std::vector<format::TypeRun> runs;
+  std::uint64_t repeat = 1;
+  std::uint32_t flags = 0;
+};
+
+struct Group {
+  Api api = Api::kMpi;
+  std::string name;
+  std::string description;
+  Ranks members;
+  int first_side = 0;
+  std::unordered_map<Rank, int> index_of;  // the first, for a rank with several devices
+  int unknown_members = 0;
+
+  [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
+  [[nodiscard]] Rank member(int index) const { return members[static_cast<std::size_t>(index)]; }
+  [[nodiscard]] bool is_complete() const { return unknown_members == 0; }
+  // A process that drives several devices is several members.
+  [[nodiscard]] bool repeats_ranks() const { return std::ssize(index_of) < size() - unknown_members; }
+  [[nodiscard]] bool contains(Rank rank) const { return index_of.contains(rank); }
+
+  // Within one group everyone is a peer. Across an intercommunicator, only the other side is.
+  [[nodiscard]] bool is_inter() const { return first_side != 0; }
+  [[nodiscard]] int first_peer_of(int index) const { return index < first_side ? first_side : 0; }
+  [[nodiscard]] int peer_count_of(int index) const {
+    return is_inter() && index >= first_side ? first_side : size() - first_side;
+  }
+};
+
+struct Operand {
+  Role role = Role::kData;
+  const DataType* type = nullptr;
+  std::int64_t count = 0;
+  std::vector<std::int64_t> extents;
+
+  bool operator==(const Operand&) const = default;
+};
+
+struct Call {
+  Rank rank = 0;
+  int index = 0;  // among the group's members
+  const Group* group = nullptr;
+  const RawStack* site = nullptr;
+  Nanoseconds time = 0;
+  std::uint64_t sequence = 0;
+  std::uint64_t digest = 0;
+  int peer = kNoPeer;
+  int tag = 0;
+  std::uint16_t flags = 0;
+  Op op = Op::kBarrier;
+  Reduction reduction = Reduction::kNone;
+  std::vector<Operand> operands;
+  const Group* created = nullptr;
+  const std::string* module = nullptr;  // by its full name, such as "Net.layers.1"
+  std::uint32_t step = kNoStep;
+  Phase phase = Phase::kForward;
+  Service service = Service::kNone;
+
+  [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
+};
+
+}  // namespace oddrank

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <unordered_map>
+
+#include "tracer/reader/call.h"
+
+namespace oddrank {
+
+// Holds one copy of each stack, type and group of a job.
+class Catalog {
+ public:
+  const RawStack* intern(RawStack stack) { return &*stacks_.insert(std::move(stack)).first; }
+  const DataType* intern(event::Type type);
+  // Null if the members are not distinct ranks of the world.
+  const Group* intern(event::Group group, int world_size);
+  const std::string* intern(std::string name) { return &*names_.insert(std::move(name)).first; }
+  // Enters the rank in its communicator. Null if that has another size, or the place is taken.
+  const Group* seat(const event::Membership& membership, Rank rank);
+  // The communicator of that key, if any member has named it. Both keys lead to it once an alias is known.
+  [[nodiscard]] const Group* communicator(std::uint64_t key) const;
+
+ private:
+  std::set<RawStack> stacks_;
+  std::unordered_map<std::uint64_t, DataType> types_;
+  std::unordered_map<std::uint64_t, Group> groups_;
+  std::unordered_map<std::uint64_t, Group*> communicators_;
+  std::set<std::string> names_;
+};
+
+// What the ids in one rank's log stand for.
+class Dictionary {
+ public:
+  void define(Catalog& catalog, event::Site site) { sites_[site.id] = catalog.intern(std::move(site.stack)); }
+  void define(Catalog& catalog, event::Type type);
+  void define(Catalog& catalog, event::Group group, Rank rank, int world_size);
+
+  void define(Catalog& catalog, event::Name name);
+  void define(GroupId id, const Group& group, int index) { groups_[id] = {&group, index}; }
+
+  // Demangled. Empty if the id is unknown.
+  [[nodiscard]] const std::string* name(NameId id) const;
+  [[nodiscard]] bool has_name(const std::string* name) const {
+    return std::ranges::any_of(names_, [&](const auto& entry) { return entry.second == name; });
+  }
+  // An empty stack if the site is unknown.
+  [[nodiscard]] const RawStack* site(SiteId id) const;
+  [[nodiscard]] const Group* group(GroupId id) const;
+  // False if the call refers to something that the log does not define.
+  bool resolve(event::Call recorded, Nanoseconds time, Call& call) const;
+
+ private:
+  struct Membership {
+    const Group* group;
+    int index;  // -1 for a group that the rank only saw being created
+  };
+
+  std::unordered_map<SiteId, const RawStack*> sites_;
+  std::unordered_map<TypeId, const DataType*> types_;
+  std::unordered_map<NameId, const std::string*> names_;
+  std::unordered_map<GroupId, Membership> groups_;
+};
+
+}  // namespace oddrank

@@ -1,0 +1,263 @@
+#include "tracer/reader/reader.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+namespace oddrank {
+namespace {
+
+using format::Lane;
+
+constexpr std::uint32_t kMaxChunkBytes = 1U << 20;
+
+}  // namespace
+
+LogReader::LogReader(std::filesystem::path path) : path_(std::move(path)), frames_(LogFile::find_frames(path_)) {
+  const LogFile file = open();
+  if (!file) throw UnreadableLog(std::strerror(errno));
+  read_header(file);
+  const Sink take_identity = [&](Event&& first) {
+    if (const auto* identity = std::get_if<event::Identity>(&first.body)) identity_ = *identity;
+  };
+  // A header that claims billions of chunks must not be believed.
+  refresh_counts(file);
+  read_chunk(file, Lane::kDefinitions, std::min<std::uint64_t>(written(Lane::kDefinitions), 1),
+             decoding_for(take_identity));
+  if (identity_.world_size == 0) throw UnreadableLog("it does not say which rank wrote it");
+  at(Lane::kDefinitions) = {};
+}
+
+LogReader::LogReader(std::filesystem::path name, const format::FileHeader& header, event::Identity identity)
+    : path_(std::move(name)), header_(header), identity_(std::move(identity)) {
+  header_.host.back() = '\0';
+}
+
+void LogReader::read_header(const LogFile& file) {
+  const std::size_t length = file.read(&header_, sizeof header_, 0);
+  if (length < offsetof(format::FileHeader, header_bytes) || header_.magic != format::kMagic) {
+    throw UnreadableLog(length == 0 ? "it is empty" : "it does not begin like an oddrank log");
+  }
+  if (header_.version > format::kVersion) {
+    throw NewerLogFormat(fmt::format("{} is in log format {}, and this oddrank reads up to format {}. Upgrade oddrank",
+                                     path_.string(), header_.version, format::kVersion));
+  }
+  constexpr std::uint32_t kMinChunkBytes = 4096;
+  if (length < sizeof header_ || header_.check != format::header_check(header_) ||
+      header_.chunk_bytes < kMinChunkBytes || header_.chunk_bytes > kMaxChunkBytes) {
+    throw UnreadableLog("its header is damaged");
+  }
+  header_.host.back() = '\0';
+}
+
+bool LogReader::refresh_counts(const LogFile& file) {
+  constexpr std::size_t kBegin = offsetof(format::FileHeader, chunk_count);
+  format::FileHeader fresh = header_;
+  if (!file ||
+      file.read(reinterpret_cast<char*>(&fresh) + kBegin, sizeof fresh - kBegin, kBegin) != sizeof fresh - kBegin) {
+    report_damage(file ? "the file is cut short" : std::strerror(errno));
+    return false;
+  }
+  header_ = fresh;
+  if (const std::uint64_t size = file.size(); size < offset_of(header_.chunk_count)) {
+    report_damage("the file is cut short");
+    header_.chunk_count = static_cast<std::uint32_t>(size / header_.chunk_bytes + 1);
+  }
+  return true;
+}
+
+void LogReader::freeze() { freeze(open()); }
+
+// Each count is taken before that of the lanes which its records depend on.
+bool LogReader::freeze(const LogFile& file) {
+  if (!refresh_counts(file)) return false;
+  if (frames_) return true;
+  const auto first = header_.lanes;
+  refresh_counts(file);
+  const auto second = header_.lanes;
+  refresh_counts(file);
+  for (const Lane lane : {Lane::kLife, Lane::kCommunication, Lane::kActivity}) {
+    const auto slot = static_cast<std::size_t>(lane);
+    header_.lanes[slot].written = (lane == Lane::kLife ? first : second)[slot].written;
+  }
+  return true;
+}
+
+bool LogReader::read_some(const Sink& sink) { return read_stretches(decoding_for(sink)); }
+
+bool LogReader::read_stretches(const StretchSink& sink) {
+  const LogFile file = open();
+  if (!freeze(file)) return false;
+  while (read_stretch(file, Lane::kDefinitions, sink)) {
+  }
+  const bool has_more = read_stretch(file, Lane::kCommunication, sink);
+  if (read_stretch(file, Lane::kActivity, sink) || has_more) return true;
+  while (read_stretch(file, Lane::kLife, sink)) {
+  }
+  return false;
+}
+
+bool LogReader::read_some(Lane lane, const Sink& sink) {
+  const LogFile file = open();
+  return refresh_counts(file) && read_stretch(file, lane, decoding_for(sink));
+}
+
+bool LogReader::read_stretch(const LogFile& file, Lane lane, const StretchSink& sink) {
+  return read_chunk(file, lane, written(lane), sink);
+}
+
+void LogReader::skip_to_last(const LogFile& file, Lane lane, std::uint64_t records, const StretchSink& sink) {
+  Position& place = at(lane);
+  // A chunk that has been reused still leads on through the ring.
+  auto chunk = place.serial != 0 ? read_chunk_header(file, place.chunk) : std::nullopt;
+  Position ahead = place;
+  for (std::uint64_t serial = chunk ? chunk->serial : 0; chunk && ahead.next_record + records < written(lane);) {
+    const std::uint32_t index = chunk->next_chunk;
+    chunk = read_chunk_header(file, index);
+    if (!chunk || chunk->lane != lane || chunk->serial != ++serial || chunk->first_record + records > written(lane))
+      break;
+    ahead = {chunk->first_record, chunk->serial, index, sizeof(format::ChunkHeader)};
+  }
+  if (ahead.next_record <= place.next_record) return;
+  skip_to(lane, ahead.next_record, sink);
+  place = ahead;
+}
+
+LogReader::StretchSink LogReader::decoding_for(const Sink& sink) {
+  return [this, &sink](const Stretch& stretch) {
+    if (std::optional<Event> gap = gap_in(stretch)) sink(std::move(*gap));
+    for (const Record& record : Records(stretch.records)) {
+      if (std::optional<Event> event = decode(stretch.lane, record)) sink(std::move(*event));
+    }
+  };
+}
+
+std::optional<Event> LogReader::gap_in(const Stretch& stretch) {
+  if (stretch.lost != 0 && stretch.lane == Lane::kCommunication) return Event{0, event::Gap{stretch.lost}};
+  if (stretch.lost != 0 && stretch.lane == Lane::kActivity) return Event{0, event::ActivityGap{stretch.lost}};
+  return std::nullopt;
+}
+
+std::optional<Event> LogReader::decode(Lane lane, const Record& record) {
+  try {
+    std::optional<Event> event = decoder_.decode(record);
+    if (!event || clock_offset_ == 0) return event;
+    event->time = shifted(event->time, clock_offset_);
+    if (auto* execution = std::get_if<event::Execution>(&event->body))
+      execution->start = shifted(execution->start, clock_offset_);
+    if (auto* use = std::get_if<event::MemoryUse>(&event->body))
+      use->peak_time = shifted(use->peak_time, clock_offset_);
+    return event;
+  } catch (const MalformedRecord& error) {
+    report_damage(error.what());
+    return gap_in({lane, {}, 1});
+  }
+}
+
+bool LogReader::read_chunk(const LogFile& file, Lane lane, std::uint64_t goal, const StretchSink& sink) {
+  const std::uint64_t before = at(lane).next_record;
+  while (at(lane).next_record == before && before < goal) read_step(file, lane, goal, sink);
+  return at(lane).next_record < goal;
+}
+
+std::uint64_t LogReader::written(Lane lane) const { return header_.lanes[static_cast<std::size_t>(lane)].written; }
+
+std::uint64_t LogReader::offset_of(std::uint32_t chunk) const {
+  return header_.header_bytes + std::uint64_t{chunk} * header_.chunk_bytes;
+}
+
+std::optional<format::ChunkHeader> LogReader::read_chunk_header(const LogFile& file, std::uint32_t chunk) const {
+  format::ChunkHeader header{};
+  if (file.read(&header, sizeof header, offset_of(chunk)) != sizeof header) return std::nullopt;
+  return header;
+}
+
+// Reads what is left of the current chunk, or moves to the next.
+void LogReader::read_step(const LogFile& file, Lane lane, std::uint64_t goal, const StretchSink& sink) {
+  Position& place = at(lane);
+  const auto chunk = place.serial != 0 ? read_chunk_header(file, place.chunk) : std::nullopt;
+  const std::uint32_t used = chunk ? std::min(chunk->used_bytes, header_.chunk_bytes) : 0;
+  if (!chunk || chunk->serial != place.serial || used <= place.offset) {
+    enter_next_chunk(file, lane, chunk ? chunk->next_chunk : 0, goal, sink);
+    return;
+  }
+  const auto buffer = std::make_unique_for_overwrite<std::byte[]>(used - place.offset);
+  const Bytes bytes(buffer.get(), file.read(buffer.get(), used - place.offset, offset_of(place.chunk) + place.offset));
+  const auto after = frames_ ? chunk : read_chunk_header(file, place.chunk);
+  if (bytes.empty() || !after || after->serial != place.serial) {
+    place.offset = header_.chunk_bytes;
+    return;
+  }
+  deliver(bytes, lane, goal, sink);
+}
+
+void LogReader::deliver(Bytes bytes, Lane lane, std::uint64_t goal, const StretchSink& sink) {
+  Position& place = at(lane);
+  std::size_t intact = 0;
+  std::uint64_t next_record = place.next_record;
+  const char* complaint = "a record has an impossible size";
+  for (const Record& record : Records(bytes)) {
+    if (next_record == goal) break;
+    if (!record.is_intact()) {
+      complaint = "a record fails its checksum";
+      break;
+    }
+    intact += record.bytes.size();
+    ++next_record;
+  }
+  place.next_record = next_record;
+  place.offset += static_cast<std::uint32_t>(intact);
+  if (intact != bytes.size() && next_record != goal) {
+    report_damage(complaint);
+    place.offset = header_.chunk_bytes;
+  }
+  if (intact != 0) sink({lane, bytes.first(intact)});
+}
+
+void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t hint, std::uint64_t goal,
+                                 const StretchSink& sink) {
+  Position& place = at(lane);
+  std::optional<format::ChunkHeader> best;
+  std::uint32_t best_index = 0;
+  const auto is_direct_successor = [&](std::uint32_t index) {
+    const auto chunk = read_chunk_header(file, index);
+    if (chunk && chunk->lane == lane && chunk->serial > place.serial && (!best || chunk->serial < best->serial)) {
+      best = chunk;
+      best_index = index;
+    }
+    return best && best->serial == place.serial + 1;
+  };
+  for (std::uint32_t index = 0; !is_direct_successor(hint) && index < header_.chunk_count; ++index) hint = index;
+  if (!best) {
+    report_damage("records are missing");
+    skip_to(lane, goal, sink);
+    return;
+  }
+  place.serial = best->serial;
+  place.chunk = best_index;
+  place.offset = sizeof(format::ChunkHeader);
+  if (best->first_record < place.next_record) {
+    report_damage("records are out of order");
+    place.offset = header_.chunk_bytes;
+  } else if (best->first_record > place.next_record) {
+    // The counts in `header_` may be frozen, and the ring has gone on since.
+    format::FileHeader fresh{};
+    file.read(&fresh, sizeof fresh, 0);
+    if (best->first_record > fresh.lanes[static_cast<std::size_t>(lane)].overwritten)
+      report_damage("records are missing");
+    skip_to(lane, best->first_record, sink);
+  }
+}
+
+void LogReader::skip_to(Lane lane, std::uint64_t record, const StretchSink& sink) {
+  const std::uint64_t lost = record - std::exchange(at(lane).next_record, record);
+  sink({lane, {}, lost});
+}
+
+void LogReader::report_damage(const std::string& complaint) {
+  if (damage_.empty()) damage_ = complaint;
+}
+
+}  // namespace oddrank

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "tracer/reader/decoder.h"
+#include "tracer/reader/log_file.h"
+#include "tracer/reader/records.h"
+
+namespace oddrank {
+
+struct NewerLogFormat : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Follows one log, while it is written or afterwards. It copies instead of mapping and keeps no
+// descriptor, so neither a truncated file nor ten thousand of them can hurt it.
+class LogReader {
+ public:
+  using Sink = std::function<void(Event&&)>;
+  // The bytes last until it returns.
+  using StretchSink = std::function<void(const Stretch&)>;
+
+  struct Position {
+    std::uint64_t next_record = 0;
+    std::uint64_t serial = 0;
+    std::uint32_t chunk = 0;
+    std::uint32_t offset = 0;
+  };
+
+  // Throws UnreadableLog or NewerLogFormat.
+  explicit LogReader(std::filesystem::path path);
+  // For a log that lies elsewhere. It can only decode the records that are brought to it.
+  LogReader(std::filesystem::path name, const format::FileHeader& header, event::Identity identity);
+
+  // Delivers new definitions, at most one chunk each of communication and activity and, once those have
+  // caught up, the life cycle. Returns whether more was waiting.
+  bool read_some(const Sink& sink);
+  bool read_stretches(const StretchSink& sink);
+  // For a reader that orders the lanes itself: at most one chunk of one. Returns whether more was waiting.
+  bool read_some(format::Lane lane, const Sink& sink);
+  // The same, from a file that `open` gave, and only as far as the log went at the last `freeze`.
+  bool read_stretch(const LogFile& file, format::Lane lane, const StretchSink& sink);
+
+  // Nothing for a record that only serves the decoding. One that makes no sense is damage, and a gap.
+  std::optional<Event> decode(format::Lane lane, const Record& record);
+  [[nodiscard]] static std::optional<Event> gap_in(const Stretch& stretch);
+
+  [[nodiscard]] LogFile open() const { return {path_, frames_}; }
+  // Takes the present length of all lanes, such that nothing within it depends on anything beyond.
+  void freeze();
+  [[nodiscard]] const Position& position(format::Lane lane) const { return positions_[static_cast<std::size_t>(lane)]; }
+  void seek(format::Lane lane, const Position& position) { at(lane) = position; }
+  // Passes over whole chunks, as long as that many records are left to read.
+  void skip_to_last(const LogFile& file, format::Lane lane, std::uint64_t records, const StretchSink& sink);
+  // Another reader of the same log, at its beginning.
+  [[nodiscard]] LogReader rewound() const {
+    LogReader copy = *this;
+    copy.positions_ = {};
+    return copy;
+  }
+
+  // Added to the times of events from now on, to bring those of several hosts onto one clock.
+  void set_clock_offset(std::int64_t offset) { clock_offset_ = offset; }
+  [[nodiscard]] std::int64_t clock_offset() const { return clock_offset_; }
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] bool is_packed() const { return frames_ != nullptr; }
+  [[nodiscard]] const format::FileHeader& header() const { return header_; }
+  [[nodiscard]] const event::Identity& identity() const { return identity_; }
+  [[nodiscard]] std::uint64_t written(format::Lane lane) const;
+  [[nodiscard]] std::uint64_t offset_of(std::uint32_t chunk) const;
+  // The first damage met, or empty. Whatever is intact is still delivered.
+  [[nodiscard]] const std::string& damage() const { return damage_; }
+
+ private:
+  void read_header(const LogFile& file);
+  bool refresh_counts(const LogFile& file);
+  bool freeze(const LogFile& file);
+  Position& at(format::Lane lane) { return positions_[static_cast<std::size_t>(lane)]; }
+  StretchSink decoding_for(const Sink& sink);
+  [[nodiscard]] std::optional<format::ChunkHeader> read_chunk_header(const LogFile& file, std::uint32_t chunk) const;
+  bool read_chunk(const LogFile& file, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
+  void read_step(const LogFile& file, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
+  void deliver(Bytes bytes, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
+  void enter_next_chunk(const LogFile& file, format::Lane lane, std::uint32_t hint, std::uint64_t goal,
+                        const StretchSink& sink);
+  void skip_to(format::Lane lane, std::uint64_t record, const StretchSink& sink);
+  void report_damage(const std::string& complaint);
+
+  std::filesystem::path path_;
+  LogFile::Frames frames_;
+  format::FileHeader header_{};
+  event::Identity identity_{};
+  std::array<Position, format::kLanesInUse> positions_{};
+  RecordDecoder decoder_;
+  std::int64_t clock_offset_ = 0;
+  std::string damage_;
+};
+
+// 0 stands for no time at all, and stays.
+inline Nanoseconds shifted(Nanoseconds time, std::int64_t offset) {
+  const Nanoseconds moved = time + static_cast<Nanoseconds>(offset);
+  return time == 0 || offset == 0 ? time : static_cast<std::int64_t>(moved) > 0 ? moved : 1;
+}
+
+}  // namespace oddrank

@@ -288,14 +288,6 @@ bool is_blocked_for_good(const Evidence& evidence) {
 
 }  // namespace
 
-SourceMap source_map_of(const World& world, Symbolizer& symbolizer) {
-  std::vector<std::string> roots;
-  for (const auto& [text, kind] : world.notes()) {
-    if (kind == NoteKind::kLibraryRoot) roots.push_back(text);
-  }
-  return {symbolizer, std::move(roots)};
-}
-
 Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
   const bool is_live = situation.stop == Stop::kStillRunning;
   world.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});

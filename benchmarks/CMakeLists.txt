@@ -1,9 +1,9 @@
 find_package(benchmark REQUIRED)
 
 add_executable(oddrank_record_benchmark record_cost.cpp)
-target_link_libraries(oddrank_record_benchmark PRIVATE oddrank_preload oddrank_log_writer benchmark::benchmark)
+target_link_libraries(oddrank_record_benchmark PRIVATE oddrank_preload oddrank_tracer_log benchmark::benchmark)
 add_executable(oddrank_fingerprint_benchmark fingerprint_cost.cpp)
-target_link_libraries(oddrank_fingerprint_benchmark PRIVATE oddrank_values benchmark::benchmark)
+target_link_libraries(oddrank_fingerprint_benchmark PRIVATE oddrank_tracer_values benchmark::benchmark)
 target_compile_options(oddrank_fingerprint_benchmark PRIVATE -O3)
 add_custom_target(oddrank_benchmarks DEPENDS oddrank_record_benchmark oddrank_fingerprint_benchmark)
 

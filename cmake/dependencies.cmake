@@ -30,7 +30,7 @@ require_package(SODIUM_INCLUDE_DIR libsodium-dev)
 require_package(ASIO_INCLUDE_DIR libasio-dev)
 require_package(PROTOZERO_INCLUDE_DIR libprotozero-dev)
 if(missing_packages)
-  message(FATAL_ERROR "Libraries are missing. On Debian or Ubuntu: apt-get install${missing_packages}")
+  message(FATAL_ERROR "Libraries are missing. On Debian: apt-get install${missing_packages}")
 endif()
 
 function(wrap_library name include_folder)

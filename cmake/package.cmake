@@ -27,12 +27,12 @@ function(package_files base destination)
   set(packaged_files ${packaged_files} PARENT_SCOPE)
 endfunction()
 
-package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py boot/*.py)
+package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py _debug/*.py boot/*.py)
 # What is compiled later, for the user's own Python and PyTorch.
 package_files(${PROJECT_SOURCE_DIR} src/
-              comm/c10d/* tracer/python/* tracer/torch/* tracer/recorder/recorder.h tracer/hooking/loaded_objects.h
-              tracer/log/argument*.h tracer/log/format.h tracer/log/selection.h tracer/base/spin_lock.h tracer/log/tail_builder.h
-  tracer/log/vocabulary.h tracer/values/*.h)
+              comm/c10d/* tracer/python/* tracer/torch/* tracer/values/*.h tracer/recorder/recorder.h
+              tracer/base/address_map.h tracer/base/spin_lock.h tracer/hooking/loaded_objects.h tracer/log/argument*.h
+              tracer/log/format.h tracer/log/selection.h tracer/log/tail_builder.h tracer/log/vocabulary.h)
 package_files(${PROJECT_SOURCE_DIR} "" include/oddrank.h examples/halo_exchange.c examples/skipped_all_reduce.py)
 package_files(${PROJECT_SOURCE_DIR}/docs "" report.schema.json)
 add_custom_target(oddrank_home ALL DEPENDS ${packaged_files})

@@ -1,7 +1,8 @@
-add_library(oddrank_preload SHARED library_hooks.cpp signal_hooks.cpp)
-target_link_libraries(oddrank_preload PRIVATE oddrank_comm oddrank_recorder oddrank_values oddrank_guest)
-if(TARGET oddrank_cuda)
-  target_link_libraries(oddrank_preload PRIVATE oddrank_cuda)
+# Hooks are reached only from outside, so their folders are OBJECT libraries, and each must be named here.
+add_folder(preload SHARED GUEST PRIVATE oddrank_comm_mpi oddrank_comm_nccl oddrank_cuda_streams oddrank_tracer_recorder
+                                        oddrank_tracer_values)
+if(TARGET oddrank_cuda_cupti)
+  target_link_libraries(oddrank_preload PRIVATE oddrank_cuda_cupti oddrank_cuda_fingerprint)
   target_compile_definitions(oddrank_preload PRIVATE ODDRANK_HAS_CUPTI)
 endif()
 # It is loaded into every process of the job, so it brings no library with it.

@@ -1,25 +1,12 @@
-# -O3 takes longer to compile than it is worth here.
-add_compile_options($<$<CONFIG:Release>:-O2>)
-
-# It includes aggregator/result/finding.h, but links nothing of the aggregator.
-add_library(oddrank_report STATIC
-  device_listing.cpp
-  divergence.cpp
-  escaping.cpp
-  event_listing.cpp
-  github.cpp
-  json.cpp
-  junit.cpp
-  markdown.cpp
-  module_table.cpp
-  operator_listing.cpp
-  sarif.cpp
-  source_tree.cpp
-  status.cpp
-  text.cpp)
-set_target_properties(oddrank_report PROPERTIES UNITY_BUILD_BATCH_SIZE 16)
-target_link_libraries(oddrank_report PUBLIC oddrank_log nlohmann_json::nlohmann_json PRIVATE pugixml::pugixml)
+add_folder(report STATIC USES aggregator/result PUBLIC nlohmann_json::nlohmann_json PRIVATE pugixml::pugixml)
 target_compile_definitions(oddrank_report PRIVATE ODDRANK_VERSION="${PROJECT_VERSION}")
+add_folder(report/listings STATIC USES aggregator report)
+add_folder(report/perfetto STATIC USES report PRIVATE libprotozero)
 
-add_subdirectory(html)
-add_subdirectory(perfetto)
+add_folder(report/html STATIC USES report)
+# The page is one file, so its style and its script are compiled into the command.
+file(READ html/page.css ODDRANK_PAGE_STYLE)
+file(READ html/page.js ODDRANK_PAGE_SCRIPT)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS html/page.css html/page.js)
+configure_file(html/page_assets.h.in page_assets.h @ONLY)
+target_include_directories(oddrank_report_html PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

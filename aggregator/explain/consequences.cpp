@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "aggregator/checks/checks.h"
+#include "aggregator/explain/explanations.h"
 #include "aggregator/explain/locations.h"
 #include "tracer/reader/notation.h"
 

@@ -1,7 +1,7 @@
 // What the logs do not show.
 #include <fmt/core.h>
 
-#include "aggregator/checks/checks.h"
+#include "aggregator/explain/explanations.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "aggregator/checks/checks.h"
+#include "aggregator/explain/explanations.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {

@@ -3,7 +3,7 @@
 #include <fmt/ranges.h>
 #include <algorithm>
 
-#include "aggregator/checks/checks.h"
+#include "aggregator/explain/explanations.h"
 #include "aggregator/explain/locations.h"
 #include "aggregator/operators/sequence_alignment.h"
 #include "tracer/reader/notation.h"

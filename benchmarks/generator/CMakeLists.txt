@@ -1,2 +1,2 @@
 add_executable(oddrank_generate_run generate.cpp)
-target_link_libraries(oddrank_generate_run PRIVATE oddrank_runs)
+target_link_libraries(oddrank_generate_run PRIVATE oddrank_launcher_analysis)

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <thread>
 #include "launcher/cluster/collector.h"
-#include "launcher/cluster/cluster_options.h"
+#include "launcher/commands/collect.h"
 #include "launcher/cluster/log_delivery.h"
 #include "launcher/base/console.h"
 #include "tracer/base/node_folder.h"

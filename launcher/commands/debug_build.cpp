@@ -7,14 +7,21 @@
 #include <map>
 
 #include "launcher/commands/build_steps.h"
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/run_folder.h"
 #include "launcher/base/shell.h"
 #include "report/json_text.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct DebugBuildOptions {
+  std::string folder;
+  std::vector<std::string> sources;
+  bool is_dry_run = false;
+  bool restores = false;
+};
 
 namespace fs = std::filesystem;
 
@@ -128,8 +135,6 @@ fs::path existing(const std::string& name) {
   return path;
 }
 
-}  // namespace
-
 int debug_build(const DebugBuildOptions& options) {
   const fs::path build = existing(options.folder);
   if (options.restores) return restore(build, options.is_dry_run);
@@ -146,4 +151,18 @@ int debug_build(const DebugBuildOptions& options) {
   return exit_status::kSuccess;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_debug_build(const CommandLine& line) {
+  const auto held = std::make_shared<DebugBuildOptions>();
+  DebugBuildOptions& options = *held;
+  CLI::App* command = add_command(line.app, "debug-build", "Recompile some files of a CMake build with -g -O0, and relink",
+                                  {"oddrank debug-build build src/halo.cpp", "oddrank debug-build build --restore"});
+  command->add_option("folder", options.folder, "A finished Ninja or Make build")->required()->type_name("BUILD_DIR");
+  CLI::Option* sources = command->add_option("files", options.sources, "The source files")->type_name("FILE");
+  command->add_flag("--dry-run", options.is_dry_run, "Only print what would be done");
+  command->add_flag("--restore", options.restores, "Put the optimised files back")->excludes(sources);
+  return {command, [held] { return debug_build(*held); }};
+}
+
+}  // namespace oddrank::cli

@@ -4,13 +4,19 @@
 #include <cerrno>
 #include <cstring>
 
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/supervisor/installation.h"
 #include "launcher/base/shell.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct DemoOptions {
+  std::optional<std::string> job;
+  std::optional<std::string> out;
+  std::string python;
+};
 
 // Three ranks on loopback, on any machine: also one with fewer cores, or a container that runs as root.
 constexpr std::array<std::pair<const char*, const char*>, 9> kDemoVariables{
@@ -76,8 +82,6 @@ bool demonstrate(const DemoJob& job, const std::filesystem::path& folder) {
   return true;
 }
 
-}  // namespace
-
 int demo(const DemoOptions& options) {
   std::vector<DemoJob> jobs;
   for (const DemoJob& job : demo_jobs(options.python)) {
@@ -102,4 +106,17 @@ int demo(const DemoOptions& options) {
   return exit_status::kSuccess;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_demo(const CommandLine& line) {
+  const auto options = std::make_shared<DemoOptions>();
+  CLI::App* command = add_command(line.app, "demo", "Run two small jobs that hang, and show their reports",
+                                  {"oddrank demo", "oddrank demo mpi"});
+  command->add_option("job", options->job, "Only this one")->check(CLI::IsMember({"torch", "mpi"}));
+  command->add_option("--out", options->out, "Where to make a folder for them (default: oddrank-runs)")
+      ->type_name("DIR");
+  add_python(command, options->python);
+  return {command, [options] { return demo(*options); }};
+}
+
+}  // namespace oddrank::cli

@@ -3,13 +3,22 @@
 #include <algorithm>
 #include <cmath>
 
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/stored_run.h"
 #include "report/listings/divergence.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct DiffOptions {
+  std::vector<std::string> folders;
+  std::vector<int> ranks;
+  std::optional<double> tolerance;
+  std::string format = "text";
+  std::string steps;
+  std::vector<std::string> modules;
+};
 
 std::vector<std::array<Rank, 2>> choose_pairs(const DiffOptions& options, const std::array<StoredRun, 2>& runs) {
   if (!options.ranks.empty()) return {{options.ranks.front(), options.ranks.back()}};
@@ -23,8 +32,6 @@ std::vector<std::array<Rank, 2>> choose_pairs(const DiffOptions& options, const 
   for (Rank rank = 0; rank < size; ++rank) pairs.push_back({rank, rank});
   return pairs;
 }
-
-}  // namespace
 
 int diff(const DiffOptions& options) {
   if (options.ranks.size() > 2) throw UsageError("--rank can be given once, or twice: for A and for B");
@@ -68,4 +75,32 @@ int diff(const DiffOptions& options) {
                                            : exit_status::kSuccess;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_diff(const CommandLine& line) {
+  const auto held = std::make_shared<DiffOptions>();
+  DiffOptions& options = *held;
+  CLI::App* command =
+      add_command(line.app, "diff", "Find the first operator at which two runs, or two ranks, diverge",
+                  {"oddrank diff eager compiled --tolerance 1e-5", "oddrank diff out --rank 0 --rank 1"});
+  command->add_option("folders", options.folders, "Two runs' folders, or one with two ranks")
+      ->required()
+      ->expected(1, 2)
+      ->type_name("DIR");
+  command
+      ->add_option("--rank", options.ranks,
+                   "The rank of both runs; twice, the rank of each (default: every rank with its like)")
+      ->type_name("N")
+      ->allow_extra_args(false);
+  command
+      ->add_option("--tolerance", options.tolerance, "Compare L1 norms to this relative difference, not exact hashes")
+      ->type_name("RATIO");
+  command->add_option("--format", options.format, "Format of the result")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only within these modules");
+  return {command, [held] { return diff(*held); }};
+}
+
+}  // namespace oddrank::cli

@@ -7,13 +7,13 @@
 #include <sstream>
 
 #include "tracer/base/cupti_search.h"
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/supervisor/installation.h"
 #include "launcher/base/shell.h"
 #include "report/json_text.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
 
 void tell(std::string_view what, bool is_available, std::string_view detail) {
@@ -122,8 +122,6 @@ void examine_ptrace() {
        is_allowed ? "through ptrace" : "ptrace is forbidden. Set kernel.yama.ptrace_scope to 1");
 }
 
-}  // namespace
-
 int doctor(const std::string& python) {
   examine_mpi();
   examine_ptrace();
@@ -136,4 +134,14 @@ int doctor(const std::string& python) {
   return exit_status::kSuccess;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_doctor(const CommandLine& line) {
+  const auto python = std::make_shared<std::string>();
+  CLI::App* command = add_command(line.app, "doctor", "Say what can be recorded on this machine, and how to get the rest",
+                                  {"oddrank doctor --python .venv/bin/python"});
+  add_python(command, *python);
+  return {command, [python] { return doctor(*python); }};
+}
+
+}  // namespace oddrank::cli

@@ -9,12 +9,20 @@
 #include "launcher/runs/stored_run.h"
 #include "launcher/views/call_tracker.h"
 #include "launcher/views/clock_alignment.h"
-#include "launcher/views/html_report.h"
 #include "report/perfetto/rank_timeline.h"
 #include "tracer/reader/notation.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct ExportOptions {
+  std::string folder;
+  std::optional<std::string> output;
+  std::optional<int> attempt;
+  std::string ranks;
+  std::string steps;
+};
 
 namespace fs = std::filesystem;
 
@@ -195,8 +203,6 @@ class TimelineExport {
   std::int64_t start_ = std::numeric_limits<std::int64_t>::max();
 };
 
-}  // namespace
-
 int export_timeline(const ExportOptions& options) {
   const std::optional<NumberSet> wanted = NumberSet::parse(options.ranks);
   const std::optional<NumberSet> steps = NumberSet::parse(options.steps);
@@ -233,4 +239,22 @@ int export_timeline(const ExportOptions& options) {
   return missing.empty() && timeline.damaged.empty() ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_export(const CommandLine& line) {
+  const auto held = std::make_shared<ExportOptions>();
+  ExportOptions& options = *held;
+  CLI::App* command = add_command(line.app, "export", "Write one Perfetto timeline of all ranks",
+                                  {"oddrank export out --output timeline.pftrace"});
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command
+      ->add_option("-o,--output", options.output, "The file to write (default: timeline.pftrace in the run's folder)")
+      ->type_name("FILE");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  add_numbers(command, "--ranks,--rank", options.ranks, "Only these ranks");
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  return {command, [held] { return export_timeline(*held); }};
+}
+
+}  // namespace oddrank::cli

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "launcher/commands/options.h"
+#include "launcher/commands/command.h"
+#include "launcher/policy/policy_options.h"
 
 namespace oddrank::cli {
 

@@ -4,11 +4,12 @@
 #include <cerrno>
 #include <cstring>
 
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/supervisor/installation.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
+namespace {
 
 int prepare(const std::string& python) {
   const std::string script = installation_home() / "_build.py";
@@ -16,4 +17,15 @@ int prepare(const std::string& python) {
   throw UsageError(fmt::format("cannot run {}: {}", python, std::strerror(errno)));
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_prepare(const CommandLine& line) {
+  const auto python = std::make_shared<std::string>();
+  CLI::App* command =
+      add_command(line.app, "prepare", "Build the recorder for a Python and its PyTorch now, instead of on first use",
+                  {"oddrank prepare --python .venv/bin/python"});
+  add_python(command, *python);
+  return {command, [python] { return prepare(*python); }};
+}
+
+}  // namespace oddrank::cli

@@ -7,8 +7,9 @@
 #include "launcher/runs/status_exchange.h"
 #include "launcher/supervisor/supervisor.h"
 #include "report/formats.h"
+#include "launcher/commands/policy_options.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
 
 // A fault in oddrank must not take the job with it.
@@ -42,8 +43,6 @@ int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
   return status;
 }
 
-}  // namespace
-
 int run(const RunOptions& options) {
   if (options.command.empty())
     throw UsageError("no command to run. Example: oddrank run -- torchrun --nproc-per-node 4 train.py");
@@ -70,4 +69,94 @@ int run(const RunOptions& options) {
   }
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_run(const CommandLine& line) {
+  const auto held = std::make_shared<RunOptions>();
+  RunOptions& options = *held;
+  CLI::App* command = add_command(line.app, "run", "Run a job, and report what went wrong between its ranks",
+                                  {"oddrank run --out out -- torchrun --nproc-per-node 4 train.py",
+                                   "oddrank run --fail-on warning -- mpirun -n 4 ./solver"});
+  command
+      ->add_option("--out", options.out,
+                   "Folder for logs and reports; must not hold an earlier run (default: a new one in oddrank-runs)")
+      ->type_name("DIR");
+  command
+      ->add_option(
+          "--level", options.level,
+          "What to record: communication; also operators, kernels and memory (the default); also tensors' fingerprints")
+      ->check(CLI::IsMember({"comm", "ops", "values"}));
+  command
+      ->add_option("--hang-timeout", options.hang_timeout,
+                   "Stop the job when ranks have waited this long for one that is busy")
+      ->check(seconds())
+      ->type_name("SECONDS");
+  command->add_option("--notice-after", options.notice_after, "Show the absent rank's stack after a wait this long")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  command
+      ->add_option("--patience", options.patience,
+                   "Time that a program gets to give up on a device that can never go on, before it is stopped")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  command->add_flag("--keep-alive", options.keep_alive, "Report a job that hangs, but leave it running for a debugger");
+  command
+      ->add_option("--grace", options.grace,
+                   "Time that the job gets to end after Ctrl-C or SIGTERM, before it is killed")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  constexpr std::uint64_t kLargestLogMib = 65536;
+  command
+      ->add_option("--log-limit", options.log_limit_mib,
+                   "Size of each rank's log, beyond which the oldest calls are overwritten")
+      ->check(CLI::Range(std::uint64_t{1}, kLargestLogMib))
+      ->type_name("MIB")
+      ->capture_default_str();
+  add_modules(command, options.modules, "Record operators only within these modules");
+  add_numbers(command, "--ranks", options.ranks, "Record operators and kernels only on these ranks");
+  add_numbers(command, "--steps", options.steps,
+              "Record operators and kernels only in these steps, which count from 0");
+  command
+      ->add_option("--kernel-times", options.kernel_times,
+                   "In which steps to take the durations of kernels, which slows those steps down")
+      ->check(CLI::IsMember({"sample", "all", "none"}))
+      ->capture_default_str();
+  command
+      ->add_option("--check-replicas", options.replica_interval,
+                   "Compare replicated parameters every N steps, without the cost of --level values")
+      ->check(CLI::Range(1, 1 << 30).description(""))
+      ->type_name("N");
+  command->add_flag("--guards", options.records_guards, "Record the guards of everything that torch.compile compiles");
+  command
+      ->add_option("--local-logs", options.cluster.local_folder,
+                   "Several nodes: where each keeps its logs until the end (default: $TMPDIR or /tmp)")
+      ->type_name("DIR");
+  command->add_option("--port", options.cluster.port, "Several nodes: the TCP port that the aggregator listens on")
+      ->check(CLI::Range(1, 65535).description(""))
+      ->type_name("N");
+  command
+      ->add_option("--node-timeout", options.cluster.node_timeout,
+                   "Several nodes: report a node as lost after this much silence")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  add_policy_options(command, options.policy);
+  command
+      ->add_flag("--github", options.reports_to_github, "Annotate lines, and write the job summary, in GitHub Actions")
+      ->group("For CI");
+  command->positionals_at_end();
+  command->add_option("command", options.command, "The job, after --")->type_name("COMMAND");
+  const auto perform = [held, command, job = line.job] {
+    if (!held->command.empty())
+      throw UsageError("put -- before the job's command, as in: oddrank run -- " + held->command.front() + " ...");
+    held->command = job;
+    apply_settings(*command, *command, held->policy);
+    return run(*held);
+  };
+  return {command, perform};
+}
+
+}  // namespace oddrank::cli

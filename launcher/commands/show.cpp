@@ -10,7 +10,6 @@
 
 #include "aggregator/result/source_map.h"
 #include "launcher/analysis/analysis.h"
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/runs/log_set.h"
@@ -23,9 +22,22 @@
 #include "report/json_text.h"
 #include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct ShowOptions {
+  std::string folder;
+  std::optional<int> rank;
+  std::optional<int> attempt;
+  std::string format = "text";
+  std::optional<std::string> around;
+  std::optional<std::string> per_rank_folder;
+  std::string steps;
+  std::vector<std::string> modules;
+  std::vector<std::string> kinds;
+};
 
 namespace fs = std::filesystem;
 
@@ -213,8 +225,6 @@ bool write_per_rank(const Attempt& attempt, const ShowOptions& options, DwarfSym
   return is_whole;
 }
 
-}  // namespace
-
 int show(const ShowOptions& given) {
   ShowOptions options = given;
   aim_at_finding(options);
@@ -229,4 +239,34 @@ int show(const ShowOptions& given) {
   return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_show(const CommandLine& line) {
+  const auto held = std::make_shared<ShowOptions>();
+  ShowOptions& options = *held;
+  CLI::App* command =
+      add_command(line.app, "show", "Print one rank's log",
+                  {"oddrank show out --rank 1 --around default:58", "oddrank show out --per-rank texts"});
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--rank", options.rank, "The rank")->type_name("N");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  command->add_option("--format", options.format, "Text, or one JSON object a line")
+      ->check(CLI::IsMember({"text", "jsonl"}))
+      ->capture_default_str();
+  command
+      ->add_option("--around", options.around,
+                   "Only the events near this collective, or near the report's N-th finding")
+      ->type_name("GROUP:CALL|N");
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only what happened within these modules");
+  command->add_option("--kinds,--kind", options.kinds, "Only these kinds of event, such as op,module,call,kernel")
+      ->delimiter(',')
+      ->type_name("LIST")
+      ->allow_extra_args(false);
+  command->add_option("--per-rank", options.per_rank_folder, "Write one file for each rank into this folder")
+      ->type_name("DIR");
+  return {command, [held] { return show(*held); }};
+}
+
+}  // namespace oddrank::cli

@@ -1,14 +1,19 @@
 #include <cstring>
 
 #include "launcher/analysis/analysis.h"
-#include "launcher/cluster/cluster_options.h"
 #include "launcher/base/console.h"
 #include "launcher/analysis/load_run.h"
 #include "launcher/analysis/log_server.h"
 #include "launcher/runs/status_exchange.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
 namespace {
+
+struct StatusOptions {
+  std::string folder;
+  std::string format = "text";
+};
 
 JobStatus status_from_logs(const RunFolder& folder) {
   JobRecord record = JobRecord::read(folder.job_file()).value_or(JobRecord{});
@@ -23,8 +28,6 @@ JobStatus status_from_logs(const RunFolder& folder) {
   return describe_status(logs, record.situation, record, symbolizer);
 }
 
-}  // namespace
-
 int status(const StatusOptions& options) {
   const RunFolder folder = RunFolder::open(options.folder);
   const bool as_json = options.format == "json";
@@ -36,4 +39,18 @@ int status(const StatusOptions& options) {
   return exit_status::kSuccess;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_status(const CommandLine& line) {
+  const auto held = std::make_shared<StatusOptions>();
+  StatusOptions& options = *held;
+  CLI::App* command = add_command(line.app, "status", "Show where the ranks of a running job are, and who waits for whom",
+                                  {"oddrank status out"});
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--format", options.format, "Format of the status")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  return {command, [held] { return status(*held); }};
+}
+
+}  // namespace oddrank::cli

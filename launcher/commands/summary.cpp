@@ -1,13 +1,22 @@
 #include <fmt/format.h>
 
 #include "launcher/runs/call_reader.h"
-#include "launcher/commands/commands.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/stored_run.h"
 #include "report/listings/module_table.h"
 #include "tracer/reader/notation.h"
+#include "launcher/commands/command.h"
 
-namespace oddrank {
+namespace oddrank::cli {
+namespace {
+
+struct SummaryOptions {
+  std::string folder;
+  std::optional<int> attempt;
+  std::string format = "text";
+  std::string steps;
+  std::vector<std::string> modules;
+};
 
 int summary(const SummaryOptions& options) {
   const StoredRun run(options.folder, options.attempt);
@@ -37,4 +46,22 @@ int summary(const SummaryOptions& options) {
   return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 
-}  // namespace oddrank
+}  // namespace
+
+Command add_summary(const CommandLine& line) {
+  const auto held = std::make_shared<SummaryOptions>();
+  SummaryOptions& options = *held;
+  CLI::App* command = add_command(line.app, "summary", "Print each module's collectives, time and memory, across ranks",
+                                  {"oddrank summary out --steps 10-"});
+  command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
+  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
+      ->type_name("N");
+  command->add_option("--format", options.format, "Format of the summary")
+      ->check(CLI::IsMember({"text", "json"}))
+      ->capture_default_str();
+  add_numbers(command, "--steps,--step", options.steps, "Only these steps");
+  add_modules(command, options.modules, "Only these modules");
+  return {command, [held] { return summary(*held); }};
+}
+
+}  // namespace oddrank::cli

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "launcher/policy/profile.h"
-#include "launcher/commands/commands.h"
+#include "launcher/policy/policy_options.h"
 #include "report/report.h"
 
 namespace oddrank {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "launcher/commands/commands.h"
+#include "launcher/policy/policy_options.h"
 
 namespace oddrank {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/commands/commands.h"
+#include "launcher/policy/policy_options.h"
 #include "report/report.h"
 
 namespace oddrank {

@@ -3,7 +3,7 @@
 #include "launcher/cluster/examination_schedule.h"
 #include "launcher/cluster/hub.h"
 #include "launcher/cluster/heartbeat_source.h"
-#include "launcher/commands/commands.h"
+#include "launcher/supervisor/run_options.h"
 #include "launcher/supervisor/monitor.h"
 
 namespace oddrank {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include <map>
-#include "launcher/commands/commands.h"
+#include "launcher/supervisor/run_options.h"
 
 namespace oddrank {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "launcher/commands/commands.h"
+#include "launcher/supervisor/run_options.h"
 #include "launcher/policy/policy.h"
 #include "launcher/runs/run_folder.h"
 #include "report/report.h"

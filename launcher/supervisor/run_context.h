@@ -3,7 +3,7 @@
 #include <map>
 
 #include "launcher/cluster/hub.h"
-#include "launcher/commands/commands.h"
+#include "launcher/supervisor/run_options.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/run_folder.h"
 

@@ -1,4 +1,4 @@
-// What is drawn from a run's logs as well as from its report.
+// Makes report.html, which draws on a run's logs as well as on its report.
 #pragma once
 
 #include <optional>
@@ -8,15 +8,6 @@
 
 namespace oddrank {
 
-struct ExportOptions {
-  std::string folder;
-  std::optional<std::string> output;
-  std::optional<int> attempt;
-  std::string ranks;
-  std::string steps;
-};
-
-int export_timeline(const ExportOptions& options);
 // The logs are read from `report.folder`. Without them the page holds the findings alone.
 std::string html_report(const Report& report);
 

@@ -5,7 +5,7 @@ Every Python in a job loads this file, so it imports nothing until a name is ask
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._debug_mode import DebugMode
+    from ._debug.mode import DebugMode
     from ._marks import annotate, guards, step
 
 __all__ = ["DebugMode", "annotate", "guards", "step"]
@@ -16,6 +16,6 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'oddrank' has no attribute {name!r}")
     import importlib
 
-    value = getattr(importlib.import_module("._debug_mode" if name == "DebugMode" else "._marks", __name__), name)
+    value = getattr(importlib.import_module("._debug.mode" if name == "DebugMode" else "._marks", __name__), name)
     globals()[name] = value
     return value

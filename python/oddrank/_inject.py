@@ -96,7 +96,13 @@ def _watch_lookups(ctypes: Any) -> None:
 def _watch_torch(torch: Any) -> None:
     from . import _rank
 
-    _rank.follow_torch(os.path.dirname(torch.__file__))
+    _rank.follow_torch(os.path.dirname(torch.__file__), _record_operators)
+
+
+def _record_operators(rank: int) -> None:
+    from . import _tracing
+
+    _tracing.record(rank)
 
 
 def _watch_cuda(cuda: Any) -> None:

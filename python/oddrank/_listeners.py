@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import threading
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import torch
 
-if TYPE_CHECKING:
-    from ._debug_log import DebugLog
 
-active: list[DebugLog] = []
+class Listener(Protocol):
+    thread: int
+
+    def on_redistribution(self, value: Any, source: Any, target: Any, steps: Any, is_explicit: bool, /) -> None: ...
+    def on_scope_end(self) -> None: ...
+    def on_output_placements(self, spec: Any, /) -> None: ...
+    def on_triton_launch(self, name: str, arguments: dict[str, Any], /) -> Any: ...
+
+
+active: list[Listener] = []
 compiling_threads: set[int] = set()
 
 
-def current() -> list[DebugLog]:
+def current() -> list[Listener]:
     """As with a dispatch mode: those that this thread has entered, and all of them in the backward pass."""
     thread = threading.get_ident()
     if not active or thread in compiling_threads:

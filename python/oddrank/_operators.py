@@ -1,19 +1,17 @@
-"""Sets up the native operator recorder, and tells it what only Python knows."""
+"""What the hooks on PyTorch share: the native operator recorder, and the names of modules and parameters."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import ctypes
 import functools
-import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import torch
 
-from . import _build, _import_hook, _native
+from . import _native
 from ._native import encode
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,47 +23,8 @@ roots: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 @functools.cache
 def library() -> ctypes.PyDLL:
-    """Raises BuildError."""
-    from . import _compilations, _dtensor, _triton
-
-    native = _native.load_operators()
-    native.oddrank_ops_attach(
-        _native.recorder(),
-        _native.address_in_preload("oddrank_fingerprint"),
-        _native.address_in_preload("oddrank_fingerprint_on_device"),
-        torch.nn.Module._wrapped_call_impl.__code__,
-        _name_for_log,
-        _dtensor.describe_spec,
-        torch._C._dynamo.eval_frame.set_eval_frame,
-    )
-    _import_hook.install(
-        {
-            "torch.distributed.tensor": functools.partial(_dtensor.watch, native),
-            "torch._dynamo.callback": functools.partial(_compilations.watch, native),
-            "torch._inductor.runtime.triton_heuristics": _triton.watch,
-        }
-    )
-    return native
-
-
-def record(rank: int) -> None:
-    """Write this process's operators to its log, as far as the launcher's options say."""
-    global is_recording
-    try:
-        native = library()
-    except (_build.BuildError, OSError) as error:
-        _native.remark(f"operators and modules were not recorded: {error}")
-        return
-    choices = (encode(os.environ.get(f"ODDRANK_{name}", "")) for name in ("RANKS", "STEPS", "MODULES"))
-    native.oddrank_ops_record(rank, *choices, os.environ.get("ODDRANK_LEVEL") == "values")
-    if not is_recording:
-        from . import _layouts, _replicas
-
-        atexit.register(native.oddrank_ops_finish)
-        _layouts.watch()
-        if interval := os.environ.get("ODDRANK_CHECK_REPLICAS"):
-            _replicas.watch(int(interval))
-    is_recording = True
+    """Raises BuildError. The recorder does nothing until _tracing has installed its hooks."""
+    return _native.load_operators()
 
 
 def name_modules(root: Any) -> list[tuple[Any, str]]:
@@ -95,17 +54,6 @@ def name_parameters(root: Any) -> list[tuple[Any, str]]:
 def address_of(tensor: Any) -> int:
     with torch._C.DisableTorchFunction():
         return int(tensor._cdata)
-
-
-def _name_for_log(root: Any) -> list[tuple[Any, bytes]]:
-    """A compiler's graph is a module too, but none of the program's, so it gets no name."""
-    if isinstance(root, torch.fx.GraphModule) and next(root.parameters(), None) is None:
-        return [(root, b"")]
-    if is_recording:
-        roots[id(root)] = root
-        for parameter, name in name_parameters(root):
-            library().oddrank_ops_learn_parameter(address_of(parameter), encode(name))
-    return [(module, encode(name)) for module, name in name_modules(root)]
 
 
 def untraced(function: Function) -> Function:

@@ -7,13 +7,15 @@ import functools
 import os
 import sys
 import threading
+from collections.abc import Callable
 
 from . import _build, _life_cycle, _native
 
 # Set by the first process to import PyTorch, and so inherited by its data loaders and compile workers.
 _CLAIM = "ODDRANK_HAS_TORCH"
 _number: int | None = None
-_has_torch = False
+# Set once PyTorch is imported. It takes the rank, or -1 while that is unknown.
+_record_operators: Callable[[int], None] | None = None
 
 
 @functools.cache
@@ -56,15 +58,15 @@ def join(rank: int, world_size: int, rendezvous: str, *, has_joined: bool = True
     mark_library(str(_build.HOME))
     global _number
     _number = rank
-    if _has_torch:
-        _record_operators()
+    if _record_operators is not None:
+        _record_operators(rank)
     return True
 
 
-def follow_torch(folder: str) -> None:
+def follow_torch(folder: str, record_operators: Callable[[int], None]) -> None:
     """PyTorch has been imported. A process that is nobody's rank or helper is recorded as a job of its own."""
-    global _has_torch, _number
-    _has_torch = True
+    global _record_operators, _number
+    _record_operators = record_operators
     launched_as = os.environ.get("OMPI_COMM_WORLD_RANK") or os.environ.get("PMI_RANK") or ""
     is_first = _CLAIM not in os.environ
     os.environ[_CLAIM] = "1"
@@ -80,17 +82,11 @@ def follow_torch(folder: str) -> None:
             return
         probe.oddrank_watch_signals()
     mark_library(folder)
-    _record_operators()
+    record_operators(-1 if _number is None else _number)
 
 
 def _is_torchrun() -> bool:
     return any(os.path.basename(word) in ("torchrun", "torch.distributed.run") for word in sys.orig_argv[1:3])
-
-
-def _record_operators() -> None:
-    from . import _operators
-
-    _operators.record(-1 if _number is None else _number)
 
 
 def mark_library(folder: str) -> None:

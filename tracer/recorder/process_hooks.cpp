@@ -8,7 +8,6 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cuda/streams/activity_status.h"
 #include "tracer/recorder/memory_ledger.h"
 #include "tracer/recorder/native_stack.h"
 #include "tracer/recorder/process_recorder.h"
@@ -19,6 +18,7 @@ namespace {
 constexpr int kStatusMask = 0xFF;
 
 void (*next_exit)(int) = nullptr;
+void (*last_words)() = nullptr;
 
 [[gnu::constructor]] void prepare_process() {
   NativeLocation::prepare();
@@ -33,14 +33,15 @@ void (*next_exit)(int) = nullptr;
 
 }  // namespace
 
+void call_before_exit_is_recorded(void (*callback)()) { last_words = callback; }
+
 void watch_exit_and_fork() {
   static bool is_watching = false;
   if (std::exchange(is_watching, true)) return;
   on_exit(
       [](int status, void*) {
         summarise_memory();
-        if (the_recorder.is_recording() && device::is_driver_taken_by_another_tool())
-          device::note_unrecorded_activity();
+        if (the_recorder.is_recording() && last_words != nullptr) last_words();
         the_recorder.record_ending(LifeStage::kExit, status & kStatusMask);
       },
       nullptr);

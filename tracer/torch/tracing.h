@@ -19,7 +19,7 @@ struct Tracing {
   decltype(&oddrank_fingerprint) fingerprint = nullptr;
   decltype(&oddrank_fingerprint_on_device) fingerprint_on_device = nullptr;  // null if oddrank was built without CUDA
 
-  // From python/oddrank/_operators.py.
+  // From python/oddrank/_tracing.py.
   PyObject* module_call = nullptr;  // the code of Module.__call__
   PyObject* name_modules = nullptr;
   PyObject* describe_spec = nullptr;

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from ._debug_calls import Call, RedistributeCall, TritonKernelCall
+from .calls import Call, RedistributeCall, TritonKernelCall
 
 Hasher = Callable[[Any], Any]
 

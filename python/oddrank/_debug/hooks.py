@@ -13,9 +13,9 @@ from torch.nn.modules import module as modules
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import _listeners, _operators
-from ._debug_calls import AnnotateCall, OpCall
-from ._debug_log import DebugLog
+from .. import _operators
+from .calls import AnnotateCall, OpCall
+from .log import DebugLog, current_logs
 
 Hook = Callable[..., "dict[str, Any] | None"]
 
@@ -45,7 +45,7 @@ class _OperatorWatcher(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        calls = [(log, call) for log in _listeners.current() if (call := log.running_call(func))]
+        calls = [(log, call) for log in current_logs() if (call := log.running_call(func))]
         if not calls and func is torch.ops.aten.detach.default:
             # Autograd detaches what it saves by this operator only because a mode is active.
             with _operators.suspended():
@@ -111,7 +111,7 @@ def watch_modules(log: DebugLog) -> Iterator[None]:
 
     @_operators.untraced
     def enter(module: Any, _inputs: Any) -> None:
-        if torch.compiler.is_compiling() or log not in _listeners.current():
+        if torch.compiler.is_compiling() or log not in current_logs():
             return
         if module not in names:
             names.update(_operators.name_modules(module))
@@ -133,7 +133,7 @@ class _GraphInterpreter(torch.fx.Interpreter):  # type: ignore[misc]
 
     def __init__(self, graph: Any, backend: str) -> None:
         super().__init__(graph)
-        self._log = next(log for log in _listeners.current() if log.options.run_compile_with_interpreter)
+        self._log = next(log for log in current_logs() if log.options.run_compile_with_interpreter)
         self._header = f"{backend} region (compile)"
         self._path: list[str] = []
 
@@ -176,7 +176,7 @@ def interpret_graphs(log: DebugLog) -> Iterator[None]:
     with (
         mock.patch.object(pytorchs, "DebugInterpreter", _GraphInterpreter, create=True),
         mock.patch.object(
-            pytorchs, "get_active_debug_mode", lambda: log.options if log in _listeners.current() else ask_pytorch()
+            pytorchs, "get_active_debug_mode", lambda: log.options if log in current_logs() else ask_pytorch()
         ),
     ):
         yield

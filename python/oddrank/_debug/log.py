@@ -13,9 +13,9 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from . import _build, _dtensor, _operators
-from ._debug_calls import AnnotateCall, Call, OpCall, OutputPlacementCall, RedistributeCall, TritonKernelCall
-from ._debug_hashes import Hasher
+from .. import _build, _dtensor, _listeners, _operators, _tracing
+from .calls import AnnotateCall, Call, OpCall, OutputPlacementCall, RedistributeCall, TritonKernelCall
+from .hashes import Hasher
 
 _FIELDS_PER_ENTRY = 5
 
@@ -66,7 +66,7 @@ class DebugLog:
         self.options = options
         self.thread = 0
         self.graph_stack_trace: str | None = None
-        self._native = _operators.library()
+        self._native = _tracing.install()
         self._capture = self._native.oddrank_capture_new(
             options.record_ids, options.record_output, options.record_realtensor, options.record_faketensor
         )
@@ -189,3 +189,7 @@ class DebugLog:
                 calls.append(call)
             depth += opens
         return calls
+
+
+def current_logs() -> list[DebugLog]:
+    return [listener for listener in _listeners.current() if isinstance(listener, DebugLog)]

@@ -11,11 +11,12 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from . import _debug_hashes, _debug_hooks, _debug_storage, _listeners, _marks
-from ._debug_calls import Call
-from ._debug_hashes import Hasher, hash_all
-from ._debug_hooks import Hook
-from ._debug_log import DebugLog, Options, triton_hooks
+from .. import _listeners, _marks
+from . import hashes, hooks, storage
+from .calls import Call
+from .hashes import Hasher, hash_all
+from .hooks import Hook
+from .log import DebugLog, Options, triton_hooks
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+), in (.*)\n(?:    (.*))?', re.MULTILINE)
 _TORCH = os.path.join(os.path.dirname(torch.__file__), "")
@@ -82,7 +83,7 @@ class DebugMode:
         if self._entered is not None:
             raise RuntimeError("this DebugMode is already active")
         log, options = self._log, self._options
-        has_hooks = _debug_hooks.record_hooks or _debug_hooks.log_hooks or _debug_hooks.pre_log_hooks
+        has_hooks = hooks.record_hooks or hooks.log_hooks or hooks.pre_log_hooks
         with contextlib.ExitStack() as stack:
             log.start()
             stack.callback(log.stop)
@@ -93,16 +94,16 @@ class DebugMode:
                 or options.record_tensor_attributes
                 or options.store_original_args
             ):
-                stack.enter_context(_debug_hooks.watch_operators())
+                stack.enter_context(hooks.watch_operators())
             if options.record_stack_trace:
                 # This makes autograd keep the stack at which each node was made.
                 stack.enter_context(torch.autograd.set_detect_anomaly(True, check_nan=False))
             if options.record_nn_module:
-                stack.enter_context(_debug_hooks.watch_modules(log))
+                stack.enter_context(hooks.watch_modules(log))
             if options.run_compile_with_interpreter:
-                stack.enter_context(_debug_hooks.interpret_graphs(log))
+                stack.enter_context(hooks.interpret_graphs(log))
             if options.record_torchfunction:
-                stack.enter_context(_debug_hooks.FunctionWatcher(log))
+                stack.enter_context(hooks.FunctionWatcher(log))
             self._entered, self._calls = stack.pop_all(), None
         return self
 
@@ -151,10 +152,10 @@ class DebugMode:
         What a record_hook returns goes to the entry's `record`. What the others return goes to its `log`, and is shown.
         """
         with (
-            _added_to(_debug_hooks.record_hooks, record_hook),
-            _added_to(_debug_hooks.log_hooks, log_hook),
-            _added_to(_debug_hooks.pre_log_hooks, pre_log_hook),
-            _debug_hooks.watch_operators() if _listeners.current() else contextlib.nullcontext(),
+            _added_to(hooks.record_hooks, record_hook),
+            _added_to(hooks.log_hooks, log_hook),
+            _added_to(hooks.pre_log_hooks, pre_log_hook),
+            hooks.watch_operators() if _listeners.current() else contextlib.nullcontext(),
         ):
             yield
 
@@ -174,7 +175,7 @@ class DebugMode:
     @staticmethod
     @contextlib.contextmanager
     def log_tensor_hashes(hash_fn: Hasher | str | list[str] = "norm", hash_inputs: bool = False) -> Iterator[None]:
-        hasher = _debug_hashes.choose_hasher(hash_fn)
+        hasher = hashes.choose_hasher(hash_fn)
 
         def hash_result(func: Any, _types: Any, _args: Any, _kwargs: Any, result: Any) -> dict[str, Any] | None:
             return hash_all(hasher, func, "hash", result)
@@ -194,14 +195,14 @@ class DebugMode:
         logs1: list[Call], logs2: list[Call], compare_inputs: bool = False
     ) -> list[dict[str, Any]]:
         """Raises ValueError unless the logs have the same operators."""
-        return _debug_hashes.find_mismatches(logs1, logs2, compare_inputs=compare_inputs)
+        return hashes.find_mismatches(logs1, logs2, compare_inputs=compare_inputs)
 
     @staticmethod
-    def save_logs(logs: list[Call], destination: _debug_storage.Place) -> None:
-        _debug_storage.save(logs, destination)
+    def save_logs(logs: list[Call], destination: storage.Place) -> None:
+        storage.save(logs, destination)
 
     @staticmethod
-    def load_logs(source: _debug_storage.Place) -> list[Call]:
-        return _debug_storage.load(source)
+    def load_logs(source: storage.Place) -> list[Call]:
+        return storage.load(source)
 
     annotate = _annotate = staticmethod(_marks.annotate)

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 from typing import IO, Any
 
-from ._debug_calls import AnnotateCall, Call, OpCall, OutputPlacementCall, RedistributeCall, TritonKernelCall
+from .calls import AnnotateCall, Call, OpCall, OutputPlacementCall, RedistributeCall, TritonKernelCall
 
 Place = str | os.PathLike[str] | IO[str]
 

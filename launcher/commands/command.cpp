@@ -1,8 +1,27 @@
-#include "launcher/commands/options.h"
+#include "launcher/commands/command.h"
 
 #include "tracer/log/selection.h"
+#include <filesystem>
 
 namespace oddrank::cli {
+namespace {
+
+// A virtual environment's `bin/oddrank` is often called without activating it, and then means that one's PyTorch.
+std::string default_python() {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  if (std::getenv("VIRTUAL_ENV") != nullptr) return "python3";
+  for (fs::path folder = fs::read_symlink("/proc/self/exe", ignored); folder.has_relative_path();
+       folder = folder.parent_path()) {
+    if (!fs::exists(folder / "pyvenv.cfg", ignored)) continue;
+    for (const fs::directory_entry& library : fs::directory_iterator(folder / "lib", ignored)) {
+      if (fs::exists(library.path() / "site-packages" / "torch", ignored)) return folder / "bin" / "python3";
+    }
+  }
+  return "python3";
+}
+
+}  // namespace
 
 std::string introduce(const std::string& purpose, const std::vector<std::string>& examples) {
   std::string text = examples.size() > 1 ? "Examples:\n" : "Example:\n";
@@ -38,6 +57,11 @@ void add_modules(CLI::App* command, std::vector<std::string>& patterns, const st
   command->add_option("--modules,--module", patterns, help + ", such as 'layers.*.attn'; may be repeated")
       ->type_name("PATTERN")
       ->allow_extra_args(false);
+}
+
+void add_python(CLI::App* command, std::string& python) {
+  python = default_python();
+  command->add_option("--python", python, "The job's interpreter")->type_name("PATH")->capture_default_str();
 }
 
 }  // namespace oddrank::cli

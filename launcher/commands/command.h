@@ -1,4 +1,4 @@
-// What the declarations of the commands share.
+// What a command consists of, and the options that several commands share.
 #pragma once
 
 #include <CLI/CLI.hpp>
@@ -6,19 +6,22 @@
 #include <string>
 #include <vector>
 
-#include "launcher/commands/commands.h"
-
 namespace oddrank::cli {
+
+struct CommandLine {
+  CLI::App& app;
+  std::vector<std::string> job;  // the words after the first --
+};
 
 struct Command {
   CLI::App* parser;
+  // Returns the exit status, or throws UsageError.
   std::function<int()> perform;
 };
 
-// `job` is what follows the first --.
-std::vector<Command> add_job_commands(CLI::App& app, const std::vector<std::string>& job);
-std::vector<Command> add_reading_commands(CLI::App& app);
-std::vector<Command> add_setup_commands(CLI::App& app);
+#define COMMAND(name) Command add_##name(const CommandLine& line);
+#include "launcher/commands/commands.def"
+#undef COMMAND
 
 // The text that opens a command's help.
 std::string introduce(const std::string& purpose, const std::vector<std::string>& examples);
@@ -28,5 +31,6 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::Validator seconds();
 void add_numbers(CLI::App* command, const std::string& name, std::string& text, const std::string& help);
 void add_modules(CLI::App* command, std::vector<std::string>& patterns, const std::string& help);
+void add_python(CLI::App* command, std::string& python);
 
 }  // namespace oddrank::cli

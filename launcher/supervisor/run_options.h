@@ -1,0 +1,36 @@
+// The options of `oddrank run`.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "aggregator/result/situation.h"
+#include "launcher/cluster/cluster_options.h"
+#include "launcher/policy/policy_options.h"
+#include "tracer/base/environment.h"
+
+namespace oddrank {
+
+struct RunOptions {
+  std::vector<std::string> command;
+  std::optional<std::string> out;
+  std::optional<std::string> level;
+  std::optional<double> hang_timeout;
+  double notice_after = 15;
+  double patience = static_cast<double>(kDefaultPatience) / kSecond;
+  double grace = 10;
+  std::uint64_t log_limit_mib = settings::kDefaultLogLimitBytes >> 20;
+  bool keep_alive = false;
+  std::vector<std::string> modules;
+  std::string ranks;
+  std::string steps;
+  std::string kernel_times = "sample";
+  bool records_guards = false;
+  std::optional<int> replica_interval;
+  ClusterOptions cluster;
+  PolicyOptions policy;
+  bool reports_to_github = false;
+};
+
+}  // namespace oddrank

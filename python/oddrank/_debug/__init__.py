@@ -1,0 +1,1 @@
+"""DebugMode: its log, its hooks, its hashes and its files."""

@@ -1,4 +1,4 @@
-// The aggregator's two questions: what is wrong with this job, and can it go on?
+// Decides what is wrong with a job: runs the checks, and tells causes from consequences.
 #pragma once
 
 #include "aggregator/explain/evidence.h"
@@ -10,18 +10,5 @@ namespace oddrank {
 
 // One finding for each bug, the first cause first.
 Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr);
-
-struct Outlook {
-  // Ranks whose stacks would settle whether their other threads could end a deadlock.
-  Ranks ranks_to_sample;
-  Ranks busy_ranks;
-  bool cannot_go_on = false;
-  // A device can never go on, but its host may yet give up on it.
-  bool is_doomed = false;
-  Nanoseconds longest_wait = 0;
-};
-
-// Cheap while ranks make progress, so that it can be asked several times a second.
-Outlook assess(World& world, Nanoseconds now, Symbolizer& symbolizer, Nanoseconds patience = kDefaultPatience);
 
 }  // namespace oddrank

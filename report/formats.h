@@ -7,16 +7,19 @@
 
 namespace oddrank {
 
-std::string render_text(const Report& report, bool use_colour = false);
-std::string render_json(const Report& report);
-std::string render_junit(const Report& report);
-std::string render_markdown(const Report& report);
-std::string render_sarif(const Report& report, const SourceTree& tree);
-// Workflow commands, which GitHub Actions turns into annotations.
-std::string render_github(const Report& report, const SourceTree& tree);
+struct RenderOptions {
+  bool use_colour = false;
+  SourceTree tree{{}, {}};
+};
+
+#define FORMAT(name, file) std::string render_##name(const Report& report, const RenderOptions& options = {});
+#include "report/formats.def"
+#undef FORMAT
 
 // The parts of the text report, for other formats and for notices. All are printable.
 std::string render_finding(const Report& report, const Finding& finding, bool use_colour = false);
+// The verdict and the lines below it.
+std::string render_verdict(const Report& report, bool use_colour = false);
 std::string summarise(const Report& report);
 // "train.py:41"
 std::string describe_place(const Report& report, const Frame& frame);

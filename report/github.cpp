@@ -38,7 +38,7 @@ std::string annotate(const Report& report, const Finding& finding, const SourceT
     if (line.is_in_tree && lines.size() < kMostLinesMarked && seen.emplace(line.file, line.line).second)
       lines.push_back(line);
   }
-  const std::string_view kind = name_in(kFindingKindNames, finding.kind);
+  const std::string_view kind = traits(finding.kind).name;
   std::string text = annotation(report.fails_on(finding) ? Severity::kError : finding.severity,
                                 lines.empty() ? nullptr : &lines.front(), kind, render_finding(report, finding));
   for (std::size_t index = 1; index < lines.size(); ++index) {
@@ -50,7 +50,8 @@ std::string annotate(const Report& report, const Finding& finding, const SourceT
 
 }  // namespace
 
-std::string render_github(const Report& report, const SourceTree& tree) {
+std::string render_github(const Report& report, const RenderOptions& options) {
+  const SourceTree& tree = options.tree;
   std::string text;
   for (const Finding& finding : report.findings) text += annotate(report, finding, tree);
   if (report.verdict() != Verdict::kInconclusive) return text;

@@ -24,7 +24,7 @@ Json to_json(const Location& location) {
 Json to_json(const Finding& finding) {
   Json locations = Json::array();
   for (const Location& location : finding.locations) locations.push_back(to_json(location));
-  return {{"kind", name_in(kFindingKindNames, finding.kind)},
+  return {{"kind", traits(finding.kind).name},
           {"severity", name_in(kSeverityNames, finding.severity)},
           {"message", finding.message},
           {"culprit_ranks", finding.culprits},
@@ -76,7 +76,7 @@ Json to_json(const DeviceSummary& device) {
 
 }  // namespace
 
-std::string render_json(const Report& report) {
+std::string render_json(const Report& report, const RenderOptions& /*options*/) {
   Json findings = Json::array();
   for (const Finding& finding : report.findings) findings.push_back(to_json(finding));
   Json suppressed = Json::array();

@@ -33,7 +33,7 @@ void add_problem(pugi::xml_node test, const char* element, std::string_view type
 // CI servers take cases of one name for the same test, and show only one of them.
 pugi::xml_node add_finding(pugi::xml_node suite, const Finding& finding, std::map<std::string, int>& names) {
   const int use = ++names[finding.message];
-  pugi::xml_node test = add_case(suite, name_in(kFindingKindNames, finding.kind),
+  pugi::xml_node test = add_case(suite, traits(finding.kind).name,
                                  use == 1 ? finding.message : fmt::format("{} ({})", finding.message, use));
   const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.front().focused();
   if (frame != nullptr && !frame->file.empty()) {
@@ -45,7 +45,7 @@ pugi::xml_node add_finding(pugi::xml_node suite, const Finding& finding, std::ma
 
 }  // namespace
 
-std::string render_junit(const Report& report) {
+std::string render_junit(const Report& report, const RenderOptions& /*options*/) {
   pugi::xml_document document;
   pugi::xml_node root = document.append_child("testsuites");
   pugi::xml_node suite = root.append_child("testsuite");
@@ -54,7 +54,7 @@ std::string render_junit(const Report& report) {
     pugi::xml_node test = add_finding(suite, finding, names);
     const std::string text = render_finding(report, finding);
     if (report.fails_on(finding)) {
-      add_problem(test, "failure", name_in(kFindingKindNames, finding.kind), finding.message, text);
+      add_problem(test, "failure", traits(finding.kind).name, finding.message, text);
     } else {
       test.append_child("system-out").text() = text.c_str();
     }

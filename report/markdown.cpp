@@ -98,7 +98,7 @@ std::string finding_section(const Report& report, const Finding& finding) {
   const std::string context = describe_context(report, finding);
   std::string text =
       fmt::format("### {}: {}\n\n`{}`{}\n\n", name_in(kSeverityNames, finding.severity), prose(finding.message),
-                  name_in(kFindingKindNames, finding.kind), context.empty() ? "" : ", " + prose(context));
+                  traits(finding.kind).name, context.empty() ? "" : ", " + prose(context));
   text += location_table(report, finding);
   // Details include diagrams, which need their columns.
   std::string details;
@@ -115,7 +115,7 @@ std::string finding_section(const Report& report, const Finding& finding) {
 
 }  // namespace
 
-std::string render_markdown(const Report& report) {
+std::string render_markdown(const Report& report, const RenderOptions& /*options*/) {
   std::string text =
       fmt::format("## oddrank: {}\n\n{}\n\n", name_in(kVerdictNames, report.verdict()), summarise(report));
   if (report.verdict() != Verdict::kFault && report.has_failing_finding())
@@ -127,7 +127,7 @@ std::string render_markdown(const Report& report) {
   for (const Finding& finding : report.findings) add(finding_section(report, finding));
   if (!report.suppressed.empty() || !report.coverage.notes.empty()) text += "### Not counted, or not seen\n\n";
   for (const auto& [finding, reason] : report.suppressed) {
-    add(fmt::format("- **Suppressed** `{}`: {}. **Reason:** {}\n", name_in(kFindingKindNames, finding.kind),
+    add(fmt::format("- **Suppressed** `{}`: {}. **Reason:** {}\n", traits(finding.kind).name,
                     prose(finding.message), prose(reason)));
   }
   for (const std::string& note : report.coverage.notes) add("- **Coverage:** " + prose(note) + ".\n");

@@ -17,26 +17,6 @@ constexpr const char* kSarifSchema =
 constexpr const char* kRootId = "SRCROOT";
 constexpr std::size_t kMostRelated = 16;
 
-std::string_view describe_rule(FindingKind kind) {
-  switch (kind) {
-    case FindingKind::kCollectiveMismatch: return "Ranks called different collectives at the same position";
-    case FindingKind::kArgumentMismatch: return "Calls that pair up have arguments that disagree";
-    case FindingKind::kOrderMismatch: return "Ranks made the same calls in different orders";
-    case FindingKind::kMissingCollective: return "A rank skipped a call that others made";
-    case FindingKind::kDeadlock: return "Ranks wait for each other in a cycle";
-    case FindingKind::kRankFailure: return "A rank failed, or left while others needed it";
-    case FindingKind::kStall: return "Ranks wait for one that is busy elsewhere";
-    case FindingKind::kMemoryImbalance: return "A rank uses far more device memory than its peers";
-    case FindingKind::kRecompilation: return "A function was recompiled on some ranks only";
-    case FindingKind::kShardingDivergence: return "Ranks disagree on how a tensor is sharded";
-    case FindingKind::kReplicaDivergence: return "A replicated tensor has different values on different ranks";
-    case FindingKind::kNonFinite: return "A NaN or an infinity was made, and spread";
-    case FindingKind::kStraggler: return "A rank keeps its peers waiting";
-    case FindingKind::kBaselineChange: return "The collectives differ from the saved baseline";
-  }
-  return "";
-}
-
 // In a message, braces are placeholders (3.11.5) and [text](target) is a link (3.11.6).
 Json sarif_message(std::string_view text) {
   std::string plain;
@@ -82,7 +62,7 @@ std::string explain(const Finding& finding) {
 }
 
 Json sarif_result(const Report& report, const Finding& finding, const SourceTree& tree) {
-  Json result{{"ruleId", name_in(kFindingKindNames, finding.kind)},
+  Json result{{"ruleId", traits(finding.kind).name},
               {"ruleIndex", static_cast<int>(finding.kind)},
               {"level", name_in(kSeverityNames, finding.severity)},
               {"message", sarif_message(explain(finding))}};
@@ -108,10 +88,8 @@ Json sarif_result(const Report& report, const Finding& finding, const SourceTree
 
 Json sarif_rules() {
   Json rules = Json::array();
-  for (std::size_t kind = 0; kind < kFindingKindNames.size(); ++kind) {
-    rules.push_back({{"id", kFindingKindNames[kind]},
-                     {"shortDescription", sarif_message(describe_rule(static_cast<FindingKind>(kind)))}});
-  }
+  for (const FindingKindTraits& kind : kFindingKinds)
+    rules.push_back({{"id", kind.name}, {"shortDescription", sarif_message(kind.summary)}});
   return rules;
 }
 
@@ -126,7 +104,8 @@ Json sarif_invocation(const Report& report) {
 
 }  // namespace
 
-std::string render_sarif(const Report& report, const SourceTree& tree) {
+std::string render_sarif(const Report& report, const RenderOptions& options) {
+  const SourceTree& tree = options.tree;
   Json results = Json::array();
   for (const Finding& finding : report.findings) results.push_back(sarif_result(report, finding, tree));
   // Either every result has this list, or none (3.27.23).

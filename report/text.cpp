@@ -64,7 +64,7 @@ class FindingText {
   void add_heading() {
     const std::string context = describe_context(report_, finding_);
     const std::string label =
-        fmt::format("{}[{}]", name_in(kSeverityNames, finding_.severity), name_in(kFindingKindNames, finding_.kind));
+        fmt::format("{}[{}]", name_in(kSeverityNames, finding_.severity), traits(finding_.kind).name);
     text_ +=
         paint(name_in(kSeverityColours, finding_.severity), label) + paint(kBold, ": " + printable(finding_.message));
     if (!context.empty()) text_ += paint(kDim, "    " + context);
@@ -260,21 +260,25 @@ std::string summarise(const Report& report) {
                      counted(static_cast<std::size_t>(report.job.ranks), "rank"), describe_ending(report.job));
 }
 
-std::string render_text(const Report& report, bool use_colour) {
+std::string render_text(const Report& report, const RenderOptions& options) {
   std::string text;
-  for (const Finding& finding : report.findings) text += render_finding(report, finding, use_colour) + "\n";
+  for (const Finding& finding : report.findings) text += render_finding(report, finding, options.use_colour) + "\n";
+  return text + render_verdict(report, options.use_colour);
+}
+
+std::string render_verdict(const Report& report, bool use_colour) {
   const Verdict verdict = report.verdict();
   const std::string_view name = name_in(kVerdictNames, verdict);
   const std::string_view colour =
       verdict == Verdict::kClean ? kGreen : kSeverityColours[verdict == Verdict::kFault ? 0 : 1];
-  text +=
+  std::string text =
       fmt::format("oddrank: {}: {}\n", use_colour ? fmt::format("\x1b[{}m{}\x1b[0m", colour, name) : std::string(name),
                   summarise(report));
   if (verdict != Verdict::kFault && report.has_failing_finding())
     text += "  The run fails, because --fail-on is set to warning.\n";
   for (const auto& [finding, reason] : report.suppressed) {
     text += fmt::format("  Suppressed: {}[{}]: {}. Reason: {}\n", name_in(kSeverityNames, finding.severity),
-                        name_in(kFindingKindNames, finding.kind), printable(finding.message), printable(reason));
+                        traits(finding.kind).name, printable(finding.message), printable(reason));
   }
   if (!report.devices.empty()) text += describe_devices(report.devices);
   for (const std::string& note : report.coverage.notes) text += "  Coverage: " + printable(note) + ".\n";

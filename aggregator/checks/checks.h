@@ -1,11 +1,39 @@
-// Each check has a file of its own. diagnose.cpp decides which findings are causes.
+// Declares the checks that checks.def lists. Each has a file of its own, and diagnose.cpp puts their findings in order.
 #pragma once
 
 #include <optional>
+#include <array>
 
 #include "aggregator/explain/explanations.h"
+#include "aggregator/checks/reads.h"
 
 namespace oddrank {
+
+enum class Stage : std::uint8_t {
+  kUnfinished,  // says why the job did not finish; only the first finding counts
+  kAdvice,      // runs only if there is no error
+};
+
+struct Check {
+  std::optional<Finding> (*find)(const Evidence&);
+  Stage stage;
+  unsigned reads;
+};
+
+#define CAUSE(function, wanted)
+#define CHECK(function, stage, wanted) std::optional<Finding> function(const Evidence& evidence);
+#include "aggregator/checks/checks.def"
+#undef CHECK
+
+inline constexpr std::array kChecks = [] {
+  using namespace reads;
+  return std::array{
+#define CHECK(function, stage, wanted) Check{function, Stage::stage, wanted},
+#include "aggregator/checks/checks.def"
+#undef CHECK
+  };
+}();
+#undef CAUSE
 
 // Nothing if the difference turns out to be legal.
 std::optional<Finding> explain_mismatch(const Evidence& evidence, const Mismatch& mismatch);
@@ -14,23 +42,11 @@ std::optional<Finding> explain_group_order(const Evidence& evidence, const Misma
 // The rank that failed first on its own account.
 std::optional<Rank> first_failed_rank(const Evidence& evidence);
 Finding explain_rank_failure(const Evidence& evidence, Rank first);
-// For when communication failed and nothing else in the logs says why.
-std::optional<Finding> find_communication_failure(const Evidence& evidence);
 
 // Nodes that went silent, if the job has suffered by it.
 std::optional<Finding> find_lost_nodes(const Evidence& evidence);
 
-std::optional<Finding> find_missing_collective(const Evidence& evidence);
-std::optional<Finding> find_missing_message(const Evidence& evidence);
-std::optional<Finding> find_deadlock(const Evidence& evidence);
-std::optional<Finding> find_reliance_on_buffering(const Evidence& evidence);
-// Calls that agree, and that ranks gave up on because their devices did not finish them.
-std::optional<Finding> find_device_timeout(const Evidence& evidence);
-std::optional<Finding> find_stall(const Evidence& evidence);
 
-std::optional<Finding> find_launch_order_risk(const Evidence& evidence);
-std::optional<Finding> find_memory_imbalance(const Evidence& evidence);
-std::optional<Finding> find_uneven_recompilation(const Evidence& evidence);
 // Adds what the late rank has been compiling since then, if anything.
 void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall);
 
@@ -49,7 +65,6 @@ struct CrossingFinding : TimedFinding {
 };
 std::optional<CrossingFinding> find_crossing(const Evidence& evidence);
 
-std::optional<Finding> find_straggler(const Evidence& evidence);
 // Puts a rank's running out of memory first, if the finding follows from it.
 void trace_to_memory(const Evidence& evidence, Finding& finding);
 }  // namespace oddrank

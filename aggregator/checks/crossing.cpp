@@ -109,10 +109,10 @@ CrossingFinding explain_crossing(const Evidence& evidence, const Crossings& all,
   const Calls& others = has_usual_skipped ? difference.sides.front() : difference.sides.back();
   const auto name = [&](const Call& call, const Call& other) {
     const std::string_view path = is_module ? module_path(*call.module) : "";
-    return fmt::format("the {} {}", name_operation(call),
-                       !is_module     ? "at " + name_place(evidence, call.site, other.site)
-                       : path.empty() ? "of the outermost module"
-                                      : fmt::format("of {}", path));
+    return fmt::format("the {}{}", name_operation(call),
+                       !is_module     ? phrase_place(evidence, call.site, other.site)
+                       : path.empty() ? " of the outermost module"
+                                      : fmt::format(" of {}", path));
   };
   const std::string made = name(*skippers.front(), *others.front());
   const std::string missed = name(*others.front(), *skippers.front());
@@ -138,7 +138,8 @@ CrossingFinding explain_crossing(const Evidence& evidence, const Crossings& all,
     if (finding.culprits.empty() && is_module && all.agreed_modules().contains(others.front()->module))
       finding.culprits = ranks_of(skippers);
     finding.kind = FindingKind::kMissingCollective;
-    finding.message = has_usual_skipped && !difference.culprits.empty()
+    finding.is_skip = !has_usual_skipped || difference.culprits.empty();
+    finding.message = !finding.is_skip
                           ? fmt::format("only {} called {}", name_ranks(ranks_of(others)), missed)
                           : fmt::format("{} skipped {}", name_ranks(ranks_of(skippers)), missed);
     finding.details.push_back(fmt::format("It paired up with {} of {}.", made, name_ranks(ranks_of(skippers))));

@@ -75,10 +75,7 @@ std::string hint_for(const std::vector<Edge>& cycle) {
   const auto all = [&](auto is_wanted) {
     return std::ranges::all_of(cycle, [&](const Edge& edge) { return is_wanted(outermost(*edge.need->call).op); });
   };
-  const Api api = outermost(*cycle.front().need->call).group->api;
-  const std::string_view cure = api == Api::kMpi    ? "Use MPI_Sendrecv, or post MPI_Irecv first."
-                                : api == Api::kNccl ? "Put both between ncclGroupStart and ncclGroupEnd."
-                                                    : "Use isend and irecv, or batch_isend_irecv.";
+  const std::string_view cure = outermost(*cycle.front().need->call).library().cure_for_crossed_messages;
   if (all(is_joining)) return "all members must pass the same unique id, and create their communicators in one order.";
   if (!all([](Op op) { return !is_leaving(op); })) {
     return "NCCL ends a communicator only together with its other members. End communicators in one order on all "

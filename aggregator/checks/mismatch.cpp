@@ -18,7 +18,6 @@ struct Wording {
 };
 
 Wording wording_of(Aspect aspect, const Call& call) {
-  const bool is_mpi = call.group->api == Api::kMpi;
   switch (aspect) {
     case Aspect::kRoot: return {"root", "every rank must name the same root."};
     case Aspect::kReduction:
@@ -35,7 +34,7 @@ Wording wording_of(Aspect aspect, const Call& call) {
               "NCCL reorders the calls within a group. Put ncclGroupStart and ncclGroupEnd at the same places on all "
               "ranks."};
     case Aspect::kType:
-      return {is_mpi ? "datatype" : "dtype",
+      return {call.library().type_noun,
               "data is passed on as bytes and never converted. Use one type on both sides."};
     case Aspect::kSplits:
       return {"split sizes",
@@ -51,8 +50,7 @@ Wording wording_of(Aspect aspect, const Call& call) {
       if (is_collective(call.op))
         return {"size",
                 "every rank must pass as many elements. If sizes depend on the data, agree on one first and pad."};
-      return {"size", is_mpi ? "a receive must have room for the whole message. Use MPI_Probe to learn its size."
-                             : "a receive takes its size from the buffer, not from the message. Send the shape first."};
+      return {"size", call.library().hint_on_message_size};
   }
 }
 
@@ -60,7 +58,7 @@ std::string value_of(Aspect aspect, const Call& call) {
   switch (aspect) {
     case Aspect::kOperation: return name_operation(call);
     case Aspect::kRoot:
-      return fmt::format("root {}", call.group->api == Api::kNccl ? name_member(*call.group, call.peer)
+      return fmt::format("root {}", call.library().hides_world_ranks ? name_member(*call.group, call.peer)
                                                                   : std::to_string(call.group->member(call.peer)));
     case Aspect::kReduction: return std::string(name_in(kReductionNames, call.reduction));
     case Aspect::kDevice: return call.has(call_flags::kOnDevice) ? "a device tensor" : "a CPU tensor";
@@ -130,7 +128,7 @@ void word_history(const Mismatch& mismatch, Finding& finding) {
 void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift, Finding& finding) {
   const std::string odd_ranks = name_ranks(ranks_of(mismatch.difference.sides.front()));
   const auto name = [&](const Call& call, const Call& other) {
-    return fmt::format("the {} at {}", name_operation(call), name_place(evidence, call.site, other.site));
+    return fmt::format("the {}{}", name_operation(call), phrase_place(evidence, call.site, other.site));
   };
   const std::string odd = name(mismatch.odd_call(), mismatch.usual_call());
   const std::string usual = name(mismatch.usual_call(), mismatch.odd_call());
@@ -145,6 +143,7 @@ void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift,
       break;
     case Drift::kSkipped:
       finding.kind = FindingKind::kMissingCollective;
+      finding.is_skip = true;
       finding.message = fmt::format("{} skipped {}", odd_ranks, usual);
       place_in_model(finding, mismatch.usual_call());
       finding.details.push_back(fmt::format("It went straight on to {}, which comes next for the others.", odd));

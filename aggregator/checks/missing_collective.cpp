@@ -85,15 +85,17 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   place_in_group(finding, call);
   if (present.size() < absent.size() && !is_compulsory) {
     finding.culprits = present;
-    finding.message = fmt::format("only {} called {}; {} {} without it", name_ranks(present), name_operation(call),
-                                  name_ranks(absent), agree_with(absent, instead));
+    finding.message = fmt::format("only {} called {}; {} {}", name_ranks(present), name_operation(call),
+                                  name_ranks(absent), instead.empty() ? "did not" : agree_with(absent, instead) + " without it");
   } else {
     if (absent.size() < present.size() || is_routine || is_compulsory) finding.culprits = absent;
-    finding.message = fmt::format("{} never called the {} of {}, and {} instead", name_ranks(absent),
-                                  name_operation(call), name_ranks(present), agree_with(absent, instead));
+    finding.message = fmt::format("{} never called the {} of {}{}", name_ranks(absent),
+                                  name_operation(call), name_ranks(present), phrase_instead(absent, instead));
   }
+  finding.locations = locations.finish(finding.culprits);
   if (is_routine) {
-    finding.details.push_back(
+    const auto has_stack = [](const Location& row) { return !row.stack.empty(); };
+    if (!evidence.world.is_from_dumps() || std::ranges::any_of(finding.locations, has_stack)) finding.details.push_back(
         fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
     finding.hint =
         "all ranks must run it equally often. Look for uneven data, or a `continue` or `break` that only some ranks "
@@ -101,7 +103,6 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   } else {
     finding.hint = "every member of the group must make the call. Move it out of code that only some ranks run.";
   }
-  finding.locations = locations.finish(finding.culprits);
   finding.consequences = describe_aftermath(evidence, {}, true);
   return finding;
 }

@@ -97,10 +97,10 @@ std::optional<Finding> find_missing_message(const Evidence& evidence) {
     std::string instead;
     for (const Rank peer : first.peers) instead = add_departure(evidence, *first.group, peer, locations);
     if (first.peers.size() == 1) finding.culprits = first.peers;
-    finding.message = fmt::format("{} never {}, and {} instead", name_ranks(first.peers),
+    finding.message = fmt::format("{} never {}{}", name_ranks(first.peers),
                                   is_send(call.op) ? fmt::format("received the message of rank {}", call.rank)
                                                    : fmt::format("sent the message that rank {} waits for", call.rank),
-                                  agree_with(first.peers, instead));
+                                  phrase_instead(first.peers, instead));
     finding.hint = "every send needs one receive. Compare the loop bounds and the conditions on both sides.";
   }
   if (orphans.size() > 1)

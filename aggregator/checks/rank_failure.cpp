@@ -26,8 +26,7 @@ bool failed_alike(const Evidence& evidence, const Fate& first, const Fate& other
   if (first.cause == Cause::kKill)
     return is_everyone_killed(evidence.fates) ? other.time == first.time
                                               : other.time <= first.time + kKilledTogetherWithin;
-  const auto kind = [](const Fate& fate) { return fate.how.substr(0, fate.how.find(':')); };
-  return kind(first) == kind(other) && name_place(evidence, first.stack) == name_place(evidence, other.stack);
+  return first.ending == other.ending && name_place(evidence, first.stack) == name_place(evidence, other.stack);
 }
 
 std::string hint_for(const Fate& fate) {
@@ -73,7 +72,7 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first) {
   const bool is_everyone = std::ssize(failed) == evidence.world.size() && failed.size() > 1;
   Finding finding{.kind = FindingKind::kRankFailure,
                   .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
-                                         is_everyone ? fate.how : agree_with(failed, fate.how)),
+                                         is_everyone ? fate.describe() : agree_with(failed, fate.describe())),
                   .culprits = is_everyone ? Ranks{} : failed,
                   .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(fate)};
   // Some launchers kill the ranks that wait when another node fails to start its own.
@@ -108,7 +107,7 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
       .severity = is_all_known ? Severity::kError : Severity::kNote,
       .message = fmt::format("{} failed on rank {}, which then {}",
                              calls.empty() ? "a wait" : name_operation(outermost(*calls.front())), first,
-                             evidence.fate(first).how),
+                             evidence.fate(first).describe()),
       .culprits = is_all_known && victims.size() == 1 ? victims : Ranks{},
       .hint =
           is_all_known

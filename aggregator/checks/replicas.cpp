@@ -35,7 +35,7 @@ TimedFinding explain_false_replicate(const Evidence& evidence, const LayoutFault
   for (const std::vector<LayoutPtr>& side : fault.sides) {
     for (const LayoutPtr& claim : side)
       locations.add(
-          *claim, fmt::format("{} on {}, {}", *claim->placements, *claim->mesh, describe_fingerprint(*claim->values)));
+          *claim, fmt::format("{} on {}", *claim->placements, *claim->mesh), describe_fingerprint(*claim->values));
   }
   finding.locations = locations.finish(finding.culprits);
   return {std::move(finding), fault.time()};
@@ -137,7 +137,7 @@ TimedFinding explain_replicas(const Evidence& evidence, const ReplicaFault& faul
       const std::string_view moment = claim.call                           ? "result"
                                       : claim.has(claim_flags::kAfterStep) ? "after the step"
                                                                            : "before the step";
-      locations.add(*copy.claim, fmt::format("{}, {}", moment, describe_fingerprint(*copy.tensor->values)));
+      locations.add(*copy.claim, std::string(moment), describe_fingerprint(*copy.tensor->values));
     }
   }
   finding.locations = locations.finish(finding.culprits);

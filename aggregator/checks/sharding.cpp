@@ -97,9 +97,8 @@ std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, b
   for (const std::vector<LayoutPtr>& side : fault->sides) {
     for (const LayoutPtr& claim : side) {
       locations.add(*claim,
-                    fmt::format("{}{} as {}{} on {}, holding {}", *claim->type, shape_of(*claim, &format::Axis::size),
-                                *claim->placements, claim->target->empty() ? "" : " -> " + *claim->target, *claim->mesh,
-                                shape_of(*claim, &format::Axis::local_size)));
+                    fmt::format("{}{} as {}{} on {}", *claim->type, shape_of(*claim, &format::Axis::size),
+                                *claim->placements, claim->target->empty() ? "" : " -> " + *claim->target, *claim->mesh), "holding " + shape_of(*claim, &format::Axis::local_size));
     }
   }
   finding.locations = locations.finish(finding.culprits);

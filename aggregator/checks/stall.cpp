@@ -82,8 +82,9 @@ void word(const Evidence& evidence, const Ranks& waiting, Rank longest, Finding&
                      : !calls.empty() ? &outermost(*calls.front())
                                       : nullptr;
   if (call != nullptr) place_in_group(finding, *call);
-  const std::string wait = fmt::format("{} {} for {}{}", name_ranks(waiting), agree_with(waiting, "has waited"),
-                                       describe_duration(evidence.graph.waited(longest)),
+  const std::string duration = evidence.world.is_from_dumps() ? "" : " for " + describe_duration(evidence.graph.waited(longest));
+  const std::string wait = fmt::format("{} {}{}{}", name_ranks(waiting), agree_with(waiting, "has waited"),
+                                       duration,
                                        call != nullptr ? " in " + name_operation(*call) : "");
   const Ranks& busy = finding.culprits;
   if (!busy.empty()) {

@@ -74,7 +74,6 @@ void add_module(const Evidence& evidence, Rank late, Rank peer, LocationList& lo
 
 std::optional<Finding> find_straggler(const Evidence& evidence) {
   const World& world = evidence.world;
-  if (world.omitted()) return std::nullopt;
   std::vector<Delays> delays;
   delays.reserve(static_cast<std::size_t>(world.size()));
   for (Rank rank = 0; rank < world.size(); ++rank) delays.push_back(world.rank(rank).delays);

@@ -82,9 +82,9 @@ void Tally::merge(Tally&& other) {
     for (const auto& [first, blocks] : theirs.runs) {
       for (std::uint64_t number = first; const Block& block : blocks) own.add(number++, block);
     }
-    for (auto& [clock, witness] : theirs.witnesses) {
-      const auto [known, is_new] = own.witnesses.try_emplace(clock);
-      if (is_new || witness.member < known->second.member) known->second = std::move(witness);
+    for (auto& [clock, own] : theirs.meetings_by_clock) {
+      const auto [known, is_new] = own.meetings_by_clock.try_emplace(clock);
+      if (is_new || own.member < known->second.member) known->second = std::move(own);
     }
   }
 }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "aggregator/result/finding.h"
+#include "aggregator/digests/clock_alignment.h"
 
 namespace oddrank {
 
@@ -32,19 +33,12 @@ struct Block {
   auto fields() { return std::tie(hash, blend, framing, members, calls, counted, flags); }
 };
 
-// When a member left a call that none can leave before all have entered, on its host's clock.
-struct Anchor {
-  std::uint64_t sequence;
-  Nanoseconds time;
-
-  auto fields() { return std::tie(sequence, time); }
-};
-
-struct Witness {
+// The latest meetings of one member of a series, on its host's clock.
+struct MemberMeetings {
   int member = 0;
-  std::vector<Anchor> anchors;
+  std::vector<Meeting> meetings;
 
-  auto fields() { return std::tie(member, anchors); }
+  auto fields() { return std::tie(member, meetings); }
 };
 
 using ClockId = std::uint64_t;
@@ -55,10 +49,10 @@ struct Series {
   bool is_collective = true;
   // Runs of blocks by their first one's number. A ring that has wrapped leaves holes.
   std::map<std::uint64_t, std::vector<Block>> runs;
-  std::map<ClockId, Witness> witnesses;
+  std::map<ClockId, MemberMeetings> meetings_by_clock;
 
   void add(std::uint64_t number, const Block& block);
-  auto fields() { return std::tie(attempt, members, is_collective, runs, witnesses); }
+  auto fields() { return std::tie(attempt, members, is_collective, runs, meetings_by_clock); }
 };
 
 struct Tally {

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "tracer/reader/libraries.h"
+#include "aggregator/checks/reads.h"
+
 namespace oddrank {
 namespace {
 
 constexpr std::size_t kMostKnownCalls = 4096;
 constexpr std::size_t kMostOnDevice = 4096;
-constexpr std::size_t kMostAnchors = 16;
+constexpr std::size_t kMostMeetings = 16;
 
 bool holds_all_back(Op op) {
   return op == Op::kBarrier || op == Op::kAllReduce || op == Op::kAllGather || op == Op::kReduceScatter ||
@@ -91,9 +94,10 @@ void Survey::add_call(const Record& record) {
           call.parent != 0 ? last_served_ : Spot{},
           call.sequence,
           clock_ && seat.size > 1 && holds_all_back(call.op) && (call.flags & call_flags::kImmediate) == 0,
-          is_on_device};
-  if (seat.api == Api::kC10d) last_served_ = spot;
-  if (!is_on_device || seat.api != Api::kNccl) return;
+          is_on_device,
+ record.header.time};
+  if (library_of(seat.api).is_framework) last_served_ = spot;
+  if (!is_on_device || !library_of(seat.api).launches_kernels) return;
   strand.on_device.push_back(slot);
   // As DeviceQueue does, it takes the oldest to have run.
   if (strand.on_device.size() <= kMostOnDevice) return;
@@ -136,20 +140,20 @@ void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
     block.framing += static_cast<std::uint32_t>(mix(1, static_cast<std::uint32_t>(call.tag)));
   }
 
-  // The first call from each line is read, for the checks of order; and the first of each kind that could be at odds
-  // with itself.
-  const bool is_c10d = strand.seat.api == Api::kC10d;
-  if (!is_c10d || !data.is_all_shared) {
-    const std::uint64_t kind = (is_c10d ? 0 : call.site) + (data.is_all_shared ? 0 : hash);
+  const bool is_framework = library_of(strand.seat.api).is_framework;
+  const bool is_told_by_line = !is_framework && reads::is_wanted(reads::kFirstCallFromEachLine);
+  const bool is_told_by_counts = !data.is_all_shared && reads::is_wanted(reads::kFirstCallOfEachKind);
+  if (is_told_by_line || is_told_by_counts) {
+    const std::uint64_t kind = (is_told_by_line ? call.site : 0) + (is_told_by_counts ? hash : 0);
     if (!strand.known_calls.contains(kind)) {
       block.flags |= Block::kIsNeeded;
       if (strand.known_calls.size() < kMostKnownCalls) strand.known_calls.insert(kind);
     }
   }
-  if (is_c10d && strand.is_collective) {
+  if (is_framework && strand.is_collective) {
     const bool serves_module = call.position.service != Service::kNone || call.position.phase == Phase::kForward;
-    hash += serves_module ? glossary_.name(call.position.module) : 0;
-    hash += call.reduction != Reduction::kNone ? glossary_.site(call.site) : 0;
+    if (serves_module && reads::is_wanted(reads::kCallsForOtherModules)) hash += glossary_.name(call.position.module);
+    if (call.reduction != Reduction::kNone && reads::is_wanted(reads::kReductionsFromOtherLines)) hash += glossary_.site(call.site);
   }
   block.hash = mix(block.hash, hash);
 }
@@ -160,7 +164,7 @@ void Survey::add_done(const format::Done& done, Nanoseconds time) {
   index(call->spot);
   Strand& strand = *call->spot.strand;
   // The NCCL calls beneath a c10d call tell of its progress.
-  const bool is_handed_on = call->is_on_device && strand.seat.api != Api::kNccl;
+  const bool is_handed_on = call->is_on_device && !library_of(strand.seat.api).launches_kernels;
   if (done.outcome == Outcome::kStarted || (done.outcome == Outcome::kEnqueued && !is_handed_on)) return;
   if (done.outcome == Outcome::kDetached && !strand.on_device.empty()) return;
   if (done.outcome == Outcome::kRejected || done.outcome == Outcome::kFailed || done.outcome == Outcome::kCancelled) {
@@ -170,8 +174,8 @@ void Survey::add_done(const format::Done& done, Nanoseconds time) {
       if (strand.on_device.front().id != done.id) old_calls_.erase(strand.on_device.front().id);
       strand.on_device.pop_front();
     }
-    if (call->is_anchor) strand.anchors.push_back({call->sequence, time});
-    if (strand.anchors.size() > kMostAnchors) strand.anchors.pop_front();
+    if (call->is_meeting) strand.meetings.push_back({mix(strand.key, call->sequence), static_cast<std::int64_t>(call->entered), static_cast<std::int64_t>(time)});
+    if (strand.meetings.size() > kMostMeetings) strand.meetings.pop_front();
   }
   call->id = 0;
   if (!old_calls_.empty()) old_calls_.erase(done.id);
@@ -206,7 +210,7 @@ Tally Survey::finish() {
   };
   // For calls on a device, the strand's own list says which are open.
   const auto is_open = [](const OpenCall& call) {
-    return call.id != 0 && !(call.is_on_device && call.spot.strand->seat.api == Api::kNccl);
+    return call.id != 0 && !(call.is_on_device && library_of(call.spot.strand->seat.api).launches_kernels);
   };
   for (const OpenCall& call : recent_calls_) {
     if (is_open(call)) leave_open(call);
@@ -225,12 +229,12 @@ Tally Survey::finish() {
     strand.entries.back().block.flags |= Block::kIsNeeded;
     for (auto& [number, block] : strand.entries) {
       // The fingerprints of a result belong to whichever call came before them.
-      if (has_results_) block.flags |= Block::kIsNeeded;
+      if (has_results_ && reads::is_wanted(reads::kCallsWithResults)) block.flags |= Block::kIsNeeded;
       block.blend = mix(block.hash, static_cast<std::uint64_t>(strand.member));
       series.add(number, block);
     }
-    if (clock_ && !strand.anchors.empty())
-      series.witnesses[*clock_] = {strand.member, {strand.anchors.begin(), strand.anchors.end()}};
+    if (clock_ && !strand.meetings.empty())
+      series.meetings_by_clock[*clock_] = {strand.member, {strand.meetings.begin(), strand.meetings.end()}};
   }
   return tally;
 }

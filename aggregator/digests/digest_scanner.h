@@ -28,7 +28,7 @@ struct StretchIndex {
 // Digests the communication lane of one log, without decoding it.
 class Survey {
  public:
-  // Records after `cutoff` are left out. Anchors are kept only if the log's clock is named.
+  // Records after `cutoff` are left out. Meetings are kept only if the log's clock is named.
   Survey(const Glossary& glossary, Nanoseconds cutoff, std::optional<ClockId> clock)
       : glossary_(glossary), cutoff_(cutoff), clock_(clock) {}
 
@@ -49,8 +49,9 @@ class Survey {
     Spot spot;
     Spot parent;
     std::uint64_t sequence = 0;
-    bool is_anchor = false;
+    bool is_meeting = false;
     bool is_on_device = false;
+    Nanoseconds entered = 0;
   };
   struct Entry {
     std::uint64_t number;
@@ -66,7 +67,7 @@ class Survey {
     std::vector<Entry> entries;
     std::deque<OpenCall> on_device;
     std::unordered_set<std::uint64_t> known_calls;
-    std::deque<Anchor> anchors;
+    std::deque<Meeting> meetings;
     std::size_t span = 0;  // in the index of the current stretch
   };
 

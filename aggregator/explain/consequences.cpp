@@ -31,14 +31,16 @@ std::vector<std::string> describe_aftermath(const Evidence& evidence, const Rank
   for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
     const Fate& fate = evidence.fate(rank);
     std::string how;
+    std::string kind;
     if (fate.standing == Standing::kRunning) {
-      if (mention_waits && evidence.graph.is_stuck(rank) && !skipped.contains(rank)) how = "waits for ever";
+      if (mention_waits && evidence.graph.is_stuck(rank) && !skipped.contains(rank)) kind = how = "waits for ever";
     } else if (fate.cause != Cause::kNone && (!skipped.contains(rank) || fate.standing != Standing::kFailed)) {
-      how = gist_of(fate.how);
-      if (fate.standing == Standing::kFailed && fate.stack != nullptr) how += " at " + name_place(evidence, fate.stack);
+      const bool has_place = fate.standing == Standing::kFailed && fate.stack != nullptr;
+      const std::string place = has_place ? " at " + name_place(evidence, fate.stack) : "";
+      how = gist_of(fate.describe()) + place;
+      kind = fate.error_text ? fate.ending : how;
     }
-    if (!how.empty())
-      endings.try_emplace(how.substr(0, how.find(':')), how, Ranks{}).first->second.second.push_back(rank);
+    if (!how.empty()) endings.try_emplace(kind, how, Ranks{}).first->second.second.push_back(rank);
   }
   std::vector<std::string> lines;
   for (const auto& [kind, ending] : endings) {

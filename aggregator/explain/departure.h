@@ -15,7 +15,7 @@ inline bool has_departed(const Evidence& evidence, const GroupState& group, Rank
   return evidence.graph.has_left(rank) || group.departures.contains(rank);
 }
 
-// Returns what the rank did instead, as in "rank 1 ...".
+// Returns what the rank did instead, as in "rank 1 ...". It is empty if that is unknown.
 inline std::string add_departure(const Evidence& evidence, const GroupState& group, Rank rank,
                                  LocationList& locations) {
   const auto departure = group.departures.find(rank);
@@ -23,19 +23,18 @@ inline std::string add_departure(const Evidence& evidence, const GroupState& gro
     locations.add_whereabouts(rank);
     const CallPtr& last = evidence.world.rank(rank).last_call;
     if (evidence.graph.is_stuck(rank) && last) return "called " + name_operation(*last);
-    return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).how;
+    if (evidence.world.is_from_dumps()) return "";
+    return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).describe();
   }
   const std::string exception = locations.add_handled_exception(rank, *departure->second.site);
-  const Api api = group.group.api;
-  locations.add(rank,
-                api == Api::kMpi    ? "MPI_Comm_free"
-                : api == Api::kNccl ? "ends the communicator"
-                                    : "destroy_process_group",
-                departure->second.site);
-  return std::string(api == Api::kMpi    ? "freed the communicator"
-                     : api == Api::kNccl ? "ended the communicator"
-                                         : "destroyed the group") +
-         (exception.empty() ? "" : " while handling " + exception);
+  const Library& library = group.group.library();
+  locations.add(rank, std::string(library.call_that_leaves_group), departure->second.site);
+  return std::string(library.having_left_group) + (exception.empty() ? "" : " while handling " + exception);
+}
+
+// ", and exited instead", to end a sentence about these ranks.
+inline std::string phrase_instead(const Ranks& ranks, const std::string& deed) {
+  return deed.empty() ? "" : ", and " + agree_with(ranks, deed) + " instead";
 }
 
 }  // namespace oddrank

@@ -149,7 +149,7 @@ void trace_to_first_cause(const Evidence& evidence, Finding& finding) {
   // Pipeline stages run different programs. Those that share a collective on a smaller group are one stage.
   const bool may_be_stages = evidence.world.statistics().messages != 0 &&
                              finding.kind != FindingKind::kReplicaDivergence &&
-                             (!finding.call_number || finding.group == "group default");
+                             (!finding.call_number || finding.is_on_default_group);
   if (evidence.histories == nullptr || may_be_stages || finding.kind == FindingKind::kNonFinite ||
       finding.severity == Severity::kNote)
     return;

@@ -34,12 +34,12 @@ void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_
   rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
                    name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
                    is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase,
-                   call.time});
+                   call.time, describe_call(call)});
 }
 
-void LocationList::add(const Place& place, const std::string& activity) {
-  rows_.push_back({place.rank, activity, activity.substr(0, activity.find(',')), &evidence_.sources.frames(*place.site),
-                   false, false, module_path(*place.module), place.phase, place.time});
+void LocationList::add(const Place& place, const std::string& subject, const std::string& detail) {
+  rows_.push_back({place.rank, detail.empty() ? subject : subject + ", " + detail, subject, &evidence_.sources.frames(*place.site),
+                   false, false, module_path(*place.module), place.phase, place.time, subject});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -74,11 +74,17 @@ void LocationList::add_wait(Rank rank, const Blockage& blockage, bool is_stack_e
   }
 }
 
+void LocationList::add_unrecorded(Rank rank) {
+  const bool has_log = evidence_.world.rank(rank).has_log;
+  if (!evidence_.world.is_from_dumps()) return add(rank, has_log ? "is no longer recorded" : "has no log", nullptr);
+  add(rank, has_log ? "not known from its dump" : "no dump", nullptr);
+  if (has_log) rows_.back().plural = "not known from their dumps";
+}
+
 void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
   const RankState& state = evidence_.world.rank(rank);
   const Fate& fate = evidence_.fate(rank);
-  if (fate.standing == Standing::kUnknown)
-    return add(rank, state.has_log ? "is no longer recorded" : "has no log", nullptr);
+  if (fate.standing == Standing::kUnknown) return add_unrecorded(rank);
   const auto& blockages = evidence_.graph.blockages(rank);
   if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
   if (!fate.has_left() && evidence_.graph.is_waiting(rank))
@@ -87,12 +93,16 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
     return add(outermost(*blockages.front().wait.calls.front()), ", behind an earlier kernel");
   }
 
+  if (evidence_.world.is_from_dumps() && fate.has_left() && blockages.empty()) {
+    const CallPtr& last = state.last_call;
+    return last ? add(rank, "last called " + name_operation(*last), last->site) : add(rank, "made no call", nullptr, is_stack_essential);
+  }
   const RawStack* stack = fate.stack;
   const StackSample* sample = state.current_sample();
   if (stack == nullptr && sample != nullptr && sample->threads.contains(state.observation.main_thread)) {
     stack = &sample->threads.at(state.observation.main_thread);
   }
-  std::string activity = fate.has_left()                  ? fate.how.substr(0, fate.how.find(':'))
+  std::string activity = fate.has_left()                  ? fate.ending
                          : state.observation.is_suspended ? "is suspended"
                          : state.shutdown                 ? "is exiting"
                                                           : "is busy";
@@ -127,10 +137,11 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
                            "",
                            row.is_stack_essential,
                            std::string(row.module),
-                           row.phase});
+                           row.phase, 0, row.subject});
     }
     Location& location = locations[entry->second];
     location.ranks.push_back(row.rank);
+    if (!row.plural.empty() && row.rank != location.ranks.front()) location.activity = row.plural;
     if (row.rank > location.ranks.front()) continue;
     std::swap(location.ranks.front(), location.ranks.back());
     location.time = row.time;
@@ -174,6 +185,11 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
   return differing != places.end() ? *differing : places.front();
 }
 
+std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other) {
+  const bool has_place = stack != nullptr && evidence.sources.focus_of(evidence.sources.frames(*stack));
+  return has_place || !evidence.world.is_from_dumps() ? " at " + name_place(evidence, stack, other) : "";
+}
+
 void place_in_model(Finding& finding, const Place& place) {
   const std::string_view path = place.module != nullptr ? module_path(*place.module) : "";
   if (!path.empty()) finding.module = path;
@@ -197,6 +213,7 @@ void place_in_group(Finding& finding, const Call& call) {
   if (!is_housekeeping(call.op)) place_in_model(finding, call);
   if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;
   finding.group = name_group(*call.group);
+  finding.is_on_default_group = call.group->name == "default";
   if (is_collective(call.op) && call.op != Op::kConnectGroup && !is_joining(call.op) && !is_leaving(call.op))
     finding.call_number = call_number(call);
 }

@@ -15,7 +15,7 @@ class LocationList {
 
   void add(const Call& call, std::string_view suffix = "", bool is_stack_essential = false);
   void add(const Calls& calls);
-  void add(const Place& place, const std::string& activity);
+  void add(const Place& place, const std::string& subject, const std::string& detail = "");
   void add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential = false);
   // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
   std::string add_handled_exception(Rank rank, const RawStack& stack);
@@ -36,8 +36,11 @@ class LocationList {
     std::string_view module;
     Phase phase = Phase::kForward;
     Nanoseconds time = 0;
+    std::string subject;
+    std::string plural;  // replaces the activity for several ranks, if it is not empty
   };
 
+  void add_unrecorded(Rank rank);
   void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
   [[nodiscard]] std::vector<Location> fold(std::string Row::*text) const;
 
@@ -47,7 +50,9 @@ class LocationList {
 };
 
 // "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
-std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);// " at train.py:41", to follow a noun. Dumps often have no stacks, and it is empty then.
+std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other);
+
 // Names the group and the call's number in a finding's heading.
 void place_in_group(Finding& finding, const Call& call);
 // The same for its module and step.

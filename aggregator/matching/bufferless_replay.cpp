@@ -13,7 +13,7 @@ constexpr std::size_t kStepsBetweenAdvances = 4096;
 constexpr std::size_t kMaxLead = 1U << 18;
 
 bool is_replayed(const Call& call) {
-  return call.group->api == Api::kMpi && call.op != Op::kInit && call.op != Op::kFinalize;
+  return call.library().may_buffer && call.op != Op::kInit && call.op != Op::kFinalize;
 }
 
 // An empty message is a signal, which no library holds back for want of room.

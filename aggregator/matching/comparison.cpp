@@ -19,7 +19,7 @@ Shape squeezed(const Shape& shape) {
 
 // A flat buffer is a usual way to receive, but not to take part in a reduction.
 bool have_like_shapes(const Call& one, const Call& other) {
-  if (one.group->api != Api::kC10d || one.operands.size() != other.operands.size()) return true;
+  if (!one.library().is_framework || one.operands.size() != other.operands.size()) return true;
   for (std::size_t index = 0; index < one.operands.size(); ++index) {
     const Operand& first = one.operands[index];
     const Operand& second = other.operands[index];
@@ -27,7 +27,7 @@ bool have_like_shapes(const Call& one, const Call& other) {
     if (!is_one_block || first.role != second.role || first.count != second.count || first.count == 0) continue;
     const Shape shape = squeezed(first.extents);
     const Shape other_shape = squeezed(second.extents);
-    const bool is_flat_buffer = one.reduction == Reduction::kNone && std::min(shape.size(), other_shape.size()) <= 1;
+    const bool is_flat_buffer = !one.reduces() && std::min(shape.size(), other_shape.size()) <= 1;
     if (shape != other_shape && !is_flat_buffer) return false;
   }
   return true;
@@ -85,7 +85,7 @@ bool is_plainly_equal(const Call& one, const Call& other) {
 // NCCL moves bytes where it does not reduce.
 void excuse_equal_bytes(Difference& difference) {
   const Call& first = *difference.sides.front().front();
-  if (first.group->api != Api::kNccl || first.reduction != Reduction::kNone || difference.aspect != Aspect::kType)
+  if (!first.library().moves_plain_bytes || first.reduction != Reduction::kNone || difference.aspect != Aspect::kType)
     return;
   const auto bytes = [](const Call& call) {
     return Payload{call.operands.front().type, call.operands.front().count}.bytes();
@@ -119,7 +119,7 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   if (auto found = compare_by(calls, Aspect::kCapture, true, capture)) return found;
 
   // The root's own side of an intercommunicator names no root and no operation.
-  const Calls involved = only(calls, [](const Call& call) { return !is_rooted(call.op) || call.peer >= 0; });
+  const Calls involved = only(calls, [](const Call& call) { return !is_rooted(call.op) || call.peer >= 0 || call.has(call_flags::kArgumentsUnknown); });
   if (involved.empty()) return std::nullopt;
   if (auto found = compare_by(involved, Aspect::kRoot, true,
                               [](const Call& call) { return is_rooted(call.op) ? call.peer : 0; }))
@@ -131,7 +131,7 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
     return found;
   }
   if (transfers) return transfers;
-  if (first.group->api == Api::kNccl) {
+  if (first.library().plans_calls_together) {
     auto grouping = compare_by(calls, Aspect::kGrouping, false, [](const Call& call) { return call.tag; });
     if (grouping) grouping->severity = Severity::kWarning;
     return grouping;
@@ -153,7 +153,7 @@ std::optional<Difference> compare_message(const CallPtr& send, const CallPtr& re
   const Operand& expected = receive->operands.front();
   // MPI tells the receiver how much arrived. A tensor keeps its shape, and whatever it held before.
   const Fit fit =
-      compare_payloads({sent.type, sent.count}, {expected.type, expected.count}, send->group->api == Api::kMpi);
+      compare_payloads({sent.type, sent.count}, {expected.type, expected.count}, send->library().accepts_short_messages);
   if (fit == Fit::kSame && have_like_shapes(*send, *receive)) return std::nullopt;
   Difference difference{.aspect = Aspect::kShape, .severity = Severity::kWarning, .sides = {{send}, {receive}}};
   if (fit != Fit::kSame) classify(difference, fit);

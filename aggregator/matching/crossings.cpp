@@ -11,7 +11,7 @@ void Crossings::add(const Calls& calls, bool do_fit) {
   constexpr std::size_t kFollowed = 8;
   const Call& first = *calls.front();
   // Rooted calls and barriers come from different places by design, and in MPI all do.
-  if (first.group->api != Api::kC10d || is_housekeeping(first.op) || calls.size() < 2) return;
+  if (!first.library().is_framework || is_housekeeping(first.op) || calls.size() < 2) return;
   for (Mismatch& earlier : entries_) {
     if (earlier.after.size() < kFollowed) earlier.after.push_back(calls);
   }
@@ -24,7 +24,7 @@ void Crossings::add(const Calls& calls, bool do_fit) {
                             [](const Call& one, const Call& other) { return one.module == other.module; });
     if (!difference) agreed_modules_.insert(first.module);
   }
-  if (!difference && do_fit && first.reduction != Reduction::kNone) {
+  if (!difference && do_fit && first.reduces()) {
     difference =
         take_sides(calls, Aspect::kSite, [](const Call& one, const Call& other) { return one.site == other.site; });
     has_agreed_on_a_line_ |= !difference;

@@ -227,7 +227,7 @@ std::optional<Difference> compare_transfers(const Calls& calls) {
   if (by_majority && !has_splits) return by_majority;
   auto by_pairs = compare_pairs(parties, has_splits, !by_majority);
   // Gloo takes a list of tensors, but only of equal ones.
-  const bool is_list_of_equals = calls.front()->group->api == Api::kC10d && !calls.front()->has(call_flags::kOnDevice);
+  const bool is_list_of_equals = calls.front()->library().is_framework && !calls.front()->has(call_flags::kOnDevice);
   return by_pairs && by_majority && is_list_of_equals ? by_majority : by_pairs;
 }
 

@@ -14,35 +14,24 @@ enum class Severity : std::uint8_t { kError, kWarning, kNote };
 inline constexpr std::array<std::string_view, 3> kSeverityNames{"error", "warning", "note"};
 
 enum class FindingKind : std::uint8_t {
-  kCollectiveMismatch,
-  kArgumentMismatch,
-  kOrderMismatch,
-  kMissingCollective,
-  kDeadlock,
-  kRankFailure,
-  kStall,
-  kMemoryImbalance,
-  kRecompilation,
-  kShardingDivergence,
-  kReplicaDivergence,
-  kNonFinite,
-  kStraggler,
-  kBaselineChange,
+#define KIND(id, name, is_lasting, summary) id,
+#include "aggregator/result/finding_kinds.def"
+#undef KIND
 };
-inline constexpr std::array<std::string_view, 14> kFindingKindNames{"collective-mismatch",
-                                                                    "argument-mismatch",
-                                                                    "order-mismatch",
-                                                                    "missing-collective",
-                                                                    "deadlock",
-                                                                    "rank-failure",
-                                                                    "stall",
-                                                                    "memory-imbalance",
-                                                                    "recompilation",
-                                                                    "sharding-divergence",
-                                                                    "replica-divergence",
-                                                                    "non-finite",
-                                                                    "straggler",
-                                                                    "baseline-change"};
+
+struct FindingKindTraits {
+  std::string_view name;
+  bool is_lasting;
+  std::string_view summary;
+};
+
+inline constexpr std::array kFindingKinds{
+#define KIND(id, name, is_lasting, summary) FindingKindTraits{name, is_lasting, summary},
+#include "aggregator/result/finding_kinds.def"
+#undef KIND
+};
+
+constexpr const FindingKindTraits& traits(FindingKind kind) { return kFindingKinds[static_cast<std::size_t>(kind)]; }
 
 enum class Verdict : std::uint8_t { kClean, kFault, kInconclusive };
 inline constexpr std::array<std::string_view, 3> kVerdictNames{"clean", "fault", "inconclusive"};
@@ -76,6 +65,7 @@ struct Location {
   std::string module;  // as named_modules() has it; empty for the root, or outside any
   Phase phase = Phase::kForward;
   Nanoseconds time = 0;  // when the first of its ranks was there; 0 for the end of its log
+  std::string subject;  // the call or the layout that `activity` is about, without what was added to it
 
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };
@@ -96,6 +86,9 @@ struct Finding {
   std::vector<std::string> details;
   std::vector<std::string> consequences;
   std::string hint;
+  // A missing call shows in the call that took its place, so no later event can undo the finding.
+  bool is_skip = false;
+  bool is_on_default_group = false;
 };
 
 struct Coverage {

@@ -51,17 +51,9 @@ void World::on(Rank rank, Nanoseconds time, event::Identity&& identity) {
   if (state(rank).last_progress == 0) state(rank).last_progress = time;
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Site&& site) {
-  state(rank).dictionary.define(catalog_, std::move(site));
-}
-
-void World::on(Rank rank, Nanoseconds /*time*/, event::Type&& type) {
-  state(rank).dictionary.define(catalog_, std::move(type));
-}
-
 void World::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
-  state(rank).uses_mpi |= group.api == Api::kMpi;
-  state(rank).dictionary.define(catalog_, std::move(group), rank, size());
+  state(rank).uses_mpi |= library_of(group.api).must_be_finalized;
+  state(rank).dictionary.absorb({catalog_, rank, size()}, std::move(group));
 }
 
 void World::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
@@ -92,11 +84,11 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;
   if (own.out_of_memory && !own.out_of_memory->next_call) own.out_of_memory->next_call = call;
   link_to_parent(own, id, parent, call);
-  call->serves_another = call->parent || (omitted_ && parent != 0 && call->group->api == Api::kNccl);
+  call->serves_another = call->parent || (omitted_ && parent != 0 && call->library().launches_kernels);
 
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
-  if (call->group->api == Api::kC10d) thread.last_collective = call;
+  if (call->library().is_framework) thread.last_collective = call;
   if (call->has(call_flags::kBlocking | call_flags::kProvisional)) thread.enter(call, time);
   if (thread.provisional) submit(std::exchange(thread.provisional, nullptr));
   if (call->has(call_flags::kProvisional)) {
@@ -163,7 +155,7 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   const bool is_on_device = call->has(call_flags::kOnDevice);
   call->has_failed = has_failed;
   // For the host, an NCCL call ends with its launch.
-  if (is_on_device && call->group->api == Api::kNccl && !has_failed && done.outcome != Outcome::kRejected) return;
+  if (is_on_device && call->library().launches_kernels && !has_failed && done.outcome != Outcome::kRejected) return;
 
   if (done.outcome == Outcome::kCompleted && own.failed_wait && call->time > own.failed_wait->time)
     own.failed_wait.reset();

@@ -42,6 +42,9 @@ class World {
   // These calls agree by their digests, and will not be added. It comes before all events.
   void omit(const Statistics& calls) { omitted_ = calls; }
   [[nodiscard]] const std::optional<Statistics>& omitted() const { return omitted_; }
+  // The events come from dumps, which say neither when nor how a rank ended. Findings then claim neither.
+  void mark_as_from_dumps() { is_from_dumps_ = true; }
+  [[nodiscard]] bool is_from_dumps() const { return is_from_dumps_; }
   void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
@@ -85,9 +88,11 @@ class World {
   RankState& state(Rank rank) { return ranks_[static_cast<std::size_t>(rank)]; }
   GroupState& state(const Group& group);
 
+  template <Definition Body>
+  void on(Rank rank, Nanoseconds /*time*/, Body&& definition) {
+    state(rank).dictionary.absorb({catalog_, rank, size()}, std::forward<Body>(definition));
+  }
   void on(Rank rank, Nanoseconds time, event::Identity&& identity);
-  void on(Rank rank, Nanoseconds time, event::Site&& site);
-  void on(Rank rank, Nanoseconds time, event::Type&& type);
   void on(Rank rank, Nanoseconds time, event::Group&& group);
   void on(Rank rank, Nanoseconds time, event::Note&& note);
   void on(Rank rank, Nanoseconds time, event::Call&& recorded);
@@ -98,8 +103,7 @@ class World {
   void on(Rank rank, Nanoseconds time, event::Life&& life);
   void on(Rank rank, Nanoseconds time, event::Gap gap);
 
-  // These are in world_devices.cpp.
-  void on(Rank rank, Nanoseconds time, event::Name&& name);
+  // These are in job_state_devices.cpp.
   void on(Rank rank, Nanoseconds time, event::Membership&& membership);
   void on(Rank rank, Nanoseconds time, event::Launch&& launch);
   void on(Rank rank, Nanoseconds time, event::Synchronize&& wait);
@@ -111,7 +115,7 @@ class World {
   void on(Rank rank, Nanoseconds time, event::MemoryUse&& use);
   void on(Rank rank, Nanoseconds time, event::ActivityGap gap);
   void on(Rank rank, Nanoseconds time, event::Compilation&& compilation);
-  // These are in world_values.cpp.
+  // These are in job_state_tensors.cpp.
   void on(Rank rank, Nanoseconds time, event::Enter&& scope);
   void on(Rank rank, Nanoseconds time, event::Leave&& scope);
   void on(Rank rank, Nanoseconds time, event::Fingerprint fingerprint);
@@ -138,6 +142,7 @@ class World {
   Statistics retired_;
   std::optional<Statistics> omitted_;
   std::vector<Outage> outages_;
+  bool is_from_dumps_ = false;
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
   Rosters rosters_;

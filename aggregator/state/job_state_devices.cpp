@@ -7,10 +7,6 @@
 
 namespace oddrank {
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Name&& name) {
-  state(rank).dictionary.define(catalog_, std::move(name));
-}
-
 void World::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membership) {
   const auto index = static_cast<int>(membership.index);
   if ((membership.flags & membership_flags::kDefinesWorld) != 0 && index != rank && index < size()) {
@@ -90,14 +86,14 @@ Rank World::presumed_member(const Group& group, int index) const {
 void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call) {
   constexpr std::size_t kMaxRecentCalls = 4096;
   ThreadActivity& thread = own.threads[call->thread];
-  if (call->group->api != Api::kNccl) {
+  if (!call->library().launches_kernels) {
     thread.enclosing = nullptr;
     if (call->has(call_flags::kOnDevice)) own.recent_device_calls[id] = call;
     if (own.recent_device_calls.size() > kMaxRecentCalls)
       own.recent_device_calls.erase(own.recent_device_calls.begin());
     return;
   }
-  if (thread.inside != nullptr && thread.inside->group->api == Api::kC10d) thread.enclosing = thread.wait.calls.front();
+  if (thread.inside != nullptr && thread.inside->library().is_framework) thread.enclosing = thread.wait.calls.front();
   const auto named = own.recent_device_calls.find(parent);
   call->parent = named != own.recent_device_calls.end() ? named->second : thread.enclosing;
   // Some backends keep coalesced calls to themselves, and hand them to NCCL afterwards.

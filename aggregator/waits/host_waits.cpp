@@ -10,7 +10,7 @@ namespace oddrank {
 namespace {
 
 bool is_being_launched(const CallPtr& call) {
-  return call->group->api == Api::kNccl && call->has(call_flags::kOnDevice);
+  return call->library().launches_kernels && call->has(call_flags::kOnDevice);
 }
 
 // Each peer and direction is connected for its first message. A collective may be the first to need an algorithm.

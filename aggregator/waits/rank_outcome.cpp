@@ -21,8 +21,8 @@ const RawStack* stack_at(const RankState& rank, const LifeEvent& event) {
   return nullptr;
 }
 
-Fate ended_by(const RankState& rank, const LifeEvent& event, Standing standing, Cause cause, std::string how) {
-  return {standing, cause, event.time, std::move(how), stack_at(rank, event)};
+Fate ended_by(const RankState& rank, const LifeEvent& event, Standing standing, Cause cause, std::string ending) {
+  return {standing, cause, event.time, std::move(ending), stack_at(rank, event)};
 }
 
 std::string first_line_of(const std::string& text) {
@@ -41,7 +41,12 @@ Fate from_exception(const RankState& rank, const LifeEvent& exception) {
   if (exception.text.starts_with("SignalException: Process ")) {
     return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was ended by the launcher");
   }
-  return ended_by(rank, exception, Standing::kFailed, Cause::kException, "raised " + first_line_of(exception.text));
+  // The log has the exception as Python prints it: the type, a colon and the text.
+  const std::string line = first_line_of(exception.text);
+  const std::size_t colon = line.find(':');
+  Fate fate = ended_by(rank, exception, Standing::kFailed, Cause::kException, "raised " + line.substr(0, colon));
+  if (colon != std::string::npos) fate.error_text = line.substr(colon + 1);
+  return fate;
 }
 
 Fate from_signal(const RankState& rank, const LifeEvent& signal) {
@@ -59,11 +64,11 @@ Fate from_exit(const RankState& rank, const LifeEvent& exit) {
   const bool was_requested = rank.exit_request && rank.exit_request->code == exit.code;
   if (was_requested && !rank.exit_request->text.empty()) return from_exception(rank, *rank.exit_request);
   const bool skips_finalize = rank.uses_mpi && !rank.finalize;
-  const std::string how = fmt::format("exited{}{}", exit.code != 0 ? fmt::format(" with status {}", exit.code) : "",
+  const std::string ending = fmt::format("exited{}{}", exit.code != 0 ? fmt::format(" with status {}", exit.code) : "",
                                       skips_finalize ? " without calling MPI_Finalize" : "");
   // An error status is a failure only if it cuts others short, which judge_fates decides.
   return ended_by(rank, was_requested ? *rank.exit_request : exit, Standing::kFinished,
-                  exit.code != 0 || skips_finalize ? Cause::kExit : Cause::kNone, how);
+                  exit.code != 0 || skips_finalize ? Cause::kExit : Cause::kNone, ending);
 }
 
 // The signal may reach the ranks some time before the report's moment, which follows reading and sampling.

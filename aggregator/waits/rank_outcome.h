@@ -25,8 +25,11 @@ struct Fate {
   Standing standing = Standing::kUnknown;
   Cause cause = Cause::kNone;
   Nanoseconds time = 0;
-  std::string how;  // completes "rank 1 ..."
+  std::string ending;  // completes "rank 1 ...", as "raised ValueError" does
   const RawStack* stack = nullptr;
+  std::optional<std::string> error_text;  // what follows the colon in an exception's first line
+
+  [[nodiscard]] std::string describe() const { return error_text ? ending + ":" + *error_text : ending; }
 
   [[nodiscard]] bool has_left() const { return standing == Standing::kFinished || standing == Standing::kFailed; }
 };

@@ -21,7 +21,7 @@ Ranks peers_of(const Call& call) {
 // The group in which this call, or one that it cannot get past, failed to fit. Null if there is none.
 const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call) {
   if (call.match == Match::kBroken) return call.group;
-  if (call.match != Match::kMatched || call.group->api == Api::kMpi) return nullptr;
+  if (call.match != Match::kMatched || call.library().may_buffer) return nullptr;
   // Groups that share a name also share the keys by which their members find each other.
   if (call.op == Op::kConnectGroup && rank.last_declaration && rank.last_declaration->match == Match::kBroken) {
     return rank.last_declaration->group;
@@ -113,7 +113,7 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situati
 std::optional<Blockage> WaitGraph::analyse_device(Rank rank, const Fate& fate) {
   Wait wait{.mode = fate.standing == Standing::kVictim ? WaitMode::kAll : WaitMode::kTimed};
   wait.calls = unmatched_device_calls(world_, rank);
-  std::erase_if(wait.calls, [](const CallPtr& call) { return call->is_served || call->group->api == Api::kNccl; });
+  std::erase_if(wait.calls, [](const CallPtr& call) { return call->is_served || call->library().launches_kernels; });
   for (const auto& [number, launch] : world_.rank(rank).queue.open()) wait.launches.push_back(number);
   Blockage blockage = analyse(rank, wait);
   // A launch that is not watched has most likely finished, unless it lacks something.

@@ -139,13 +139,13 @@ class Examiner {
   }
 
   Tally survey(std::vector<Assignment>& assignments) {
-    const bool needs_anchors = clocks_.size() > 1 && offsets_.size() < clocks_.size();
+    const bool needs_meetings = clocks_.size() > 1 && offsets_.size() < clocks_.size();
     for (const Assignment& assignment : assignments) {
       request::Survey request;
       for (const auto [log, world] : assignment.logs) {
         const format::FileHeader& header = log->reader.header();
         request.logs.push_back({log->name(), attempt_numbers_.at(world), cutoff_for(header),
-                                needs_anchors ? std::optional(clock_of(header)) : std::nullopt});
+                                needs_meetings ? std::optional(clock_of(header)) : std::nullopt});
       }
       assignment.shard->ask(std::move(request));
     }
@@ -174,7 +174,7 @@ class Examiner {
       if (is_of_launcher) offsets_.emplace(clock_of(log->reader.header()), 0);
       if (reference == nullptr && offsets_.contains(clock_of(log->reader.header()))) reference = log;
     }
-    align_clocks(tally, offsets_);
+    align_by_meetings(tally);
     for (RankLog* log : logs) {
       const format::FileHeader& header = log->reader.header();
       if (!offsets_.contains(clock_of(header))) {
@@ -182,9 +182,26 @@ class Examiner {
         const format::FileHeader& known = reference->reader.header();
         offsets_.emplace(clock_of(known), 0);
         offsets_.emplace(clock_of(header), offsets_.at(clock_of(known)) + boot_time_of(header) - boot_time_of(known));
-        align_clocks(tally, offsets_);
+        align_by_meetings(tally);
       }
       set_clock(*log, offsets_.at(clock_of(header)));
+    }
+  }
+
+  // Adds the offsets that follow from the known ones. A fault is at the end of the logs, so the latest offset counts.
+  void align_by_meetings(const Tally& tally) {
+    std::map<ClockId, std::vector<Meeting>> meetings;
+    for (const auto& [key, series] : tally.series) {
+      for (const auto& [clock, own] : series.meetings_by_clock) std::ranges::copy(own.meetings, std::back_inserter(meetings[clock]));
+    }
+    std::vector<ClockId> ids(clocks_.begin(), clocks_.end());
+    const auto unknown = std::ranges::stable_partition(ids, [&](ClockId id) { return offsets_.contains(id); });
+    const std::size_t known = ids.size() - unknown.size();
+    std::vector<ClockOffset> clocks(ids.size());
+    for (std::size_t index = 0; index < known; ++index) clocks[index] = ClockOffset(offsets_.at(ids[index]));
+    const std::vector<std::size_t> loose = align_clocks(clocks, known, [&](std::size_t index) { return meetings[ids[index]]; });
+    for (std::size_t index = known; index < ids.size(); ++index) {
+      if (!std::ranges::binary_search(loose, index)) offsets_.emplace(ids[index], clocks[index].latest());
     }
   }
 
@@ -225,7 +242,7 @@ class Examiner {
   LogSet logs_{std::vector<std::filesystem::path>()};
   std::map<std::string, Offer> offers_;
   std::set<ClockId> clocks_;
-  ClockOffsets offsets_;
+  std::map<ClockId, std::int64_t> offsets_;
   std::map<World*, std::uint64_t> attempt_numbers_;
   std::uint64_t records_ = 0;
 };

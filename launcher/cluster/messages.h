@@ -56,10 +56,11 @@ struct Gathered {
 };
 
 struct Farewell {
-  std::string text;
+  std::string text;     // the whole report
+  std::string verdict;  // its closing lines
   std::optional<int> exit_status;  // none if the job goes on without this node
 
-  auto fields() { return std::tie(text, exit_status); }
+  auto fields() { return std::tie(text, verdict, exit_status); }
 };
 
 using ToAggregator = std::variant<Hello, Pulse, Ping, Reply>;

@@ -43,8 +43,10 @@ Command add_analyze(const CommandLine& line) {
   command->add_option("folder", options.folder, "The run's folder, or Flight Recorder dumps")
       ->required()
       ->type_name("DIR");
+  std::vector<std::string> formats(kFormats.size());
+  std::ranges::transform(kFormats, formats.begin(), &Format::name);
   command->add_option("--format", options.format, "Format of the report")
-      ->check(CLI::IsMember({"text", "json", "junit", "sarif", "markdown", "github", "html"}))
+      ->check(CLI::IsMember(formats))
       ->capture_default_str();
   command
       ->add_option("--calls", options.calls,

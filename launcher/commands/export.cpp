@@ -8,7 +8,7 @@
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/stored_run.h"
 #include "launcher/views/call_tracker.h"
-#include "launcher/views/clock_alignment.h"
+#include "aggregator/digests/clock_alignment.h"
 #include "report/perfetto/rank_timeline.h"
 #include "tracer/reader/notation.h"
 #include "launcher/commands/command.h"
@@ -75,14 +75,14 @@ bool is_meeting(const CallSpan& call) {
 
 class TimelineExport {
  public:
-  TimelineExport(const Attempt& attempt, Ranks ranks) : attempt_(attempt), ranks_(std::move(ranks)) {
+  TimelineExport(const Attempt& attempt, const JobRecord& job, Ranks ranks) : attempt_(attempt), ranks_(std::move(ranks)) {
     // A rank's log does not say who its peers in an NCCL communicator are. Theirs do.
     for (const auto& [rank, log] : attempt.logs) {
       scan_lane(log.reader, format::Lane::kDefinitions, [&, rank = rank](Event&& event) {
         if (const auto* membership = std::get_if<event::Membership>(&event.body)) catalog_.seat(*membership, rank);
       });
     }
-    align();
+    align(job);
   }
 
   std::size_t write(OutputFile& output, const NumberSet& steps) {
@@ -126,28 +126,35 @@ class TimelineExport {
     return meetings;
   }
 
-  // Ranks share a clock if their hosts have one name and were booted at one time. Wall clocks give the first guess.
-  void align() {
+  // Ranks share a clock if their hosts have one name and were booted at one time. The first guess is what
+  // `oddrank run` measured or, without that, what the wall clocks say.
+  void align(const JobRecord& job) {
+    const auto measured = [&](Rank rank) -> std::optional<std::int64_t> {
+      const auto stored = job.clock_offsets.find(attempt_.logs.at(rank).name());
+      if (stored != job.clock_offsets.end()) return stored->second;
+      return job.host == log(rank).header().host.data() ? std::optional<std::int64_t>(0) : std::nullopt;
+    };
+    const bool is_measured = !job.clock_offsets.empty() && std::ranges::all_of(ranks_, [&](Rank rank) { return measured(rank).has_value(); });
     std::vector<Ranks> users;
     std::multimap<std::string, std::size_t> by_host;
     for (const Rank rank : ranks_) {
       const format::FileHeader& header = log(rank).header();
-      const auto boot = static_cast<std::int64_t>(header.created_unix - header.created);
+      const std::int64_t guess = is_measured ? measured(rank).value_or(0) : static_cast<std::int64_t>(header.created_unix - header.created);
       auto [known, end] = by_host.equal_range(header.host.data());
-      while (known != end && std::abs(clocks_[known->second].apply(0) - boot) > std::int64_t{kSecond}) ++known;
+      while (known != end && std::abs(clocks_[known->second].apply(0) - guess) > std::int64_t{kSecond}) ++known;
       if (known == end) {
         known = by_host.emplace(header.host.data(), clocks_.size());
-        clocks_.emplace_back(boot);
+        clocks_.emplace_back(guess);
         users.emplace_back();
       }
       users[clock_of_[rank] = known->second].push_back(rank);
     }
     Ranks loose;
-    for (const std::size_t clock : align_clocks(clocks_, [&](std::size_t clock) { return meetings_of(users[clock]); }))
+    for (const std::size_t clock : align_clocks(clocks_, 1, [&](std::size_t clock) { return meetings_of(users[clock]); }))
       loose.insert(loose.end(), users[clock].begin(), users[clock].end());
     if (!loose.empty()) {
-      say(fmt::format("no completed collective joins {} to the host of rank {}, so the wall clocks were trusted",
-                      name_ranks(loose), ranks_.front()));
+      say(fmt::format("no completed collective joins {} to the host of rank {}, so {}",
+ name_ranks(loose), ranks_.front(), is_measured ? "the offsets that were measured during the run were used" : "the wall clocks were trusted"));
     } else if (clocks_.size() > 1) {
       say(fmt::format("the clocks of {} hosts are aligned to within {}", clocks_.size(),
                       describe_short_duration(std::ranges::max(clocks_, {}, &ClockOffset::uncertainty).uncertainty())));
@@ -225,7 +232,7 @@ int export_timeline(const ExportOptions& options) {
   const fs::path path = options.output.value_or(fs::path(options.folder) / "timeline.pftrace");
   if (path.empty()) throw UsageError("--output needs the name of a file");
   OutputFile output(path);
-  TimelineExport timeline(run.attempt(), ranks);
+  TimelineExport timeline(run.attempt(), run.job(), ranks);
   const std::size_t slices = timeline.write(output, *steps);
   if (slices == 0 && !steps->is_everything()) throw NothingRecorded("the logs hold nothing of these steps");
   output.commit();

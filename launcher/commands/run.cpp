@@ -35,10 +35,8 @@ int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
   const Report& report = std::get<Report>(outcome);
   const int status = publisher.conclude(report, site.folder);
   if (!site.hub.nodes().empty()) {
-    site.hub.tell_all(
-        message::Farewell{fmt::format("{}  Logs and reports: {} on {}\n", render_text(report),
-                                      printable(site.folder.path().string()), printable(site.record.host)),
-                          status});
+    const std::string place = fmt::format("  Logs and reports: {} on {}\n", printable(site.folder.path().string()), printable(site.record.host));
+    site.hub.tell_all(message::Farewell{render_text(report) + place, render_verdict(report) + place, status});
   }
   return status;
 }

@@ -1,4 +1,4 @@
-// The aggregator words its findings for logs, which tell how each rank ended. This keeps them to what dumps show.
+// Makes the report on a set of dumps. A dump may be older than its peers, so findings get lower severities and caveats.
 #include "launcher/flight_recorder/dump_report.h"
 
 #include <fmt/format.h>
@@ -11,39 +11,7 @@
 namespace oddrank::flight {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 10> kRewordings{{
-    {", and finished instead", ""},
-    {" finished without it", " did not"},
-    {"finished after ", "last called "},
-    {"finished before its first call", "made no call"},
-    {"has no log", "no dump"},
-    {"is no longer recorded", "not known from its dump"},
-    {"have no log", "no dump"},
-    {"are no longer recorded", "not known from their dumps"},
-    {" at an unknown place", ""},
-    {kInventedWait, ""},
-}};
-
-void reword(std::string& text) {
-  for (const auto& [logs, dumps] : kRewordings) {
-    for (std::size_t start = 0; (start = text.find(logs)) != std::string::npos;)
-      text.replace(start, logs.size(), dumps);
-  }
-  for (const std::string_view argument : kInventedArguments) {
-    const std::size_t start = text.find(argument);
-    if (start != std::string::npos) text.erase(start, text.find(' ', start + 1) - start);
-  }
-}
-
 void adapt(const ImportedJob& job, Finding& finding) {
-  reword(finding.message);
-  for (std::string& detail : finding.details) reword(detail);
-  for (Location& location : finding.locations) reword(location.activity);
-  const auto has_no_stack = [](const Location& location) { return location.stack.empty(); };
-  if (std::ranges::all_of(finding.locations, has_no_stack)) {
-    std::erase_if(finding.details,
-                  [](const std::string& detail) { return detail.find(" line ") != std::string::npos; });
-  }
   // Nothing says what became of the ranks.
   finding.consequences.clear();
   if (rests_on_absence(finding) && finding.severity == Severity::kError) {

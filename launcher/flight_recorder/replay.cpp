@@ -33,6 +33,7 @@ class Replay {
       : job_(job), extent_(extent), world_(job.size()), players_(job.ranks.size()), is_defined_(job.groups.size()) {}
 
   Diagnosis run() {
+    world_.mark_as_from_dumps();
     // In the order of time, so that few calls wait in the aggregator for their counterparts.
     std::priority_queue<std::pair<Nanoseconds, Rank>, std::vector<std::pair<Nanoseconds, Rank>>, std::greater<>> next;
     for (Rank rank = 0; rank < job_.size(); ++rank) {
@@ -131,16 +132,15 @@ class Replay {
     if (!call.is_compared || !call.op) return true;
     const Op op = *call.op;
     const auto id = static_cast<CallId>(player(rank).played);
-    const bool reduces = op == Op::kAllReduce || op == Op::kReduce || op == Op::kReduceScatter;
+    const std::uint16_t flags = call_flags::kArgumentsUnknown | (is_receive(op) ? call_flags::kUnnumbered : 0);
     event::Call recorded{{.sequence = call.entry->sequence,
                           .id = id,
                           .thread = kThread,
                           .group = define_group(rank, call.group),
                           .site = define_site(rank, call.entry->stack),
-                          .peer = is_rooted(op) ? 0 : call.peer,
-                          .flags = is_receive(op) ? call_flags::kUnnumbered : std::uint16_t{0},
+                          .peer = call.peer,
+                          .flags = flags,
                           .op = op,
-                          .reduction = reduces ? Reduction::kSum : Reduction::kNone,
                           .position = {.step = kNoStep}}};
     if (call.has_operands) {
       recorded.operands =
@@ -185,7 +185,7 @@ class Replay {
 bool rests_on_absence(const Finding& finding) {
   // A call that was skipped shows in the one that took its place.
   return !finding.cycle.empty() ||
-         (finding.kind == FindingKind::kMissingCollective && finding.message.find(" skipped ") == std::string::npos);
+         (finding.kind == FindingKind::kMissingCollective && !finding.is_skip);
 }
 
 Diagnosis replay(const ImportedJob& job, Extent extent) { return Replay(job, extent).run(); }

@@ -17,11 +17,4 @@ Diagnosis replay(const ImportedJob& job, Extent extent);
 // Whether a later dump could have shown the call that the finding misses.
 bool rests_on_absence(const Finding& finding);
 
-// A dump has neither a call's root nor its reduce op, but the aggregator compares only calls that have them.
-// So all get the same, which are then taken out of the findings' text.
-inline constexpr std::array<std::string_view, 2> kInventedArguments{" op=", " root="};
-
-// How long the aggregator is told that the waits have lasted. A dump does not say.
-inline constexpr std::string_view kInventedWait = " for 60 s";
-
 }  // namespace oddrank::flight

@@ -28,7 +28,7 @@ bool moves_data(const Call& call) {
 Subject subject_of(const Call& call) {
   std::string group(bare_group_name(name_group(*call.group)));
   // NCCL's are named after a random id, which the names of those made from them begin with.
-  if (call.group->api == Api::kNccl) group.replace(0, group.find('/'), "nccl");
+  if (call.library().hides_world_ranks) group.replace(0, group.find('/'), "nccl");
   return {printable(call.module != nullptr ? module_path(*call.module) : ""), call.phase, name_operation(call),
           printable(group)};
 }
@@ -59,7 +59,7 @@ class RankMeter {
 
   // PyTorch's calls have no module and no step on a rank whose operators are not followed.
   [[nodiscard]] bool is_unfollowed() const {
-    const auto is_torch = [](const Call& call) { return call.group->api == Api::kC10d; };
+    const auto is_torch = [](const Call& call) { return call.library().is_framework; };
     const auto has_position = [](const Call& call) { return call.module != nullptr || step_of(call.step) > 0; };
     return !has_scopes_ && std::ranges::any_of(reader_.calls, is_torch) &&
            std::ranges::none_of(reader_.calls, has_position);

@@ -63,7 +63,8 @@ Suppression read_suppression(const toml::node& node, const std::vector<std::stri
   require_known_keys(*table, {"kind", "file", "module", "reason"});
   Suppression suppression{texts_of(*table, "kind"), texts_of(*table, "file"), texts_of(*table, "module"),
                           (*table)["reason"].value_or(std::string())};
-  const std::vector<std::string> kinds(kFindingKindNames.begin(), kFindingKindNames.end());
+  std::vector<std::string> kinds(kFindingKinds.size());
+  std::ranges::transform(kFindingKinds, kinds.begin(), &FindingKindTraits::name);
   for (const std::string& kind : suppression.kinds) {
     if (std::ranges::count(kinds, kind) == 0) refuse(*table->get("kind"), describe_unknown("kind", kind, kinds));
   }

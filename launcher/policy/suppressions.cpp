@@ -38,7 +38,7 @@ bool matches_finding(const Suppression& rule, const Finding& finding, const Poli
                                  pattern.starts_with('/') ? frame->file : path_in_project(frame->file, policy, report));
            });
   };
-  return (rule.kinds.empty() || std::ranges::count(rule.kinds, name_in(kFindingKindNames, finding.kind)) != 0) &&
+  return (rule.kinds.empty() || std::ranges::count(rule.kinds, traits(finding.kind).name) != 0) &&
          (rule.files.empty() || std::ranges::any_of(finding.locations, is_in_file)) &&
          is_module_selected(rule.modules, finding.module ? "." + *finding.module : "");
 }

@@ -3,21 +3,13 @@
 #include <fmt/format.h>
 
 #include "launcher/base/console.h"
-#include "launcher/runs/job_file.h"
 #include "launcher/runs/run_folder.h"
 
 namespace oddrank {
 
-namespace {
-
-std::vector<std::filesystem::path> log_folders_of(const RunFolder& folder) {
-  return folder.log_folders(JobRecord::read(folder.job_file()).value_or(JobRecord{}).local_folder);
-}
-
-}  // namespace
 
 StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
-    : logs_(log_folders_of(RunFolder::open(folder))) {
+    : job_(JobRecord::read(RunFolder::open(folder).job_file()).value_or(JobRecord{})), logs_(RunFolder::open(folder).log_folders(job_.local_folder)) {
   logs_.discover();
   const auto count = static_cast<int>(logs_.attempts().size());
   if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));

@@ -70,9 +70,7 @@ int follow(const Ticket& aggregator, RunSite& site, JobProcess& job) {
   const int own_status = job.exit_status().value_or(1);
   if (farewell.exit_status) {
     // The whole report from every node would bury the job's own output.
-    const std::string_view text = farewell.text;
-    const std::size_t summary = text.rfind("oddrank: ");
-    write_to(stderr, fmt::format("\n{}", summary != std::string_view::npos ? text.substr(summary) : text));
+    write_to(stderr, "\n" + farewell.verdict);
     if (has_outlived_aggregator) return own_status;
     return *farewell.exit_status == exit_status::kFault || own_status == 0 ? *farewell.exit_status : own_status;
   }

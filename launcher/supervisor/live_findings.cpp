@@ -17,19 +17,12 @@ bool is_of_same_calls(const Finding& one, const Finding& other) {
 
 }  // namespace
 
-bool is_lasting(const Finding& finding) {
-  return is_mismatch(finding) || finding.kind == FindingKind::kShardingDivergence ||
-         finding.kind == FindingKind::kReplicaDivergence || finding.kind == FindingKind::kNonFinite;
-}
-
 void LiveFindings::remember(const Report& report) {
   constexpr std::size_t kMost = 32;
   for (const Finding& finding : report.findings) {
-    const bool is_skip =
-        finding.kind == FindingKind::kMissingCollective && finding.message.find(" skipped ") != std::string::npos;
     const bool is_known =
         std::ranges::any_of(findings_, [&](const Finding& known) { return is_of_same_calls(known, finding); });
-    if (finding.severity == Severity::kError && (is_lasting(finding) || is_skip) && !is_known &&
+    if (finding.severity == Severity::kError && (traits(finding.kind).is_lasting || finding.is_skip) && !is_known &&
         findings_.size() < kMost)
       findings_.push_back(finding);
   }

@@ -17,7 +17,4 @@ class LiveFindings {
   std::vector<Finding> findings_;
 };
 
-// Whether it is a fact about calls that were made, which stays true however the job goes on.
-bool is_lasting(const Finding& finding);
-
 }  // namespace oddrank

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "launcher/base/console.h"
-#include "launcher/supervisor/live_findings.h"
 #include "report/formats.h"
 
 namespace oddrank {
@@ -12,7 +11,7 @@ namespace {
 // A rank that saves a checkpoint is somewhere else each time, but the others wait at the same line.
 std::string identity_of(const Finding& finding) {
   const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.back().focused();
-  return fmt::format("{} {} {}:{}", finding.attempt, name_in(kFindingKindNames, finding.kind),
+  return fmt::format("{} {} {}:{}", finding.attempt, traits(finding.kind).name,
                      frame != nullptr ? frame->file : "", frame != nullptr ? frame->line : 0);
 }
 
@@ -20,7 +19,7 @@ std::string identity_of(const Finding& finding) {
 
 void Notices::show(const Report& report, bool with_stalls, bool repeat_stalls) {
   for (const Finding& finding : report.findings) {
-    if ((!is_lasting(finding) && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
+    if ((!traits(finding.kind).is_lasting && !with_stalls) || finding.kind == FindingKind::kStraggler) continue;
     const bool is_stall = finding.kind == FindingKind::kStall;
     if (!shown_.insert(identity_of(finding)).second && !(is_stall && repeat_stalls)) continue;
     write_to(stderr, fmt::format("\noddrank: notice, while the job runs on{}:\n{}\n",

@@ -10,12 +10,6 @@
 namespace oddrank {
 namespace {
 
-constexpr std::array<std::pair<const char*, const char*>, 5> kQuickFiles{{{"json", "report.json"},
-                                                                          {"text", "report.txt"},
-                                                                          {"junit", "junit.xml"},
-                                                                          {"sarif", "report.sarif"},
-                                                                          {"markdown", "report.md"}}};
-
 // The runner reads commands from both streams, and standard output is the job's.
 void tell_github(const Report& report) {
   write_to(stderr, render(report, "github"));
@@ -30,7 +24,9 @@ void tell_github(const Report& report) {
 void Publisher::review(Report& report) const { policy_.review(report); }
 
 void Publisher::write_early(const Report& report, const RunFolder& folder) const {
-  for (const auto& [format, name] : kQuickFiles) RunFolder::write(folder.path() / name, render(report, format));
+  for (const Format& format : kFormats) {
+    if (!format.file.empty() && !format.reads_logs) RunFolder::write(folder.path() / format.file, render(report, format.name));
+  }
 }
 
 int Publisher::conclude(Report report, const RunFolder& folder) const {
@@ -41,11 +37,13 @@ int Publisher::conclude(Report report, const RunFolder& folder) const {
                                settings.empty() ? "" : "  Settings: " + printable(settings) + "\n",
                                printable(folder.path().string())));
   if (options_.reports_to_github) tell_github(report);
-  // Last, since it reads all logs again. The verdict stands without it.
-  try {
-    RunFolder::write(folder.path() / "report.html", render(report, "html"));
-  } catch (const std::exception& error) {
-    say(fmt::format("cannot make report.html: {}", error.what()));
+  // These come last, since they read all logs again. The verdict stands without them.
+  for (const Format& format : kFormats) {
+    try {
+      if (format.reads_logs) RunFolder::write(folder.path() / format.file, render(report, format.name));
+    } catch (const std::exception& error) {
+      say(fmt::format("cannot make {}: {}", format.file, error.what()));
+    }
   }
   return exit_status_of(report);
 }

@@ -3,7 +3,6 @@
 #include <memory>
 #include <variant>
 
-#include "aggregator/diagnose.h"
 #include "launcher/supervisor/heartbeat_monitor.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/supervisor/record_monitor.h"
@@ -11,6 +10,7 @@
 #include "launcher/supervisor/notices.h"
 #include "launcher/supervisor/publisher.h"
 #include "launcher/supervisor/run_context.h"
+#include "aggregator/liveness.h"
 
 namespace oddrank {
 

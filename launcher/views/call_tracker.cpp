@@ -3,6 +3,7 @@
 namespace oddrank {
 
 CallSpanPtr CallTracker::add(Event&& event) {
+  if (dictionary_.absorb({catalog_, rank_, world_size_}, event)) return nullptr;
   if (auto* recorded = std::get_if<event::Call>(&event.body)) return begin(event.time, std::move(*recorded));
   std::visit([&](auto& body) { on(event.time, std::move(body)); }, event.body);
   return nullptr;
@@ -19,11 +20,11 @@ CallSpanPtr CallTracker::begin(Nanoseconds time, event::Call&& recorded) {
   if (span->op == Op::kMatchedReceive) close(parent, time, Ending::kCompleted);
   if (span->op == Op::kMatchedReceive || (span->op == Op::kProbe && span->has(call_flags::kImmediate))) return nullptr;
 
-  if (span->group->api == Api::kNccl && parent != 0) {
+  if (span->library().launches_kernels && parent != 0) {
     const auto known = on_device_.find(parent);
     const auto open = open_.find(parent);
     span->parent = known != on_device_.end() ? known->second : open != open_.end() ? open->second.span : nullptr;
-  } else if (span->group->api == Api::kC10d && span->has(call_flags::kOnDevice)) {
+  } else if (span->library().is_framework && span->has(call_flags::kOnDevice)) {
     on_device_[id] = span;
     if (on_device_.size() > kMostKept) on_device_.erase(on_device_.begin());
   }
@@ -67,19 +68,6 @@ void CallTracker::finish() {
   for (const auto& [id, span] : on_device_) {
     if (open_.contains(id) && !open_.at(id).holds_thread) close(id, 0, Ending::kUnseen);
   }
-}
-
-void CallTracker::on(Nanoseconds /*time*/, event::Site&& site) { dictionary_.define(catalog_, std::move(site)); }
-void CallTracker::on(Nanoseconds /*time*/, event::Type&& type) { dictionary_.define(catalog_, std::move(type)); }
-void CallTracker::on(Nanoseconds /*time*/, event::Name&& name) { dictionary_.define(catalog_, std::move(name)); }
-
-void CallTracker::on(Nanoseconds /*time*/, event::Group&& group) {
-  dictionary_.define(catalog_, std::move(group), rank_, world_size_);
-}
-
-void CallTracker::on(Nanoseconds /*time*/, event::Membership&& membership) {
-  if (const Group* group = catalog_.seat(membership, rank_))
-    dictionary_.define(membership.id, *group, static_cast<int>(membership.index));
 }
 
 void CallTracker::on(Nanoseconds /*time*/, event::Note&& note) {

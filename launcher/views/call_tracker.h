@@ -36,11 +36,6 @@ class CallTracker {
 
   template <class Other>
   void on(Nanoseconds /*time*/, Other&& /*body*/) {}
-  void on(Nanoseconds time, event::Site&& site);
-  void on(Nanoseconds time, event::Type&& type);
-  void on(Nanoseconds time, event::Name&& name);
-  void on(Nanoseconds time, event::Group&& group);
-  void on(Nanoseconds time, event::Membership&& membership);
   void on(Nanoseconds time, event::Note&& note);
   void on(Nanoseconds time, event::Done&& done);
   void on(Nanoseconds time, event::Launch&& launch);

@@ -1,9 +1,7 @@
 #include "launcher/views/rendering.h"
 
 #include <cstdlib>
-
-#include "launcher/views/html_report.h"
-#include "report/formats.h"
+#include <algorithm>
 
 namespace oddrank {
 namespace {
@@ -31,13 +29,7 @@ SourceTree source_tree_of(const Report& report) {
 }  // namespace
 
 std::string render(const Report& report, std::string_view format, bool use_colour) {
-  if (format == "json") return render_json(report);
-  if (format == "junit") return render_junit(report);
-  if (format == "markdown") return render_markdown(report);
-  if (format == "sarif") return render_sarif(report, source_tree_of(report));
-  if (format == "github") return render_github(report, source_tree_of(report));
-  if (format == "html") return html_report(report);
-  return render_text(report, use_colour);
+  return std::ranges::find(kFormats, format, &Format::name)->render(report, {use_colour, source_tree_of(report)});
 }
 
 }  // namespace oddrank

@@ -72,7 +72,7 @@ class WaitDiagramBuilder {
                is_culprit}};
     std::string place =
         is_collective(call->op) ? fmt::format("{} #{}", name_group(*call->group), call_number(*call)) : "";
-    const bool is_there = location != nullptr && location->activity.starts_with(describe_call(*call));
+    const bool is_there = location != nullptr && location->subject == describe_call(*call);
     const std::string line =
         recent_.place_of(*call).empty() && is_there ? place_in(subject_.report, location) : recent_.place_of(*call);
     return {call, {{}, describe_call(*call), place + (place.empty() || line.empty() ? "" : ", ") + line, is_culprit}};

@@ -10,7 +10,7 @@ constexpr std::size_t kShownFrames = 64;
 
 void add_heading(Markup& page, const Report& report, const Finding& finding) {
   page.add(R"(<h3><span class="kind">{}[{}]</span> {}</h3>)", name_in(kSeverityNames, finding.severity),
-           name_in(kFindingKindNames, finding.kind), finding.message);
+           traits(finding.kind).name, finding.message);
   if (const std::string context = describe_context(report, finding); !context.empty())
     page.add(R"(<p class="quiet">{}</p>)", context);
 }
@@ -86,7 +86,7 @@ void add_findings(Markup& page, const Report& report, const Views& views) {
   }
   for (const auto& [finding, reason] : report.suppressed) {
     page.add(R"(<p class="quiet">Suppressed: {}[{}]: {}. Reason: {}</p>)", name_in(kSeverityNames, finding.severity),
-             name_in(kFindingKindNames, finding.kind), finding.message, reason);
+             traits(finding.kind).name, finding.message, reason);
   }
 }
 

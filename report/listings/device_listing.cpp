@@ -46,11 +46,6 @@ void EventListing::expect(const event::Execution& execution) {
   if (launch != runs_.end() && execution.is_in_graph == 0) launch->second = execution;
 }
 
-bool EventListing::on(event::Name&& name, ListedEvent& /*listed*/) {
-  dictionary_.define(catalog_, std::move(name));
-  return false;
-}
-
 bool EventListing::on(event::Membership&& membership, ListedEvent& /*listed*/) {
   const auto index = static_cast<int>(membership.index);
   const Group* group = catalog_.communicator(membership.key);

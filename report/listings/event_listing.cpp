@@ -84,21 +84,6 @@ bool EventListing::on(event::Identity&& identity, ListedEvent& listed) {
   return true;
 }
 
-bool EventListing::on(event::Site&& site, ListedEvent& /*listed*/) {
-  dictionary_.define(catalog_, std::move(site));
-  return false;
-}
-
-bool EventListing::on(event::Type&& type, ListedEvent& /*listed*/) {
-  dictionary_.define(catalog_, std::move(type));
-  return false;
-}
-
-bool EventListing::on(event::Group&& group, ListedEvent& /*listed*/) {
-  dictionary_.define(catalog_, std::move(group), rank_, world_size_);
-  return false;
-}
-
 bool EventListing::on(event::Note&& note, ListedEvent& listed) {
   begin(listed, note.kind == NoteKind::kSetting ? "setting" : "note", note.text);
   listed.fields["text"] = note.text;

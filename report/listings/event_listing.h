@@ -41,10 +41,12 @@ class EventListing {
   std::optional<ListedEvent> describe(Event&& event);
 
  private:
+  template <Definition Body>
+  bool on(Body&& definition, ListedEvent& /*listed*/) {
+    dictionary_.absorb({catalog_, rank_, world_size_}, std::forward<Body>(definition));
+    return false;
+  }
   bool on(event::Identity&& identity, ListedEvent& listed);
-  bool on(event::Site&& site, ListedEvent& listed);
-  bool on(event::Type&& type, ListedEvent& listed);
-  bool on(event::Group&& group, ListedEvent& listed);
   bool on(event::Note&& note, ListedEvent& listed);
   bool on(event::Call&& recorded, ListedEvent& listed);
   bool on(event::Done&& done, ListedEvent& listed);
@@ -55,7 +57,6 @@ class EventListing {
   bool on(event::Gap gap, ListedEvent& listed);
 
   // These are in device_listing.cpp.
-  bool on(event::Name&& name, ListedEvent& listed);
   bool on(event::Membership&& membership, ListedEvent& listed);
   bool on(event::Launch&& launch, ListedEvent& listed);
   bool on(event::Synchronize&& wait, ListedEvent& listed);

@@ -34,7 +34,7 @@ TEST(Report, TextShowsBothSides) {
             "  More: oddrank show 'my out' --rank 1 --around default:1\n"
             "\n"
             "oddrank: fault: 1 error in 1 collective and 0 messages on 4 ranks.\n");
-  EXPECT_THAT(render_text(report, true), HasSubstr("\x1b[1;31merror[argument-mismatch]\x1b[0m"));
+  EXPECT_THAT(render_text(report, {.use_colour = true}), HasSubstr("\x1b[1;31merror[argument-mismatch]\x1b[0m"));
 }
 
 TEST(Report, AStackSkipsLibrariesBetweenTheUsersFrames) {

@@ -377,7 +377,7 @@ std::string outline(const Diagnosis& diagnosis) {
     std::vector<int> lines;
     for (const Location& location : finding.locations) lines.push_back(location.focus ? location.focused()->line : 0);
     findings.push_back(fmt::format("{} {} [{}] {}", name_in(kSeverityNames, finding.severity),
-                                   name_in(kFindingKindNames, finding.kind), fmt::join(finding.culprits, ","),
+                                   traits(finding.kind).name, fmt::join(finding.culprits, ","),
                                    fmt::join(lines, ",")));
   }
   return fmt::format("{}", fmt::join(findings, "\n"));

@@ -29,6 +29,7 @@
 
 #include "aggregator/diagnose.h"
 #include "tracer/recorder/numbering.h"
+#include "aggregator/liveness.h"
 
 namespace oddrank::test {
 

@@ -212,6 +212,8 @@ inline constexpr std::uint16_t kPersistent = 1U << 7;
 inline constexpr std::uint16_t kCaptured = 1U << 8;
 // Runs as part of a CUDA graph.
 inline constexpr std::uint16_t kReplayed = 1U << 9;
+// Comes from a dump, which has neither its root nor its reduce op. No log has this flag.
+inline constexpr std::uint16_t kArgumentsUnknown = 1U << 10;
 }  // namespace call_flags
 
 enum class Outcome : std::uint8_t {

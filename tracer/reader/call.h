@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "tracer/reader/events.h"
+#include "tracer/reader/libraries.h"
 
 namespace oddrank {
 
@@ -32,6 +33,7 @@ struct Group {
   std::unordered_map<Rank, int> index_of;  // the first, for a rank with several devices
   int unknown_members = 0;
 
+  [[nodiscard]] const Library& library() const { return library_of(api); }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
   [[nodiscard]] Rank member(int index) const { return members[static_cast<std::size_t>(index)]; }
   [[nodiscard]] bool is_complete() const { return unknown_members == 0; }
@@ -77,6 +79,11 @@ struct Call {
   Service service = Service::kNone;
 
   [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] const Library& library() const { return group->library(); }
+  [[nodiscard]] bool reduces() const {
+    const bool is_reducing = op == Op::kAllReduce || op == Op::kReduce || op == Op::kReduceScatter;
+    return has(call_flags::kArgumentsUnknown) ? is_reducing : reduction != Reduction::kNone;
+  }
 };
 
 }  // namespace oddrank

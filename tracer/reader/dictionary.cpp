@@ -62,11 +62,24 @@ const Group* Catalog::communicator(std::uint64_t key) const {
   return found != communicators_.end() ? found->second : nullptr;
 }
 
-void Dictionary::define(Catalog& catalog, event::Name name) {
+bool Dictionary::absorb(const LogOwner& owner, Event& event) {
+  const auto take = [&]<class Body>(Body& body) {
+    if constexpr (Definition<Body>) absorb(owner, std::move(body));
+    return Definition<Body>;
+  };
+  return std::visit(take, event.body);
+}
+
+void Dictionary::absorb(const LogOwner& owner, const event::Membership& membership) {
+  if (const Group* group = owner.catalog.seat(membership, owner.rank))
+    define(membership.id, *group, static_cast<int>(membership.index));
+}
+
+void Dictionary::absorb(const LogOwner& owner, event::Name name) {
   const std::unique_ptr<char, void (*)(void*)> demangled(
       name.text.starts_with("_Z") ? abi::__cxa_demangle(name.text.c_str(), nullptr, nullptr, nullptr) : nullptr,
       std::free);
-  names_[name.id] = catalog.intern(demangled ? std::string(demangled.get()) : std::move(name.text));
+  names_[name.id] = owner.catalog.intern(demangled ? std::string(demangled.get()) : std::move(name.text));
 }
 
 const std::string* Dictionary::name(NameId id) const {
@@ -75,15 +88,15 @@ const std::string* Dictionary::name(NameId id) const {
   return found != names_.end() ? found->second : &unknown;
 }
 
-void Dictionary::define(Catalog& catalog, event::Type type) {
+void Dictionary::absorb(const LogOwner& owner, event::Type type) {
   const TypeId id = type.id;
-  types_[id] = catalog.intern(std::move(type));
+  types_[id] = owner.catalog.intern(std::move(type));
 }
 
-void Dictionary::define(Catalog& catalog, event::Group group, Rank rank, int world_size) {
+void Dictionary::absorb(const LogOwner& owner, event::Group group) {
   const GroupId id = group.id;
-  if (const Group* shared = catalog.intern(std::move(group), world_size)) {
-    groups_[id] = {shared, shared->contains(rank) ? shared->index_of.at(rank) : -1};
+  if (const Group* shared = owner.catalog.intern(std::move(group), owner.world_size)) {
+    groups_[id] = {shared, shared->contains(owner.rank) ? shared->index_of.at(owner.rank) : -1};
   }
 }
 

@@ -31,14 +31,29 @@ class Catalog {
   std::set<std::string> names_;
 };
 
+// The events that say what an id stands for.
+template <class Body>
+concept Definition = std::is_same_v<Body, event::Site> || std::is_same_v<Body, event::Type> || std::is_same_v<Body, event::Name> ||
+    std::is_same_v<Body, event::Group> || std::is_same_v<Body, event::Membership>;
+
+// Whose log a definition is in, and where the job keeps what is defined.
+struct LogOwner {
+  Catalog& catalog;
+  Rank rank = 0;
+  int world_size = 0;
+};
+
 // What the ids in one rank's log stand for.
 class Dictionary {
  public:
-  void define(Catalog& catalog, event::Site site) { sites_[site.id] = catalog.intern(std::move(site.stack)); }
-  void define(Catalog& catalog, event::Type type);
-  void define(Catalog& catalog, event::Group group, Rank rank, int world_size);
-
-  void define(Catalog& catalog, event::Name name);
+  // Returns whether the event was a definition, which is then used up.
+  bool absorb(const LogOwner& owner, Event& event);
+  void absorb(const LogOwner& owner, event::Site site) { sites_[site.id] = owner.catalog.intern(std::move(site.stack)); }
+  void absorb(const LogOwner& owner, event::Type type);
+  void absorb(const LogOwner& owner, event::Group group);
+  void absorb(const LogOwner& owner, event::Name name);
+  void absorb(const LogOwner& owner, const event::Membership& membership);
+  // For a reader that settles disputed places in a communicator by itself.
   void define(GroupId id, const Group& group, int index) { groups_[id] = {&group, index}; }
 
   // Demangled. Empty if the id is unknown.

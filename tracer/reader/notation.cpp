@@ -27,7 +27,7 @@ std::string describe_operand(const Call& call, const Operand& operand) {
     const bool is_list_of_equals =
         !operand.extents.empty() &&
         std::ranges::count(operand.extents, operand.extents.front()) == std::ssize(operand.extents);
-    if (is_list_of_equals && call.group->api == Api::kC10d)
+    if (is_list_of_equals && call.library().is_framework)
       return fmt::format("{} x {}", operand.extents.size(),
                          describe_data(call, *operand.type, operand.extents.front()));
     return fmt::format("{} per rank {}", operand.type->name, bracketed(operand.extents));
@@ -37,7 +37,7 @@ std::string describe_operand(const Call& call, const Operand& operand) {
                        is_outgoing(operand.role) ? "to" : "from",
                        call.group->member(static_cast<int>(operand.extents.front())));
   }
-  if (call.group->api == Api::kC10d) return operand.type->name + bracketed(operand.extents);
+  if (call.library().is_framework) return operand.type->name + bracketed(operand.extents);
   return describe_data(call, *operand.type, operand.count);
 }
 
@@ -117,7 +117,7 @@ std::string agree_with(const Ranks& ranks, std::string_view phrase) {
 }
 
 std::string name_group(const Group& group) {
-  if (group.api != Api::kC10d) return group.name;
+  if (!library_of(group.api).is_framework) return group.name;
   return "group " + (group.description.empty() ? group.name : group.description);
 }
 
@@ -149,7 +149,7 @@ std::string name_operation(const Call& call) {
 }
 
 std::string describe_data(const Call& call, const DataType& type, std::int64_t count) {
-  return call.group->api == Api::kMpi ? fmt::format("{} x {}", count, type.name)
+  return call.library().writes_count_before_type ? fmt::format("{} x {}", count, type.name)
                                       : fmt::format("{}[{}]", type.name, count);
 }
 
@@ -180,9 +180,8 @@ std::string describe_call(const Call& call) {
   return text;
 }
 
-// In c10d and NCCL, a group's creation is its call 0.
 std::uint64_t call_number(const Call& call) {
-  return call.sequence + (call.group->api != Api::kMpi && call.op != Op::kDeclareGroup ? 0 : 1);
+  return call.sequence + (call.library().numbers_creation && call.op != Op::kDeclareGroup ? 0 : 1);
 }
 
 std::string name_signal(int signal) {

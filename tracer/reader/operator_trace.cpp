@@ -38,8 +38,7 @@ std::string describe_fingerprint(const format::Fingerprint& fingerprint) {
 }
 
 void OperatorTrace::add(Event&& event) {
-  if (auto* name = std::get_if<event::Name>(&event.body)) dictionary_.define(catalog_, std::move(*name));
-  if (auto* site = std::get_if<event::Site>(&event.body)) dictionary_.define(catalog_, std::move(*site));
+  if (dictionary_.absorb({catalog_}, event)) return;
   if (const auto* fingerprint = std::get_if<event::Fingerprint>(&event.body);
       fingerprint != nullptr && fingerprint->is_taken())
     late_[fingerprint->ticket] = *fingerprint;

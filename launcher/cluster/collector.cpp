@@ -28,7 +28,7 @@ void Collector::work(int waker) {
     network_.drop(std::exchange(aggregator_, 0));
   if (aggregator_ == 0 && !farewell_) keep_calling(now);
   if (aggregator_ != 0 && !is_gathered_ && now >= next_pulse_) {
-    message::Pulse pulse = pulses_.take();
+    message::Pulse pulse = pulses_.take(read_clock());
     pulse.exit_status = exit_status_;
     send(std::move(pulse));
     next_pulse_ = now + kPulseInterval - kRound / 2;

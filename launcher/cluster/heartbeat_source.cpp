@@ -35,8 +35,8 @@ void PulseSource::read(bool may_skip) {
   }
 }
 
-message::Pulse PulseSource::take() {
-  message::Pulse pulse{.now = read_clock()};
+message::Pulse PulseSource::take(Nanoseconds now) {
+  message::Pulse pulse{.now = now};
   for (Followed& one : followed_) {
     if (!is_rank(*one.log)) continue;
     for (const Checkpoint& checkpoint : one.taker.take_checkpoints(kCheckpointsOfRank)) {

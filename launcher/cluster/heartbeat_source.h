@@ -14,7 +14,7 @@ class PulseSource {
 
   // Skipping to the latest calls is cheaper, but leaves checkpoints that only ranks read at the same moment share.
   void read(bool may_skip);
-  message::Pulse take();
+  message::Pulse take(Nanoseconds now);
   // The next pulse repeats it.
   void forget_roll() { logs_in_roll_ = 0; }
 

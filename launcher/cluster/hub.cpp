@@ -46,7 +46,7 @@ Nanoseconds Node::silence() const { return hub_.listened_ - listened_when_heard_
 // The quickest exchange says most. Older ones count for less, since clocks drift.
 void Node::take(const message::Ping& ping) {
   constexpr Nanoseconds kDriftOneIn = 10'000;
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = hub_.clock_();
   if (ping.sent > now) return;
   const Nanoseconds error = (now - ping.sent) / 2;
   if (offset_ && error > offset_error_ + (now - offset_taken_) / kDriftOneIn) return;
@@ -55,7 +55,7 @@ void Node::take(const message::Ping& ping) {
   offset_taken_ = now;
 }
 
-Hub::Hub(std::optional<int> port, Nanoseconds timeout) : timeout_(timeout) {
+Hub::Hub(std::optional<int> port, Nanoseconds timeout, Clock clock) : timeout_(timeout), clock_(std::move(clock)) {
   try {
     ticket_ = Ticket::issue(network_.reserve(static_cast<std::uint16_t>(port.value_or(0))));
   } catch (const std::system_error& error) {
@@ -79,7 +79,7 @@ void Hub::open() {
 
 void Hub::run(Nanoseconds timeout, std::span<const int> wakers, const std::function<bool()>& is_done) {
   network_.run(timeout, wakers, is_done);
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = clock_();
   listened_ += std::min(now - std::exchange(last_run_, now), kLongestCountedPause);
   const bool is_ping_due = now >= next_ping_;
   if (is_ping_due) next_ping_ = now + std::min(kPingInterval, timeout_ / 4);
@@ -88,7 +88,7 @@ void Hub::run(Nanoseconds timeout, std::span<const int> wakers, const std::funct
 
 void Hub::tend(Node& node, bool is_ping_due) {
   if (node.is_retired_) return;
-  if (is_ping_due) node.send(message::Ping{read_clock()});
+  if (is_ping_due) node.send(message::Ping{clock_()});
   if (node.is_lost() || node.silence() < (node.peer_ != 0 ? timeout_ : std::min(timeout_, kShortestOutage))) return;
   node.outage_ = &note_outage(node);
   say(fmt::format("lost contact with node {}{}", node.host(),
@@ -148,11 +148,11 @@ void Hub::welcome(PeerId peer, message::Hello hello) {
   peers_[peer] = &node;
   node.is_asked_ = false;
   constexpr int kFirstPings = 3;
-  for (int ping = 0; ping < kFirstPings; ++ping) node.send(message::Ping{read_clock()});
+  for (int ping = 0; ping < kFirstPings; ++ping) node.send(message::Ping{clock_()});
 }
 
 void Hub::hear(Node& node) {
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = clock_();
   if (node.is_lost()) {
     say(fmt::format("node {} is back after {}", node.host(), describe_duration(now - node.last_heard_)));
     const JobOutage* outage = node.outage_;

@@ -6,6 +6,7 @@
 #include "launcher/cluster/messages.h"
 #include "launcher/cluster/network.h"
 #include "launcher/runs/job_file.h"
+#include "launcher/base/clock.h"
 
 namespace oddrank {
 
@@ -59,7 +60,7 @@ class Node final : public Shard {
 class Hub final : private Network::Listener {
  public:
   // Reserves the port, but takes no connection until `open`. Throws UsageError if a chosen port cannot be had.
-  Hub(std::optional<int> port, Nanoseconds timeout);
+  Hub(std::optional<int> port, Nanoseconds timeout, Clock clock);
 
   [[nodiscard]] const Ticket& ticket() const { return ticket_; }
   void open();
@@ -88,6 +89,7 @@ class Hub final : private Network::Listener {
   void tend(Node& node, bool is_ping_due);
 
   Nanoseconds timeout_;
+  Clock clock_;
   Network network_{*this};
   Ticket ticket_;
   bool is_open_ = false;

@@ -8,6 +8,7 @@
 #include "launcher/supervisor/supervisor.h"
 #include "report/formats.h"
 #include "launcher/commands/policy_options.h"
+#include "launcher/supervisor/job_process.h"
 
 namespace oddrank::cli {
 namespace {

@@ -82,7 +82,8 @@ std::vector<RankLog*> LogSet::all_logs() {
   return all;
 }
 
-bool LogSet::feed(Nanoseconds cutoff, Nanoseconds deadline) {
+bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
+  const Nanoseconds start = read_clock();
   struct Source {
     World* world;
     RankLog* log;
@@ -93,7 +94,7 @@ bool LogSet::feed(Nanoseconds cutoff, Nanoseconds deadline) {
   for (Attempt& attempt : attempts_) {
     for (auto& [rank, log] : attempt.logs) behind.push({&attempt.world, &log});
   }
-  while (!behind.empty() && (deadline == kNoLimit || read_clock() < deadline)) {
+  while (!behind.empty() && (budget == kNoLimit || read_clock() - start < budget)) {
     const Source source = behind.top();
     RankLog& log = *source.log;
     behind.pop();

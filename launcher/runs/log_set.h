@@ -34,8 +34,8 @@ class LogSet {
   // For logs that were found elsewhere, the oldest first.
   void adopt(RankLog log, std::size_t found_together);
   void add_problem(const std::string& problem);
-  // Reads events up to `cutoff`, and passes on the observations. False if `deadline` came first.
-  bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds deadline = kNoLimit);
+  // Reads events up to `cutoff`, and passes on the observations. False if that takes longer than `budget`.
+  bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds budget = kNoLimit);
 
   [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
   // Files that are no use as logs, and what processes left word of instead of a log.

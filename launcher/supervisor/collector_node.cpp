@@ -5,15 +5,15 @@
 #include "launcher/cluster/collector.h"
 #include "launcher/cluster/log_delivery.h"
 #include "launcher/base/console.h"
-#include "launcher/supervisor/monitor.h"
+#include "launcher/supervisor/grace_period.h"
 #include "tracer/base/process_info.h"
 
 namespace oddrank {
 namespace {
 
 // Returns when the command and its ranks have ended.
-Stop serve_during_job(Collector& collector, const RunOptions& options, JobProcess& job) {
-  std::optional<Nanoseconds> interrupted;
+Stop serve_during_job(Collector& collector, const RunOptions& options, Job& job) {
+  std::optional<GracePeriod> grace;
   bool has_warned = false;
   while (!job.exit_status() || collector.logs().has_living_ranks()) {
     collector.work(job.descriptor());
@@ -23,31 +23,27 @@ Stop serve_during_job(Collector& collector, const RunOptions& options, JobProces
     }
     const auto interruption = job.wait(0);
     const Nanoseconds now = read_clock();
-    // Tools such as timeout send one request twice.
-    if (interrupted &&
-        (now > *interrupted + from_seconds(options.grace) || (interruption && now > *interrupted + kPollInterval))) {
+    if (interruption && grace) grace->take_signal(now);
+    if (interruption && !grace) grace.emplace(job, *interruption, now, from_seconds(options.grace));
+    if (grace && grace->left(now) == 0) {
       job.end_all(0);
       break;
-    }
-    if (interruption && !interrupted) {
-      if (!interruption->has_reached_job) job.pass_on(interruption->signal);
-      interrupted = now;
     }
     if (collector.is_abandoned() && !collector.farewell() && !std::exchange(has_warned, true)) {
       say("the first node's oddrank is out of reach. The job runs on, and is still recorded");
     }
   }
-  return interrupted ? Stop::kInterrupted : Stop::kJobEnded;
+  return grace ? Stop::kInterrupted : Stop::kJobEnded;
 }
 
-void await_farewell(Collector& collector, JobProcess& job) {
+void await_farewell(Collector& collector, Job& job) {
   collector.report_exit(job.exit_status().value_or(1));
   while (!collector.farewell() && !collector.is_abandoned() && !job.wait(0)) collector.work(job.descriptor());
 }
 
 }  // namespace
 
-int follow(const Ticket& aggregator, RunSite& site, JobProcess& job) {
+int follow(const Ticket& aggregator, RunSite& site, Job& job) {
   const RunFolder& folder = site.folder;
   JobRecord& record = site.record;
   Collector collector(aggregator, site.source, from_seconds(site.options.cluster.node_timeout), true);

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "launcher/cluster/invitation.h"
-#include "launcher/supervisor/job_process.h"
+#include "launcher/supervisor/job.h"
 #include "launcher/supervisor/run_context.h"
 
 namespace oddrank {
 
 // What `oddrank run` does on each node but the first: it is that node's collector. Returns the exit status.
-int follow(const Ticket& aggregator, RunSite& site, JobProcess& job);
+int follow(const Ticket& aggregator, RunSite& site, Job& job);
 
 }  // namespace oddrank

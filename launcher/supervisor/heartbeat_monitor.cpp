@@ -28,15 +28,15 @@ bool is_at_work(const Node& node) {
 }  // namespace
 
 DigestLookout::DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record,
-                             const std::filesystem::path& source, const std::filesystem::path& folder)
-    : hub_(hub),
+                             const std::filesystem::path& source, const std::filesystem::path& folder, Clock clock)
+    : clock_(std::move(clock)), hub_(hub),
       record_(record),
       source_(source),
       folder_(folder),
       own_({source, folder}, LogServer::Time::kLive),
       schedule_(waits_of(options)) {}
 
-std::optional<JobProcess::Interruption> DigestLookout::sleep(JobProcess& job) {
+std::optional<Job::Interruption> DigestLookout::sleep(Job& job) {
   hub_.run(kPollInterval, std::array{job.descriptor(), own_.descriptor()});
   return job.wait(0);
 }
@@ -44,10 +44,10 @@ std::optional<JobProcess::Interruption> DigestLookout::sleep(JobProcess& job) {
 std::optional<Nanoseconds> DigestLookout::keep_up() {
   own_.refresh();
   pulses_.read(!hub_.is_open());
-  own_pulse_ = pulses_.take();
+  own_pulse_ = pulses_.take(clock_());
   if (own_pulse_.roll) own_roll_ = *own_pulse_.roll;
   for (const Checkpoint& checkpoint : own_pulse_.checkpoints) hub_.checkpoints().add(checkpoint);
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = clock_();
   release_finished_nodes(now);
   if (!schedule_.is_due(sum_pulses(now))) return std::nullopt;
   catch_up(LogSet::kNoLimit);
@@ -138,7 +138,7 @@ bool DigestLookout::has_heard_all_ranks() {
 
 void DigestLookout::await_nodes() {
   const auto are_ready = [&] { return has_heard_all_ranks() && std::ranges::none_of(hub_.nodes(), is_at_work); };
-  for (const Nanoseconds deadline = read_clock() + kPatienceAtEnd; !are_ready() && read_clock() < deadline;)
+  for (const Nanoseconds deadline = clock_() + kPatienceAtEnd; !are_ready() && clock_() < deadline;)
     hub_.run(kPollInterval, {}, are_ready);
   // One that is silent either speaks again, or is lost when its time is up.
   const auto is_in_doubt = [](const Node& node) {
@@ -151,7 +151,7 @@ bool DigestLookout::gather() {
   own_.refresh();
   if (hub_.is_open()) {
     pulses_.read(true);
-    if (const message::Pulse last = pulses_.take(); last.roll) own_roll_ = *last.roll;
+    if (const message::Pulse last = pulses_.take(clock_()); last.roll) own_roll_ = *last.roll;
     await_nodes();
   }
   std::vector<Node*> nodes = nodes_in_touch();

@@ -13,9 +13,9 @@ class DigestLookout final : public Lookout {
  public:
   // `source` is where this host's ranks write, and `folder` where all logs end up.
   DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source,
-                const std::filesystem::path& folder);
+                const std::filesystem::path& folder, Clock clock);
 
-  std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
+  std::optional<Job::Interruption> sleep(Job& job) override;
   std::optional<Nanoseconds> keep_up() override;
   void catch_up(Nanoseconds cutoff) override;
   void sample(const std::vector<SampledRank>& ranks) override;
@@ -30,7 +30,7 @@ class DigestLookout final : public Lookout {
   void stop_nodes();
   // Brings all logs into the folder. Returns whether the record needed none that is missing.
   bool gather();
-  // The first that is not 0.
+  // The status of the first other node whose command failed, or 0 if none did.
   [[nodiscard]] int exit_status_of_nodes();
 
  private:
@@ -41,6 +41,7 @@ class DigestLookout final : public Lookout {
   void await_nodes();
   bool has_heard_all_ranks();
 
+  Clock clock_;
   Hub& hub_;
   JobRecord& record_;
   std::filesystem::path source_;

@@ -141,7 +141,7 @@ void JobProcess::reap() {
 
 bool JobProcess::has_descendants() { return !living_descendants().empty(); }
 
-bool JobProcess::has_idle_mpi_launcher() {
+bool JobProcess::has_idle_mpi_launcher() const {
   const std::vector<pid_t> family = living_descendants();
   return std::ranges::any_of(family, [&](pid_t pid) {
     const std::string name = name_of_process(pid);
@@ -151,7 +151,7 @@ bool JobProcess::has_idle_mpi_launcher() {
   });
 }
 
-void JobProcess::pass_on(int signal) const {
+void JobProcess::pass_on(int signal) {
   if (!exit_status_) kill(pid_, signal);
 }
 

@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "launcher/supervisor/job_process.h"
+#include "launcher/supervisor/job.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/stack_sampler.h"
-#include "tracer/log/clock.h"
+#include "launcher/base/clock.h"
 
 namespace oddrank {
 
@@ -14,14 +14,13 @@ inline constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
 inline constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 
-inline Nanoseconds from_seconds(double seconds) { return static_cast<Nanoseconds>(seconds * kSecond); }
 
 // How the supervisor learns what the ranks do.
 class Lookout {
  public:
   virtual ~Lookout() = default;
 
-  virtual std::optional<JobProcess::Interruption> sleep(JobProcess& job) = 0;
+  virtual std::optional<Job::Interruption> sleep(Job& job) = 0;
   // Takes in the news. Returns the moment that the logs have been read up to, if they are worth judging.
   virtual std::optional<Nanoseconds> keep_up() = 0;
   // Reads the logs now. Whatever `logs` gave before may be gone after this, or after `sample`.

@@ -15,16 +15,16 @@ constexpr std::uint64_t kLargestBacklog = 150'000;
 
 }  // namespace
 
-std::optional<JobProcess::Interruption> FullLookout::sleep(JobProcess& job) {
+std::optional<Job::Interruption> FullLookout::sleep(Job& job) {
   return job.wait(is_caught_up_ ? kPollInterval : 0, deaths_.descriptor());
 }
 
 std::optional<Nanoseconds> FullLookout::keep_up() {
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = clock_();
   const Nanoseconds spent = read_clock(CLOCK_THREAD_CPUTIME_ID);
   look_around(LogSet::kNoLimit);
   is_swamped_ = may_give_up_ && backlog() > kLargestBacklog;
-  is_caught_up_ = !is_swamped_ && logs_.feed(LogSet::kNoLimit, now + kReadingSlice);
+  is_caught_up_ = !is_swamped_ && logs_.feed(LogSet::kNoLimit, kReadingSlice);
   debt_ += read_clock(CLOCK_THREAD_CPUTIME_ID) - spent;
   debt_ -= std::min(debt_, (now - std::exchange(last_round_, now)) / kShareOneIn);
   return is_caught_up_ ? std::optional(now) : std::nullopt;
@@ -51,12 +51,12 @@ void FullLookout::catch_up(Nanoseconds cutoff) {
 // Processes are looked at before their logs, so that the log of one that has gone is read to its end.
 void FullLookout::look_around(Nanoseconds cutoff) {
   logs_.discover(cutoff);
-  deaths_.observe(logs_.all_logs(), read_clock());
+  deaths_.observe(logs_.all_logs(), clock_());
 }
 
 void FullLookout::sample(const std::vector<SampledRank>& ranks) {
   sample_stacks(ranks);
-  logs_.feed(LogSet::kNoLimit, read_clock() + kLongestCatchUp);
+  logs_.feed(LogSet::kNoLimit, kLongestCatchUp);
 }
 
 bool FullLookout::has_living_ranks() {

@@ -8,9 +8,9 @@ namespace oddrank {
 // Reads every record of every rank as it is written. For a job on one node.
 class FullLookout final : public Lookout {
  public:
-  FullLookout(const std::filesystem::path& folder, bool may_give_up) : logs_(folder), may_give_up_(may_give_up) {}
+  FullLookout(const std::filesystem::path& folder, bool may_give_up, Clock clock) : clock_(std::move(clock)), logs_(folder), may_give_up_(may_give_up) {}
 
-  std::optional<JobProcess::Interruption> sleep(JobProcess& job) override;
+  std::optional<Job::Interruption> sleep(Job& job) override;
   std::optional<Nanoseconds> keep_up() override;
   void catch_up(Nanoseconds cutoff) override;
   void sample(const std::vector<SampledRank>& ranks) override;
@@ -25,12 +25,13 @@ class FullLookout final : public Lookout {
   void look_around(Nanoseconds cutoff);
   std::uint64_t backlog();
 
+  Clock clock_;
   LogSet logs_;
   DeathWatch deaths_;
   bool may_give_up_;
   bool is_swamped_ = false;
   bool is_caught_up_ = true;
-  Nanoseconds last_round_ = read_clock();
+  Nanoseconds last_round_ = clock_();
   Nanoseconds debt_ = 0;
 };
 

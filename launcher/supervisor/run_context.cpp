@@ -7,7 +7,6 @@
 
 #include "launcher/cluster/reach.h"
 #include "launcher/base/console.h"
-#include "launcher/supervisor/monitor.h"
 #include "tracer/base/launcher_variables.h"
 #include "tracer/base/node_folder.h"
 
@@ -24,9 +23,10 @@ std::string choose_local_folder(const ClusterOptions& options) {
 
 }  // namespace
 
-RunSite::RunSite(const RunOptions& run_options)
+RunSite::RunSite(const RunOptions& run_options, Clock run_clock)
     : options(run_options),
-      hub(options.cluster.port, from_seconds(options.cluster.node_timeout)),
+      clock(std::move(run_clock)),
+ hub(options.cluster.port, from_seconds(options.cluster.node_timeout), clock),
       folder(RunFolder::claim(options.out)),
       source(folder.logs()) {
   try {

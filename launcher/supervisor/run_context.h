@@ -12,7 +12,7 @@ namespace oddrank {
 // Where a run takes place: its folders, its record, and its end of the network.
 struct RunSite {
   // Throws UsageError, and then leaves nothing behind.
-  explicit RunSite(const RunOptions& options);
+  explicit RunSite(const RunOptions& options, Clock clock = system_clock);
 
   // What the job's processes must know of all that.
   [[nodiscard]] std::map<std::string, std::string> settings() const;
@@ -26,6 +26,7 @@ struct RunSite {
   void release() const;
 
   const RunOptions& options;
+  Clock clock;
   Hub hub;
   RunFolder folder;
   JobRecord record;

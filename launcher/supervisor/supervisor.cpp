@@ -10,6 +10,7 @@
 #include "launcher/runs/status_exchange.h"
 #include "report/formats.h"
 #include "tracer/reader/notation.h"
+#include "launcher/supervisor/grace_period.h"
 
 namespace oddrank {
 namespace {
@@ -28,7 +29,7 @@ void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>&
 }  // namespace
 
 std::variant<Report, Ticket> Supervisor::watch() {
-  next_review_ = read_clock() + kReviewInterval;
+  next_review_ = clock_() + kReviewInterval;
   for (;;) {
     const auto interruption = ranks().sleep(job_);
     if (interruption) return follow_interruption(*interruption);
@@ -38,13 +39,13 @@ std::variant<Report, Ticket> Supervisor::watch() {
     // Ranks that outlive the command, as when a script starts them in the background, are still the job.
     if (job_.exit_status() && !ranks().has_living_ranks()) return finish();
 
-    const std::optional<Stop> stop = has_launcher_hung(read_clock()) ? Stop::kCannotGoOn
+    const std::optional<Stop> stop = has_launcher_hung(clock_()) ? Stop::kCannotGoOn
                                      : moment                        ? judge(*moment)
                                                                      : std::nullopt;
     if (stop && !options_.keep_alive) return stop_job(*stop);
     if (stop && !is_kept_alive_) keep_alive(*stop);
     if (moment || stop) is_kept_alive_ = stop.has_value();
-    notices_.show_due(read_clock());
+    notices_.show_due(clock_());
     if (take_status_request(site_.folder)) tell_status();
   }
 }
@@ -52,7 +53,7 @@ std::variant<Report, Ticket> Supervisor::watch() {
 void Supervisor::choose_lookout() {
   if (digests_ || !(record_.spans_nodes || full_->is_too_costly())) return;
   if (!record_.spans_nodes) notices_.show(live_report(), false, false);
-  digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs());
+  digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs(), clock_);
   full_.reset();
 }
 
@@ -64,7 +65,7 @@ bool Supervisor::has_launcher_hung(Nanoseconds now) {
   }
   if (now < next_launcher_check_) return false;
   next_launcher_check_ = now + kLauncherPatience;
-  const bool is_idle = JobProcess::has_idle_mpi_launcher();
+  const bool is_idle = job_.has_idle_mpi_launcher();
   if (!std::exchange(was_launcher_idle_, is_idle) || !is_idle) return false;
   ranks().catch_up(LogSet::kNoLimit);
   const Report live = live_report();
@@ -128,7 +129,7 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
 Nanoseconds Supervisor::longest_wait_now() {
   Nanoseconds longest = 0;
   for (Attempt& attempt : ranks().logs().attempts())
-    longest = std::max(longest, assess(attempt.world, read_clock(), symbolizer_).longest_wait);
+    longest = std::max(longest, assess(attempt.world, clock_(), symbolizer_).longest_wait);
   return longest;
 }
 
@@ -142,7 +143,7 @@ void Supervisor::tell_of_doom() {
 void Supervisor::sample_all() {
   std::vector<SampledRank> sampled;
   for (Attempt& attempt : ranks().logs().attempts()) {
-    const Outlook outlook = assess(attempt.world, read_clock(), symbolizer_);
+    const Outlook outlook = assess(attempt.world, clock_(), symbolizer_);
     if (outlook.longest_wait == 0) continue;
     add_sampled(attempt, outlook.busy_ranks, sampled);
     add_sampled(attempt, outlook.ranks_to_sample, sampled);
@@ -154,7 +155,7 @@ void Supervisor::tell_status() {
   ranks().catch_up(LogSet::kNoLimit);
   sample_all();
   answer_status_request(site_.folder,
-                        describe_status(ranks().logs(), {Stop::kStillRunning, read_clock()}, record_, symbolizer_));
+                        describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, record_, symbolizer_));
 }
 
 Report Supervisor::report_on(const Situation& situation) {
@@ -169,7 +170,7 @@ Report Supervisor::report_on(const Situation& situation) {
 // Nothing is read after this, so what the ranks do while they are being stopped cannot colour the report.
 Report Supervisor::snapshot(Stop stop) {
   const bool is_over = stop == Stop::kJobEnded;
-  const Nanoseconds now = read_clock();
+  const Nanoseconds now = clock_();
   ranks().catch_up(is_over ? LogSet::kNoLimit : now);
   record_.situation = {stop, now, job_.exit_status()};
   for (RankLog* log : ranks().logs().all_logs()) {
@@ -183,7 +184,7 @@ Report Supervisor::snapshot(Stop stop) {
 
 Report Supervisor::finish() {
   if (!digests_) return conclude(snapshot(Stop::kJobEnded));
-  record_.situation = {Stop::kJobEnded, read_clock()};
+  record_.situation = {Stop::kJobEnded, clock_()};
   return conclude(std::nullopt);
 }
 
@@ -204,7 +205,7 @@ Report Supervisor::stop_job(Stop stop) {
 
 void Supervisor::keep_alive(Stop stop) {
   sample_all();
-  Report report = report_on({stop, read_clock()});
+  Report report = report_on({stop, clock_()});
   report.job.stop = Stop::kStillRunning;
   publisher_.write_early(report, site_.folder);
   for (const Finding& finding : report.findings)
@@ -219,29 +220,28 @@ void Supervisor::keep_alive(Stop stop) {
   }
 }
 
-Report Supervisor::follow_interruption(JobProcess::Interruption interruption) {
+Report Supervisor::follow_interruption(Job::Interruption interruption) {
   ranks().catch_up(LogSet::kNoLimit);
   sample_all();
   Report report = snapshot(Stop::kInterrupted);
   publisher_.write_early(report, site_.folder);
   site_.write_record();
 
-  if (!interruption.has_reached_job) job_.pass_on(interruption.signal);
+  job_.wait(0);  // A repeat of the signal that came meanwhile is no second request.
+  GracePeriod grace(job_, interruption, clock_(), from_seconds(options_.grace));
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
                   describe_duration(from_seconds(options_.grace))));
   if (digests_) digests_->release_collectors();
-  // Tools such as timeout send one request twice: to the process, and to its group.
-  job_.wait(kPollInterval);
-  const Nanoseconds deadline = read_clock() + from_seconds(options_.grace);
-  bool is_urged = false;
-  while (!job_.exit_status() && !is_urged && read_clock() < deadline) is_urged = job_.wait(kPollInterval).has_value();
-  job_.end_all(is_urged ? 0 : deadline - std::min(deadline, read_clock()));
+  while (!job_.exit_status() && grace.left(clock_()) != 0) {
+    if (job_.wait(kPollInterval)) grace.take_signal(clock_());
+  }
+  job_.end_all(grace.left(clock_()));
   report = conclude(std::move(report));
   if (job_.exit_status() != 0 || report.verdict() == Verdict::kFault) return report;
 
   // A job that handles the signal and succeeds has a whole run to be judged by.
   JobRecord whole = record_;
-  whole.situation = {Stop::kJobEnded, read_clock(), 0};
+  whole.situation = {Stop::kJobEnded, clock_(), 0};
   whole.observations.clear();
   RunFolder::write(site_.folder.job_file(), whole.to_text());
   Report finished = analyze_folder(site_.folder);

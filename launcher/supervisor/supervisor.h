@@ -17,14 +17,15 @@ namespace oddrank {
 // Follows a job's logs while it runs, and decides when to stop it.
 class Supervisor {
  public:
-  Supervisor(RunSite& site, JobProcess& job, const Publisher& publisher)
+  Supervisor(RunSite& site, Job& job, const Publisher& publisher)
       : site_(site),
+ clock_(site.clock),
         options_(site.options),
         record_(site.record),
         job_(job),
         publisher_(publisher),
         // Whoever asks for values wants every one of them looked at.
-        full_(std::make_unique<FullLookout>(site.source, options_.level != "values" && !options_.replica_interval)) {}
+        full_(std::make_unique<FullLookout>(site.source, options_.level != "values" && !options_.replica_interval, clock_)) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
   std::variant<Report, Ticket> watch();
@@ -42,19 +43,20 @@ class Supervisor {
   void tell_status();
 
   Report report_on(const Situation& situation);
-  Report live_report() { return report_on({Stop::kStillRunning, read_clock()}); }
+  Report live_report() { return report_on({Stop::kStillRunning, clock_()}); }
   Report snapshot(Stop stop);
   Report finish();
   Report stop_job(Stop stop);
   void keep_alive(Stop stop);
-  Report follow_interruption(JobProcess::Interruption interruption);
+  Report follow_interruption(Job::Interruption interruption);
   // `so_far` is the report from before the job was stopped.
   Report conclude(std::optional<Report> so_far);
 
   RunSite& site_;
+  const Clock& clock_;
   const RunOptions& options_;
   JobRecord& record_;
-  JobProcess& job_;
+  Job& job_;
   const Publisher& publisher_;
   // One or the other.
   std::unique_ptr<FullLookout> full_;

@@ -19,6 +19,7 @@ class ScriptLogs {
   // The ranks are dealt out to the shards, whose answers go through the wire's encoding.
   [[nodiscard]] Diagnosis diagnose(Stop stop, Depth depth, int shards = 1) const;
   [[nodiscard]] std::filesystem::path file_of(Rank rank) const;
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
  private:
   const Script& script_;

@@ -1,0 +1,113 @@
+// The hub and the heartbeat monitor, on a clock that the test moves, with one node on the loopback.
+#include "launcher/cluster/hub.h"
+
+#include <gmock/gmock.h>
+
+#include "launcher/analysis/source_wire.h"
+#include "launcher/supervisor/heartbeat_monitor.h"
+
+namespace oddrank::test {
+namespace {
+
+class OneNode : public testing::Test, private Network::Listener {
+ protected:
+  static constexpr Nanoseconds kStart = 1000 * kSecond;
+  static constexpr Nanoseconds kNodeIsAhead = 500 * kSecond;
+
+  OneNode() {
+    hub_.open();
+    network_.call(hub_.ticket().key(), "127.0.0.1", hub_.ticket().port);
+    exchange_until([&] { return !hub_.nodes().empty() && node().is_in_touch(); });
+  }
+
+  Node& node() { return hub_.nodes().front(); }
+
+  // No time passes on the test's clock meanwhile.
+  void exchange_until(const std::function<bool()>& is_done) {
+    while (!is_done()) {
+      network_.run(kMillisecond);
+      hub_.run(kMillisecond, {}, is_done);
+    }
+  }
+
+  void beat(message::Pulse pulse) {
+    pulse.now = now_ + kNodeIsAhead;
+    pulse.living = 2;
+    pulse.roll = {"job", 4, {2, 3}};
+    send(pulse);
+    exchange_until([&] { return node().pulse().now == pulse.now; });
+  }
+
+  void listen_for(double seconds) {
+    for (const Nanoseconds end = now_ + from_seconds(seconds); now_ < end; hub_.run(0)) now_ += 100 * kMillisecond;
+  }
+
+  void hang_up() { network_.drop(peer_); }
+
+  Nanoseconds now_ = kStart;
+  Clock clock_ = [this] { return now_; };
+  Hub hub_{std::nullopt, 30 * kSecond, clock_};
+
+ private:
+  void send(const message::ToAggregator& message) { network_.send(peer_, wire::encode(message)); }
+  void joined(PeerId peer) override {
+    peer_ = peer;
+    send(message::Hello{"node", "far"});
+  }
+  void received(PeerId /*peer*/, std::string_view bytes) override {
+    const auto decoded = wire::decode<message::ToCollector>(bytes);
+    if (const auto* ping = std::get_if<message::Ping>(&decoded)) send(message::Ping{ping->sent, ping->sent + kNodeIsAhead});
+  }
+  void left(PeerId /*peer*/) override {}
+
+  Network network_{*this};
+  PeerId peer_ = 0;
+};
+
+TEST_F(OneNode, ItsClockIsMeasuredByPings) { EXPECT_EQ(node().clock_offset(), -std::int64_t{kNodeIsAhead}); }
+
+TEST_F(OneNode, ItIsLostAfterTheTimeoutAndBackWhenItSpeaks) {
+  beat({});
+  listen_for(29);
+  EXPECT_FALSE(node().is_lost());
+  listen_for(2);
+  ASSERT_TRUE(node().is_lost());
+  EXPECT_EQ(hub_.outages().front().ranks, (Ranks{2, 3}));
+  beat({});
+  EXPECT_FALSE(node().is_lost());
+  EXPECT_EQ(hub_.outages().front().ended - hub_.outages().front().began, 31 * kSecond);
+}
+
+TEST_F(OneNode, APauseOfTheAggregatorLosesNoNode) {
+  beat({});
+  now_ += 3600 * kSecond;
+  hub_.run(0);
+  EXPECT_FALSE(node().is_lost());
+}
+
+TEST_F(OneNode, AClosedConnectionIsALossAfterThreeSeconds) {
+  beat({});
+  hang_up();
+  exchange_until([&] { return !node().is_in_touch(); });
+  listen_for(3.1);
+  ASSERT_TRUE(node().is_lost());
+  EXPECT_TRUE(hub_.outages().front().was_closed);
+}
+
+TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
+  JobRecord record;
+  DigestLookout monitor({}, hub_, record, "/no/such/folder", "/no/such/folder", clock_);
+  for (int second = 0; second < 60; ++second) {
+    listen_for(1);
+    beat({.last_progress = now_ + kNodeIsAhead, .busy = 2});
+    EXPECT_EQ(monitor.keep_up(), std::nullopt);
+  }
+  EXPECT_TRUE(monitor.has_living_ranks());
+  listen_for(31);
+  EXPECT_EQ(monitor.keep_up(), now_);
+  EXPECT_EQ(record.outages.size(), 1U);
+  EXPECT_FALSE(monitor.has_living_ranks());
+}
+
+}  // namespace
+}  // namespace oddrank::test

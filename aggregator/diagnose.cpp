@@ -12,7 +12,7 @@ namespace {
 
 void run_stage(Stage stage, const Evidence& evidence, std::vector<Finding>& findings) {
   for (const Check& check : kChecks) {
-    if (check.stage != stage || ((check.reads & reads::kEveryCall) != 0 && evidence.world.omitted())) continue;
+    if (check.stage != stage || ((check.reads & reads::kEveryCall) != 0 && evidence.job.omitted())) continue;
     std::optional<Finding> finding = check.find(evidence);
     if (finding) findings.push_back(std::move(*finding));
     if (finding && stage == Stage::kUnfinished) return;
@@ -68,10 +68,11 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   MismatchFindings mismatches = explain_mismatches(evidence);
   std::vector<Finding> findings = std::move(mismatches.findings);
   const std::optional<Rank> failed = first_failed_rank(evidence);
-  const bool has_casualties = failed || std::ranges::count(evidence.fates, Standing::kVictim, &Fate::standing) != 0;
+  const bool has_casualties =
+      failed || std::ranges::count(evidence.outcomes, RankStatus::kVictim, &RankOutcome::status) != 0;
   const bool is_stopped_for_it = evidence.situation.stop == Stop::kCannotGoOn && evidence.graph.stuck_ranks().empty();
   const bool did_failure_come_first =
-      failed && (!mismatches.first_error || evidence.fate(*failed).time < *mismatches.first_error);
+      failed && (!mismatches.first_error || evidence.outcome(*failed).time < *mismatches.first_error);
   std::optional<Finding> lost_nodes = mismatches.explains_hang ? std::nullopt : find_lost_nodes(evidence);
   if (lost_nodes) {
     findings.insert(findings.begin(), std::move(*lost_nodes));
@@ -79,19 +80,20 @@ std::vector<Finding> find_all(const Evidence& evidence) {
     findings.insert(findings.begin(), explain_rank_failure(evidence, *failed));
   } else if (mismatches.first_error && (mismatches.explains_hang || has_casualties || is_stopped_for_it)) {
     std::ranges::find(findings, Severity::kError, &Finding::severity)->consequences =
-        describe_aftermath(evidence, {}, true);
+        describe_consequences(evidence, {}, true);
   } else {
     run_stage(Stage::kUnfinished, evidence, findings);
   }
   const std::optional<Nanoseconds> broke_at =
-      did_failure_come_first ? evidence.fate(*failed).time : mismatches.first_error;
+      did_failure_come_first ? evidence.outcome(*failed).time : mismatches.first_error;
   add_silent_faults(evidence, broke_at, findings);
   // Beside an error this would be the same bug again, or a distraction from it.
-  if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0) run_stage(Stage::kAdvice, evidence, findings);
+  if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0)
+    run_stage(Stage::kAdvice, evidence, findings);
   std::ranges::stable_sort(findings, {}, &Finding::severity);
   for (Finding& finding : findings) {
     trace_to_first_cause(evidence, finding);
-    if (finding.step == 0U && !evidence.world.has_steps()) finding.step.reset();
+    if (finding.step == 0U && !evidence.job.has_steps()) finding.step.reset();
   }
   const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
     return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
@@ -104,23 +106,23 @@ std::vector<Finding> find_all(const Evidence& evidence) {
 
 }  // namespace
 
-Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
+Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
   const bool is_live = situation.stop == Stop::kStillRunning;
-  world.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
-  world.catch_up_replay();
-  SourceMap sources = source_map_of(world, symbolizer);
-  const std::vector<Fate> fates = judge_fates(world, situation);
-  const WaitGraph graph(world, fates, situation, &sources);
-  const Evidence evidence{world, situation, fates, graph, sources, histories};
-  Diagnosis diagnosis{find_all(evidence), {}, world.statistics(), summarise_devices(evidence)};
+  job.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
+  job.catch_up_replay();
+  SourceMap sources = source_map_of(job, symbolizer);
+  const std::vector<RankOutcome> outcomes = judge_outcomes(job, situation);
+  const WaitGraph graph(job, outcomes, situation, &sources);
+  const Evidence evidence{job, situation, outcomes, graph, sources, histories};
+  Diagnosis diagnosis{find_all(evidence), {}, job.statistics(), summarise_devices(evidence)};
 
   // Other threads have had the whole timeout in which to end a cycle.
   const bool is_unexplained_stall = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
     return finding.kind == FindingKind::kStall && finding.culprits.empty();
   });
   if (situation.stop == Stop::kHangTimeout && is_unexplained_stall) {
-    const WaitGraph by_rank(world, fates, situation, nullptr);
-    diagnosis.findings = find_all({world, situation, fates, by_rank, sources, histories});
+    const WaitGraph by_rank(job, outcomes, situation, nullptr);
+    diagnosis.findings = find_all({job, situation, outcomes, by_rank, sources, histories});
   }
   diagnosis.coverage =
       assess_coverage(evidence, std::ranges::count(diagnosis.findings, Severity::kError, &Finding::severity) != 0);

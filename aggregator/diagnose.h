@@ -9,6 +9,6 @@
 namespace oddrank {
 
 // One finding for each bug, the first cause first.
-Diagnosis diagnose(World& world, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr);
+Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr);
 
 }  // namespace oddrank

@@ -13,7 +13,7 @@ constexpr std::size_t kMaxMismatchFindings = 10;
 
 std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
   std::vector<Mismatch> all;
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     std::ranges::move(group->collectives.mismatches(), std::back_inserter(all));
     std::ranges::copy(evidence.graph.open_messages(*group).mismatches, std::back_inserter(all));
   }
@@ -34,9 +34,9 @@ std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
 bool follows_failure(const Evidence& evidence, const Mismatch& mismatch) {
   return std::ranges::any_of(mismatch.difference.sides, [&](const Calls& side) {
     const Call& call = *side.front();
-    const Fate& fate = evidence.fate(call.rank);
-    const auto& failed_wait = evidence.world.rank(call.rank).failed_wait;
-    return (fate.standing == Standing::kFailed && fate.time < call.time) ||
+    const RankOutcome& outcome = evidence.outcome(call.rank);
+    const auto& failed_wait = evidence.job.rank(call.rank).failed_wait;
+    return (outcome.status == RankStatus::kFailed && outcome.time < call.time) ||
            (failed_wait && failed_wait->time < call.time);
   });
 }
@@ -91,12 +91,12 @@ MismatchFindings explain_mismatches(const Evidence& evidence) {
     result.findings[index].details.push_back(fmt::format("The same happened in {} other group{}.", other_groups[index],
                                                          other_groups[index] == 1 ? "" : "s"));
   }
-  if (std::optional<TimedFinding> roster = find_roster_fault(evidence)) {
-    if (roster->finding.severity == Severity::kError) {
-      result.first_error = std::min(result.first_error.value_or(roster->time), roster->time);
+  if (std::optional<TimedFinding> membership = find_membership_fault(evidence)) {
+    if (membership->finding.severity == Severity::kError) {
+      result.first_error = std::min(result.first_error.value_or(membership->time), membership->time);
       result.explains_hang = true;
     }
-    result.findings.insert(result.findings.begin(), std::move(roster->finding));
+    result.findings.insert(result.findings.begin(), std::move(membership->finding));
   }
   return result;
 }

@@ -14,17 +14,16 @@ std::vector<Overview::Waiting> list_waits(const Evidence& evidence) {
   std::map<std::pair<std::string, Ranks>, Overview::Waiting> alike;
   // All who wait in one collective share their list, which may be long.
   std::map<const Ranks*, Overview::Waiting*> by_list;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
     if (!evidence.graph.is_waiting(rank)) continue;
-    const Blockage& blockage = evidence.graph.blockages(rank).front();
-    if (blockage.needs.empty() && blockage.wait.calls.empty()) continue;
-    const Ranks* list = blockage.needs.size() == 1 ? blockage.needs.front().ranks.get() : nullptr;
+    const BlockedThread& blocked = evidence.graph.blocked_threads(rank).front();
+    if (blocked.edges.empty() && blocked.wait.calls.empty()) continue;
+    const Ranks* list = blocked.edges.size() == 1 ? blocked.edges.front().ranks.get() : nullptr;
     Overview::Waiting*& entry = by_list[list];
     if (entry == nullptr || list == nullptr) {
-      const Call& call =
-          outermost(blockage.needs.empty() ? *blockage.wait.calls.front() : *blockage.needs.front().call);
+      const Call& call = outermost(blocked.edges.empty() ? *blocked.wait.calls.front() : *blocked.edges.front().call);
       std::set<Rank> awaited;
-      for (const Need& need : blockage.needs) awaited.insert(need.ranks->begin(), need.ranks->end());
+      for (const WaitEdge& edge : blocked.edges) awaited.insert(edge.ranks->begin(), edge.ranks->end());
       Overview::Waiting waiting{
           {}, {awaited.begin(), awaited.end()}, name_operation(call) + " on " + name_group(*call.group)};
       entry = &alike.try_emplace({waiting.call, waiting.awaited}, waiting).first->second;
@@ -46,21 +45,21 @@ std::vector<Overview::Waiting> list_waits(const Evidence& evidence) {
 
 }  // namespace
 
-Overview take_overview(World& world, const Situation& situation, Symbolizer& symbolizer) {
-  world.accept_calls_before(situation.now - std::min(situation.now, kSettlingTime));
-  SourceMap sources = source_map_of(world, symbolizer);
-  const std::vector<Fate> fates = judge_fates(world, situation);
-  const WaitGraph graph(world, fates, situation, &sources);
-  const Evidence evidence{world, situation, fates, graph, sources};
+Overview take_overview(JobState& job, const Situation& situation, Symbolizer& symbolizer) {
+  job.accept_calls_before(situation.now - std::min(situation.now, kSettlingTime));
+  SourceMap sources = source_map_of(job, symbolizer);
+  const std::vector<RankOutcome> outcomes = judge_outcomes(job, situation);
+  const WaitGraph graph(job, outcomes, situation, &sources);
+  const Evidence evidence{job, situation, outcomes, graph, sources};
 
   std::map<std::uint32_t, Ranks> steps;
   LocationList locations(evidence);
-  for (Rank rank = 0; rank < world.size(); ++rank) {
+  for (Rank rank = 0; rank < job.size(); ++rank) {
     locations.add_whereabouts(rank);
-    const CallPtr& call = world.rank(rank).last_call;
-    if (call && call->step != kNoStep && world.has_steps()) steps[call->step].push_back(rank);
+    const CallPtr& call = job.rank(rank).last_call;
+    if (call && call->step != kNoStep && job.has_steps()) steps[call->step].push_back(rank);
   }
-  Overview overview{world.size(), {}, locations.finish({}), list_waits(evidence)};
+  Overview overview{job.size(), {}, locations.finish({}), list_waits(evidence)};
   for (auto& [number, ranks] : steps) overview.steps.push_back({number, std::move(ranks)});
   return overview;
 }

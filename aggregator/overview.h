@@ -24,6 +24,6 @@ struct Overview {
   std::vector<Waiting> waits;  // those for a rank that is at work first, then the longest
 };
 
-Overview take_overview(World& world, const Situation& situation, Symbolizer& symbolizer);
+Overview take_overview(JobState& job, const Situation& situation, Symbolizer& symbolizer);
 
 }  // namespace oddrank

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "tracer/log/clock.h"
-#include "tracer/base/file_descriptor.h"
-#include "tracer/recorder/recorder.h"
 #include "tracer/base/environment.h"
+#include "tracer/base/file_descriptor.h"
+#include "tracer/log/clock.h"
+#include "tracer/recorder/recorder.h"
 
 namespace oddrank {
 namespace {

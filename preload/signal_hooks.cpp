@@ -2,8 +2,8 @@
 // call the one that they find instead of dying.
 #include <csignal>
 
-#include "tracer/recorder/fatal_signals.h"
 #include "tracer/hooking/symbols.h"
+#include "tracer/recorder/fatal_signals.h"
 
 namespace oddrank {
 namespace {

@@ -127,8 +127,8 @@ std::string render_markdown(const Report& report, const RenderOptions& /*options
   for (const Finding& finding : report.findings) add(finding_section(report, finding));
   if (!report.suppressed.empty() || !report.coverage.notes.empty()) text += "### Not counted, or not seen\n\n";
   for (const auto& [finding, reason] : report.suppressed) {
-    add(fmt::format("- **Suppressed** `{}`: {}. **Reason:** {}\n", traits(finding.kind).name,
-                    prose(finding.message), prose(reason)));
+    add(fmt::format("- **Suppressed** `{}`: {}. **Reason:** {}\n", traits(finding.kind).name, prose(finding.message),
+                    prose(reason)));
   }
   for (const std::string& note : report.coverage.notes) add("- **Coverage:** " + prose(note) + ".\n");
   if (left_out != 0) text += fmt::format("\n{} more entries are in `report.json`.\n", left_out);

@@ -1,11 +1,11 @@
 // Declares the checks that checks.def lists. Each has a file of its own, and diagnose.cpp puts their findings in order.
 #pragma once
 
-#include <optional>
 #include <array>
+#include <optional>
 
-#include "aggregator/explain/explanations.h"
 #include "aggregator/checks/reads.h"
+#include "aggregator/explain/explanations.h"
 
 namespace oddrank {
 
@@ -46,7 +46,6 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first);
 // Nodes that went silent, if the job has suffered by it.
 std::optional<Finding> find_lost_nodes(const Evidence& evidence);
 
-
 // Adds what the late rank has been compiling since then, if anything.
 void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall);
 
@@ -54,7 +53,7 @@ struct TimedFinding {
   Finding finding;
   Nanoseconds time;
 };
-std::optional<TimedFinding> find_roster_fault(const Evidence& evidence);
+std::optional<TimedFinding> find_membership_fault(const Evidence& evidence);
 
 // Faults that a job may well survive, with wrong numbers.
 std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, bool has_job_broken);

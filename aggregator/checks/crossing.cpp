@@ -5,8 +5,8 @@
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/locations.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -71,7 +71,7 @@ bool are_modules_crossed(const Evidence& evidence, const Crossings& all, const M
   if (module_path(*odd.module) == module_path(*usual.module)) return false;
   if (odd.service == Service::kModule && usual.service == Service::kModule) return true;
   const auto knows = [&](const Call& caller, const Call& other) {
-    return evidence.world.rank(caller.rank).dictionary.has_name(other.module);
+    return evidence.job.rank(caller.rank).dictionary.has_name(other.module);
   };
   return odd.service == usual.service && knows(odd, usual) && knows(usual, odd) &&
          (!all.agreed_modules().empty() || shift_of(evidence, crossing) != Shift::kNone);
@@ -139,9 +139,8 @@ CrossingFinding explain_crossing(const Evidence& evidence, const Crossings& all,
       finding.culprits = ranks_of(skippers);
     finding.kind = FindingKind::kMissingCollective;
     finding.is_skip = !has_usual_skipped || difference.culprits.empty();
-    finding.message = !finding.is_skip
-                          ? fmt::format("only {} called {}", name_ranks(ranks_of(others)), missed)
-                          : fmt::format("{} skipped {}", name_ranks(ranks_of(skippers)), missed);
+    finding.message = !finding.is_skip ? fmt::format("only {} called {}", name_ranks(ranks_of(others)), missed)
+                                       : fmt::format("{} skipped {}", name_ranks(ranks_of(skippers)), missed);
     finding.details.push_back(fmt::format("It paired up with {} of {}.", made, name_ranks(ranks_of(skippers))));
     finding.hint =
         is_module
@@ -161,7 +160,7 @@ CrossingFinding explain_crossing(const Evidence& evidence, const Crossings& all,
 
 std::optional<CrossingFinding> find_crossing(const Evidence& evidence) {
   std::optional<CrossingFinding> first;
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     const Crossings all = group->collectives.crossings();
     for (const Mismatch& crossing : all.entries()) {
       if (!(crossing.difference.aspect == Aspect::kModule ? are_modules_crossed : are_lines_crossed)(evidence, all,

@@ -13,8 +13,8 @@ namespace {
 // The oldest call of each rank that its device had not finished.
 Calls held_calls(const Evidence& evidence) {
   Calls held;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    if (const CallPtr call = oldest_unfinished_call(evidence.world.rank(rank))) held.push_back(call);
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    if (const CallPtr call = oldest_unfinished_call(evidence.job.rank(rank))) held.push_back(call);
   }
   return held;
 }
@@ -54,11 +54,11 @@ void word_unfinished(const Evidence& evidence, const Calls& inside, Finding& fin
 
 std::optional<Finding> find_device_timeout(const Evidence& evidence) {
   std::optional<Nanoseconds> first_timeout;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    const RankState& state = evidence.world.rank(rank);
-    const Fate& fate = evidence.fate(rank);
-    if (fate.standing != Standing::kVictim || !has_given_up_on_device(state, fate)) continue;
-    const Nanoseconds time = state.abandonment ? state.abandonment->time : fate.time;
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    const RankState& state = evidence.job.rank(rank);
+    const RankOutcome& outcome = evidence.outcome(rank);
+    if (outcome.status != RankStatus::kVictim || !has_given_up_on_device(state, outcome)) continue;
+    const Nanoseconds time = state.abandonment ? state.abandonment->time : outcome.time;
     first_timeout = std::min(first_timeout.value_or(time), time);
   }
   if (!first_timeout) return std::nullopt;
@@ -73,11 +73,11 @@ std::optional<Finding> find_device_timeout(const Evidence& evidence) {
   Calls behind;
   for (const CallPtr& call : held)
     (call->started != 0 && call->started <= *first_timeout ? inside : behind).push_back(call);
-  const bool is_all_known = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) == 0;
+  const bool is_all_known = std::ranges::count(evidence.outcomes, RankStatus::kUnknown, &RankOutcome::status) == 0;
   Finding finding{.kind = FindingKind::kStall, .severity = is_all_known ? Severity::kError : Severity::kNote};
   behind.empty() ? word_unfinished(evidence, inside, finding) : word_unreached(evidence, inside, behind, finding);
   if (inside.empty()) finding.culprits.clear();
-  finding.consequences = describe_aftermath(evidence, {}, false);
+  finding.consequences = describe_consequences(evidence, {}, false);
   return finding;
 }
 

@@ -36,9 +36,9 @@ std::optional<Finding> explain_group_order(const Evidence& evidence, const Misma
       "order.";
   // Separate groups under one name sometimes get away with it.
   const auto has_come_to_grief = [&](Rank rank) {
-    const CallPtr& last = evidence.world.rank(rank).last_call;
+    const CallPtr& last = evidence.job.rank(rank).last_call;
     return last && last->op == Op::kConnectGroup &&
-           (evidence.graph.is_stuck(rank) || evidence.world.rank(rank).failed_wait);
+           (evidence.graph.is_stuck(rank) || evidence.job.rank(rank).failed_wait);
   };
   if (!evidence.ranks_where(has_come_to_grief).empty()) finding.severity = Severity::kError;
   if (difference.aspect == Aspect::kPurpose) {

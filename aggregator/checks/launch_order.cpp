@@ -4,24 +4,24 @@
 #include <algorithm>
 
 #include "aggregator/checks/checks.h"
-#include "aggregator/matching/launch_order.h"
 #include "aggregator/explain/locations.h"
+#include "aggregator/matching/launch_order.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
 
-int device_of(const World& world, const Group& group, Rank rank) {
-  const std::vector<Seat>& seats = world.rosters().seats.at(&group);
-  const auto seat = std::ranges::find(seats, rank, &Seat::rank);
-  return seat != seats.end() ? seat->membership.device : kUnknownDevice;
+int device_of(const JobState& job, const Group& group, Rank rank) {
+  const std::vector<Member>& members = job.memberships().members.at(&group);
+  const auto member = std::ranges::find(members, rank, &Member::rank);
+  return member != members.end() ? member->membership.device : kUnknownDevice;
 }
 
-bool is_trusted(const World& world, const Inversion& inversion) {
+bool is_trusted(const JobState& job, const Inversion& inversion) {
   return std::ranges::all_of(inversion.before_it, [&](const CallPtr& call) {
-    const bool shares_device = call->group->repeats_ranks() || device_of(world, *call->group, call->rank) ==
-                                                                   device_of(world, *inversion.other.group, call->rank);
-    return shares_device && world.rank(call->rank).gaps == 0;
+    const bool shares_device = call->group->repeats_ranks() || device_of(job, *call->group, call->rank) ==
+                                                                   device_of(job, *inversion.other.group, call->rank);
+    return shares_device && job.rank(call->rank).gaps == 0;
   });
 }
 
@@ -29,9 +29,9 @@ bool is_trusted(const World& world, const Inversion& inversion) {
 
 std::optional<Finding> find_launch_order_risk(const Evidence& evidence) {
   const Inversion* first = nullptr;
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     const std::optional<Inversion>& inversion = group->collectives.inversion();
-    if (!inversion || !is_trusted(evidence.world, *inversion)) continue;
+    if (!inversion || !is_trusted(evidence.job, *inversion)) continue;
     if (first == nullptr || inversion->before_it.front()->time < first->before_it.front()->time) first = &*inversion;
   }
   if (first == nullptr) return std::nullopt;

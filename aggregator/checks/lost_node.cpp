@@ -15,14 +15,15 @@ constexpr Nanoseconds kOutageMargin = 2 * kSecond;
 
 // A rank that failed by itself before the node went silent explains both.
 bool follows_a_failure(const Evidence& evidence, const Outage& outage) {
-  return std::ranges::any_of(
-      evidence.fates, [&](const Fate& fate) { return fate.standing == Standing::kFailed && fate.time < outage.began; });
+  return std::ranges::any_of(evidence.outcomes, [&](const RankOutcome& outcome) {
+    return outcome.status == RankStatus::kFailed && outcome.time < outage.began;
+  });
 }
 
 bool has_broken_communication(const Evidence& evidence, const Outage& outage) {
   const auto failed_meanwhile = [&](Rank rank) {
-    const auto& failure = evidence.world.rank(rank).failed_wait;
-    return evidence.fate(rank).standing == Standing::kVictim && failure && failure->time >= outage.began &&
+    const auto& failure = evidence.job.rank(rank).failed_wait;
+    return evidence.outcome(rank).status == RankStatus::kVictim && failure && failure->time >= outage.began &&
            failure->time <= outage.ended + kOutageMargin;
   };
   return !evidence.ranks_where(failed_meanwhile).empty();
@@ -33,7 +34,7 @@ bool is_job_held_up(const Evidence& evidence, const Outage& outage) {
   const bool has_failed = evidence.situation.stop == Stop::kJobEnded && evidence.situation.exit_status.value_or(0) != 0;
   const auto is_held_up = [&](Rank rank) {
     const Nanoseconds waited = evidence.graph.waited(rank);
-    return evidence.fate(rank).standing == Standing::kVictim ||
+    return evidence.outcome(rank).status == RankStatus::kVictim ||
            (waited >= kSettlingTime && (evidence.situation.stop != Stop::kStillRunning ||
                                         waited + kOutageMargin >= (evidence.situation.now - outage.began) / 2));
   };
@@ -82,10 +83,10 @@ void word_outages(const Evidence& evidence, const std::vector<const Outage*>& ou
 
 std::optional<Finding> find_lost_nodes(const Evidence& evidence) {
   std::vector<const Outage*> outages;
-  for (const Outage& outage : evidence.world.outages()) {
-    const bool has_done_harm =
+  for (const Outage& outage : evidence.job.outages()) {
+    const bool has_reached_sink =
         outage.ended != 0 ? has_broken_communication(evidence, outage) : is_job_held_up(evidence, outage);
-    if (has_done_harm && !follows_a_failure(evidence, outage)) outages.push_back(&outage);
+    if (has_reached_sink && !follows_a_failure(evidence, outage)) outages.push_back(&outage);
   }
   if (outages.empty()) return std::nullopt;
   // Launchers answer the loss of one node by killing everything on the others.
@@ -104,15 +105,15 @@ std::optional<Finding> find_lost_nodes(const Evidence& evidence) {
   word_outages(evidence, outages, finding);
 
   LocationList locations(evidence);
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    if (lost.contains(rank) && !evidence.world.rank(rank).has_log) {
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    if (lost.contains(rank) && !evidence.job.rank(rank).has_log) {
       locations.add(rank, "is out of reach", nullptr);
-    } else if (!evidence.graph.blockages(rank).empty()) {
+    } else if (!evidence.graph.blocked_threads(rank).empty()) {
       locations.add_whereabouts(rank);
     }
   }
   finding.locations = locations.finish(finding.culprits);
-  finding.consequences = describe_aftermath(evidence, {}, false);
+  finding.consequences = describe_consequences(evidence, {}, false);
   return finding;
 }
 

@@ -40,11 +40,11 @@ struct Peak {
   const PoolUsage* usage;
 };
 
-std::vector<Peak> peaks_in(const World& world, Pool pool) {
+std::vector<Peak> peaks_in(const JobState& job, Pool pool) {
   std::vector<Peak> peaks;
-  for (Rank rank = 0; rank < world.size(); ++rank) {
+  for (Rank rank = 0; rank < job.size(); ++rank) {
     std::optional<Peak> highest;
-    for (const auto& [device, usage] : world.rank(rank).usage.devices()) {
+    for (const auto& [device, usage] : job.rank(rank).usage.devices()) {
       if (usage.pool(pool).peak > (highest ? highest->usage->peak : 0)) highest = {rank, device, &usage.pool(pool)};
     }
     if (highest) peaks.push_back(*highest);
@@ -57,24 +57,24 @@ std::vector<Peak> peaks_in(const World& world, Pool pool) {
 
 void trace_to_memory(const Evidence& evidence, Finding& finding) {
   const Ranks exhausted =
-      evidence.ranks_where([&](Rank rank) { return evidence.world.rank(rank).out_of_memory.has_value(); });
+      evidence.ranks_where([&](Rank rank) { return evidence.job.rank(rank).out_of_memory.has_value(); });
   Ranks causes;
   std::ranges::copy_if(exhausted, std::back_inserter(causes), [&](Rank rank) {
     const bool is_suspect = finding.culprits.empty() || std::ranges::count(finding.culprits, rank) != 0;
-    return is_suspect && has_not_recovered(evidence.world.rank(rank));
+    return is_suspect && has_not_recovered(evidence.job.rank(rank));
   });
   if (causes.empty()) {
     if (!exhausted.empty() && exhausted == finding.culprits) {
-      const Exhaustion& earlier = *evidence.world.rank(exhausted.front()).out_of_memory;
+      const Exhaustion& earlier = *evidence.job.rank(exhausted.front()).out_of_memory;
       finding.details.push_back(fmt::format("Earlier, at {}, rank {} {}.", name_place(evidence, earlier.site),
                                             exhausted.front(), describe(earlier)));
     }
     return;
   }
 
-  const RankState& first = evidence.world.rank(causes.front());
+  const RankState& first = evidence.job.rank(causes.front());
   const event::OutOfMemory& request = first.out_of_memory->request;
-  const bool is_everyone = std::ssize(causes) == evidence.world.size() && causes.size() > 1;
+  const bool is_everyone = std::ssize(causes) == evidence.job.size() && causes.size() > 1;
   finding.consequences.insert(finding.consequences.begin(), std::move(finding.message));
   finding.message =
       fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(causes), describe(*first.out_of_memory));
@@ -85,16 +85,15 @@ void trace_to_memory(const Evidence& evidence, Finding& finding) {
     add_holders(evidence, causes.front(), usage->second.pool(request.pool), finding);
   }
   LocationList locations(evidence);
-  for (const Rank rank : causes)
-    locations.add(rank, "ran out of memory", evidence.world.rank(rank).out_of_memory->site);
+  for (const Rank rank : causes) locations.add(rank, "ran out of memory", evidence.job.rank(rank).out_of_memory->site);
   const std::vector<Location> rows = locations.finish(causes);
   finding.locations.insert(finding.locations.begin(), rows.begin(), rows.end());
 }
 
 std::optional<Finding> find_memory_imbalance(const Evidence& evidence) {
   // A caching allocator's own figures say more than what it has taken from the driver.
-  std::vector<Peak> peaks = peaks_in(evidence.world, Pool::kTensors);
-  if (peaks.size() < 2) peaks = peaks_in(evidence.world, Pool::kDriver);
+  std::vector<Peak> peaks = peaks_in(evidence.job, Pool::kTensors);
+  if (peaks.size() < 2) peaks = peaks_in(evidence.job, Pool::kDriver);
   if (peaks.size() < 2) return std::nullopt;
   const std::uint64_t usual = peaks[(peaks.size() - 1) / 2].usage->peak;
   std::erase_if(peaks,

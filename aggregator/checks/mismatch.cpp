@@ -34,8 +34,7 @@ Wording wording_of(Aspect aspect, const Call& call) {
               "NCCL reorders the calls within a group. Put ncclGroupStart and ncclGroupEnd at the same places on all "
               "ranks."};
     case Aspect::kType:
-      return {call.library().type_noun,
-              "data is passed on as bytes and never converted. Use one type on both sides."};
+      return {call.library().type_noun, "data is passed on as bytes and never converted. Use one type on both sides."};
     case Aspect::kSplits:
       return {"split sizes",
               "what one rank sends to another must be what that rank expects. Exchange the counts first."};
@@ -59,7 +58,7 @@ std::string value_of(Aspect aspect, const Call& call) {
     case Aspect::kOperation: return name_operation(call);
     case Aspect::kRoot:
       return fmt::format("root {}", call.library().hides_world_ranks ? name_member(*call.group, call.peer)
-                                                                  : std::to_string(call.group->member(call.peer)));
+                                                                     : std::to_string(call.group->member(call.peer)));
     case Aspect::kReduction: return std::string(name_in(kReductionNames, call.reduction));
     case Aspect::kDevice: return call.has(call_flags::kOnDevice) ? "a device tensor" : "a CPU tensor";
     case Aspect::kCapture:

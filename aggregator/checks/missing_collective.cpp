@@ -22,7 +22,7 @@ struct Absence {
 std::optional<Absence> absence_from_creation(const Evidence& evidence, const GroupState& creations,
                                              const Calls& calls) {
   const auto hangs_in_creation = [&](const CallPtr& call) {
-    const RankState& rank = evidence.world.rank(call->rank);
+    const RankState& rank = evidence.job.rank(call->rank);
     return rank.last_declaration == call && rank.last_call->op == Op::kConnectGroup &&
            evidence.graph.is_stuck(call->rank);
   };
@@ -43,8 +43,8 @@ std::optional<Absence> first_absence(const Evidence& evidence, const GroupState&
     });
     Absence absence{&group, &calls};
     for (int index = 0; index < group.group.size(); ++index) {
-      const Rank member = evidence.world.presumed_member(group.group, index);
-      const bool is_known = is_awaited || group.collectives.is_position_known(index, evidence.world.rank(member).gaps);
+      const Rank member = evidence.job.presumed_member(group.group, index);
+      const bool is_known = is_awaited || group.collectives.is_position_known(index, evidence.job.rank(member).gaps);
       if (is_known && !group.collectives.has_reached(index, sequence) && has_departed(evidence, group, member) &&
           std::ranges::count(absence.absent, member) == 0)
         absence.absent.push_back(member);
@@ -58,7 +58,7 @@ std::optional<Absence> first_absence(const Evidence& evidence, const GroupState&
 
 std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   std::optional<Absence> first;
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     const std::optional<Absence> absence = first_absence(evidence, *group);
     if (absence && (!first || absence->time() < first->time())) first = absence;
   }
@@ -79,31 +79,33 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   Finding finding{.kind = FindingKind::kMissingCollective};
   // Aborting a communicator is the way to take back a call.
   const auto is_taken_back = [&](const CallPtr& made) {
-    return made->is_abandoned && evidence.fate(made->rank).cause == Cause::kNone;
+    return made->is_abandoned && evidence.outcome(made->rank).cause == Cause::kNone;
   };
   if (std::ranges::all_of(*first->present, is_taken_back)) finding.severity = Severity::kWarning;
   place_in_group(finding, call);
   if (present.size() < absent.size() && !is_compulsory) {
     finding.culprits = present;
-    finding.message = fmt::format("only {} called {}; {} {}", name_ranks(present), name_operation(call),
-                                  name_ranks(absent), instead.empty() ? "did not" : agree_with(absent, instead) + " without it");
+    finding.message =
+        fmt::format("only {} called {}; {} {}", name_ranks(present), name_operation(call), name_ranks(absent),
+                    instead.empty() ? "did not" : agree_with(absent, instead) + " without it");
   } else {
     if (absent.size() < present.size() || is_routine || is_compulsory) finding.culprits = absent;
-    finding.message = fmt::format("{} never called the {} of {}{}", name_ranks(absent),
-                                  name_operation(call), name_ranks(present), phrase_instead(absent, instead));
+    finding.message = fmt::format("{} never called the {} of {}{}", name_ranks(absent), name_operation(call),
+                                  name_ranks(present), phrase_instead(absent, instead));
   }
   finding.locations = locations.finish(finding.culprits);
   if (is_routine) {
     const auto has_stack = [](const Location& row) { return !row.stack.empty(); };
-    if (!evidence.world.is_from_dumps() || std::ranges::any_of(finding.locations, has_stack)) finding.details.push_back(
-        fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
+    if (!evidence.job.is_from_dumps() || std::ranges::any_of(finding.locations, has_stack))
+      finding.details.push_back(
+          fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
     finding.hint =
         "all ranks must run it equally often. Look for uneven data, or a `continue` or `break` that only some ranks "
         "take.";
   } else {
     finding.hint = "every member of the group must make the call. Move it out of code that only some ranks run.";
   }
-  finding.consequences = describe_aftermath(evidence, {}, true);
+  finding.consequences = describe_consequences(evidence, {}, true);
   return finding;
 }
 

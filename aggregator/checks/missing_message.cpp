@@ -18,19 +18,19 @@ struct Orphan {
 
 void add_awaited(const Evidence& evidence, std::vector<Orphan>& orphans) {
   for (const Rank rank : evidence.graph.stuck_ranks()) {
-    for (const Need* need : evidence.graph.unmet_needs(rank)) {
-      const GroupState* group = evidence.world.find(*need->call->group);
-      if (need->queued || group == nullptr) continue;
+    for (const WaitEdge* edge : evidence.graph.unmet_edges(rank)) {
+      const GroupState* group = evidence.job.find(*edge->call->group);
+      if (edge->queued || group == nullptr) continue;
       const auto is_gone = [&](Rank peer) { return has_departed(evidence, *group, peer); };
-      if (!is_collective(need->call->op) && std::ranges::all_of(*need->ranks, is_gone))
-        orphans.push_back({group, need->call, *need->ranks});
+      if (!is_collective(edge->call->op) && std::ranges::all_of(*edge->ranks, is_gone))
+        orphans.push_back({group, edge->call, *edge->ranks});
     }
   }
 }
 
 // A library may buffer a send, so that the job finishes although nobody takes the message.
 void add_unreceived(const Evidence& evidence, std::vector<Orphan>& orphans) {
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     for (const CallPtr& send : evidence.graph.open_messages(*group).lone_sends) {
       const Rank receiver = group->group.member(send->peer);
       const bool may_be_cancelled = !send->is_finished && !evidence.graph.has_left(send->rank);
@@ -49,7 +49,7 @@ struct NearMiss {
 };
 
 std::optional<NearMiss> find_near_miss(const Evidence& evidence, const Call& orphan) {
-  for (const GroupState* group : evidence.world.groups()) {
+  for (const GroupState* group : evidence.job.groups()) {
     const MessageMatcher::Snapshot& open = evidence.graph.open_messages(*group);
     for (const CallPtr& other : is_send(orphan.op) ? open.lone_receives : open.lone_sends) {
       if (other->group->api != orphan.group->api) continue;
@@ -106,7 +106,7 @@ std::optional<Finding> find_missing_message(const Evidence& evidence) {
   if (orphans.size() > 1)
     finding.details.push_back(fmt::format("In all, {} calls have no counterpart.", orphans.size()));
   finding.locations = locations.finish(finding.culprits);
-  finding.consequences = describe_aftermath(evidence, {}, true);
+  finding.consequences = describe_consequences(evidence, {}, true);
   return finding;
 }
 

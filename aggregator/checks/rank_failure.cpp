@@ -14,23 +14,23 @@ namespace {
 constexpr Nanoseconds kKillNoticedWithin = 50 * kMillisecond;
 constexpr Nanoseconds kKilledTogetherWithin = 20 * kMillisecond;
 
-bool is_earlier(const Fate& one, const Fate& other) {
-  const auto lead = [](const Fate& fate, const Fate& rival) {
-    return fate.cause == Cause::kKill && rival.cause == Cause::kException ? kKillNoticedWithin : 0;
+bool is_earlier(const RankOutcome& one, const RankOutcome& other) {
+  const auto lead = [](const RankOutcome& outcome, const RankOutcome& rival) {
+    return outcome.cause == Cause::kKill && rival.cause == Cause::kException ? kKillNoticedWithin : 0;
   };
   return one.time + lead(other, one) < other.time + lead(one, other);
 }
 
-bool failed_alike(const Evidence& evidence, const Fate& first, const Fate& other) {
-  if (other.standing != Standing::kFailed || other.cause != first.cause) return false;
+bool failed_alike(const Evidence& evidence, const RankOutcome& first, const RankOutcome& other) {
+  if (other.status != RankStatus::kFailed || other.cause != first.cause) return false;
   if (first.cause == Cause::kKill)
-    return is_everyone_killed(evidence.fates) ? other.time == first.time
-                                              : other.time <= first.time + kKilledTogetherWithin;
+    return is_everyone_killed(evidence.outcomes) ? other.time == first.time
+                                                 : other.time <= first.time + kKilledTogetherWithin;
   return first.ending == other.ending && name_place(evidence, first.stack) == name_place(evidence, other.stack);
 }
 
-std::string hint_for(const Fate& fate) {
-  switch (fate.cause) {
+std::string hint_for(const RankOutcome& outcome) {
+  switch (outcome.cause) {
     case Cause::kKill:
       return "SIGKILL leaves no trace in the process. The usual sender is the out-of-memory killer: see `dmesg`, or "
              "the scheduler's log.";
@@ -42,8 +42,8 @@ std::string hint_for(const Fate& fate) {
 }
 
 void add_peers(const Evidence& evidence, const Ranks& failed, LocationList& locations) {
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    if (!std::ranges::binary_search(failed, rank) && !evidence.graph.blockages(rank).empty())
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    if (!std::ranges::binary_search(failed, rank) && !evidence.graph.blocked_threads(rank).empty())
       locations.add_whereabouts(rank);
   }
 }
@@ -52,32 +52,34 @@ void add_peers(const Evidence& evidence, const Ranks& failed, LocationList& loca
 
 std::optional<Rank> first_failed_rank(const Evidence& evidence) {
   const Ranks failed =
-      evidence.ranks_where([&](Rank rank) { return evidence.fate(rank).standing == Standing::kFailed; });
+      evidence.ranks_where([&](Rank rank) { return evidence.outcome(rank).status == RankStatus::kFailed; });
   if (failed.empty()) return std::nullopt;
   const Rank first = std::ranges::min(
-      failed, [&](Rank one, Rank other) { return is_earlier(evidence.fate(one), evidence.fate(other)); });
+      failed, [&](Rank one, Rank other) { return is_earlier(evidence.outcome(one), evidence.outcome(other)); });
   // A launcher can kill the rest before the first has finished dying. They are then waiting for it.
   Ranks at_work;
   std::ranges::copy_if(failed, std::back_inserter(at_work),
-                       [&](Rank rank) { return evidence.graph.blockages(rank).empty(); });
-  const bool is_overtaken = is_everyone_killed(evidence.fates) && at_work.size() == 1 &&
-                            evidence.fate(at_work.front()).time < evidence.fate(first).time + 4 * kKillNoticedWithin;
+                       [&](Rank rank) { return evidence.graph.blocked_threads(rank).empty(); });
+  const bool is_overtaken =
+      is_everyone_killed(evidence.outcomes) && at_work.size() == 1 &&
+      evidence.outcome(at_work.front()).time < evidence.outcome(first).time + 4 * kKillNoticedWithin;
   return is_overtaken ? at_work.front() : first;
 }
 
 Finding explain_rank_failure(const Evidence& evidence, Rank first) {
-  const Fate& fate = evidence.fate(first);
+  const RankOutcome& outcome = evidence.outcome(first);
   const Ranks failed =
-      evidence.ranks_where([&](Rank rank) { return failed_alike(evidence, fate, evidence.fate(rank)); });
-  const bool is_everyone = std::ssize(failed) == evidence.world.size() && failed.size() > 1;
-  Finding finding{.kind = FindingKind::kRankFailure,
-                  .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
-                                         is_everyone ? fate.describe() : agree_with(failed, fate.describe())),
-                  .culprits = is_everyone ? Ranks{} : failed,
-                  .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(fate)};
+      evidence.ranks_where([&](Rank rank) { return failed_alike(evidence, outcome, evidence.outcome(rank)); });
+  const bool is_everyone = std::ssize(failed) == evidence.job.size() && failed.size() > 1;
+  Finding finding{
+      .kind = FindingKind::kRankFailure,
+      .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
+                             is_everyone ? outcome.describe() : agree_with(failed, outcome.describe())),
+      .culprits = is_everyone ? Ranks{} : failed,
+      .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(outcome)};
   // Some launchers kill the ranks that wait when another node fails to start its own.
-  const bool is_any_unknown = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) != 0;
-  if (fate.cause == Cause::kKill && is_any_unknown && !evidence.graph.blockages(first).empty()) {
+  const bool is_any_unknown = std::ranges::count(evidence.outcomes, RankStatus::kUnknown, &RankOutcome::status) != 0;
+  if (outcome.cause == Cause::kKill && is_any_unknown && !evidence.graph.blocked_threads(first).empty()) {
     finding.severity = Severity::kNote;
     finding.culprits.clear();
     finding.hint =
@@ -87,27 +89,27 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first) {
   for (const Rank rank : failed) locations.add_whereabouts(rank, true);
   add_peers(evidence, failed, locations);
   finding.locations = locations.finish(failed);
-  finding.consequences = describe_aftermath(evidence, failed, true);
+  finding.consequences = describe_consequences(evidence, failed, true);
   return finding;
 }
 
 std::optional<Finding> find_communication_failure(const Evidence& evidence) {
   const Ranks victims = evidence.ranks_where([&](Rank rank) {
-    return evidence.fate(rank).standing == Standing::kVictim && evidence.world.rank(rank).failed_wait;
+    return evidence.outcome(rank).status == RankStatus::kVictim && evidence.job.rank(rank).failed_wait;
   });
   if (victims.empty()) return std::nullopt;
   const Rank first =
-      std::ranges::min(victims, {}, [&](Rank rank) { return evidence.world.rank(rank).failed_wait->time; });
-  const RankState& state = evidence.world.rank(first);
+      std::ranges::min(victims, {}, [&](Rank rank) { return evidence.job.rank(rank).failed_wait->time; });
+  const RankState& state = evidence.job.rank(first);
   const Calls& calls = state.failed_wait->wait.calls;
-  const bool is_all_known = std::ranges::count(evidence.fates, Standing::kUnknown, &Fate::standing) == 0;
+  const bool is_all_known = std::ranges::count(evidence.outcomes, RankStatus::kUnknown, &RankOutcome::status) == 0;
   // With a log missing, the rank that failed first may be the one that nothing is known of.
   Finding finding{
       .kind = FindingKind::kRankFailure,
       .severity = is_all_known ? Severity::kError : Severity::kNote,
       .message = fmt::format("{} failed on rank {}, which then {}",
                              calls.empty() ? "a wait" : name_operation(outermost(*calls.front())), first,
-                             evidence.fate(first).describe()),
+                             evidence.outcome(first).describe()),
       .culprits = is_all_known && victims.size() == 1 ? victims : Ranks{},
       .hint =
           is_all_known
@@ -119,7 +121,7 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
   locations.add_whereabouts(first);
   add_peers(evidence, {first}, locations);
   finding.locations = locations.finish(finding.culprits);
-  finding.consequences = describe_aftermath(evidence, {first}, false);
+  finding.consequences = describe_consequences(evidence, {first}, false);
   return finding;
 }
 

@@ -11,12 +11,12 @@ namespace oddrank {
 
 std::optional<Finding> find_uneven_recompilation(const Evidence& evidence) {
   // Until all have finished, the others may merely not have got there.
-  if (std::ranges::count(evidence.fates, Standing::kFinished, &Fate::standing) != evidence.world.size())
+  if (std::ranges::count(evidence.outcomes, RankStatus::kFinished, &RankOutcome::status) != evidence.job.size())
     return std::nullopt;
   std::map<std::string_view, std::map<int, Ranks>> by_count;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    if (evidence.world.rank(rank).gaps != 0) continue;
-    for (const auto& [name, function] : evidence.world.rank(rank).compiled)
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    if (evidence.job.rank(rank).gaps != 0) continue;
+    for (const auto& [name, function] : evidence.job.rank(rank).compiled)
       by_count[name][function.recompilations].push_back(rank);
   }
   const auto uneven = std::ranges::find_if(by_count, [](const auto& entry) { return entry.second.size() > 1; });
@@ -35,7 +35,7 @@ std::optional<Finding> find_uneven_recompilation(const Evidence& evidence) {
       "the other ranks wait meanwhile. Pad the inputs, or mark what varies as dynamic. --guards records all guards.";
   LocationList locations(evidence);
   for (const Rank rank : finding.culprits) {
-    const CompiledFunction& function = evidence.world.rank(rank).compiled.at(std::string(name));
+    const CompiledFunction& function = evidence.job.rank(rank).compiled.at(std::string(name));
     locations.add(rank, "recompiled", function.site);
     if (rank != finding.culprits.front()) continue;
     if (function.step != kNoStep) finding.step = function.step;
@@ -46,7 +46,7 @@ std::optional<Finding> find_uneven_recompilation(const Evidence& evidence) {
 }
 
 void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall) {
-  for (const auto& [name, function] : evidence.world.rank(late).compiled) {
+  for (const auto& [name, function] : evidence.job.rank(late).compiled) {
     if (function.ended != 0 && function.ended < since) continue;
     const bool is_again = !function.failed_guard.empty();
     stall.details.push_back(fmt::format("Rank {} {} {}compiling {}{}{}", late, function.ended == 0 ? "is" : "was",

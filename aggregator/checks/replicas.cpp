@@ -34,8 +34,8 @@ TimedFinding explain_false_replicate(const Evidence& evidence, const LayoutFault
   LocationList locations(evidence);
   for (const std::vector<LayoutPtr>& side : fault.sides) {
     for (const LayoutPtr& claim : side)
-      locations.add(
-          *claim, fmt::format("{} on {}", *claim->placements, *claim->mesh), describe_fingerprint(*claim->values));
+      locations.add(*claim, fmt::format("{} on {}", *claim->placements, *claim->mesh),
+                    describe_fingerprint(*claim->values));
   }
   finding.locations = locations.finish(finding.culprits);
   return {std::move(finding), fault.time()};
@@ -147,8 +147,8 @@ TimedFinding explain_replicas(const Evidence& evidence, const ReplicaFault& faul
 }  // namespace
 
 std::optional<TimedFinding> find_replica_divergence(const Evidence& evidence, bool has_job_broken) {
-  const std::optional<LayoutFault> declared = evidence.world.layouts().faults(has_job_broken).in_values;
-  const std::optional<ReplicaFault> trained = evidence.world.replicas().fault(!evidence.world.passes_activations());
+  const std::optional<LayoutFault> declared = evidence.job.layouts().faults(has_job_broken).in_values;
+  const std::optional<ReplicaFault> trained = evidence.job.replicas().fault(!evidence.job.passes_activations());
   // Parameters that have parted make what is computed from them differ too, and the other way round.
   if (declared && (!trained || declared->time() < trained->odd().claim->time)) {
     const bool has_differed_all_along = trained && trained->before.empty() && !trained->odd().claim->call;

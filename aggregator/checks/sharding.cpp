@@ -66,7 +66,7 @@ void draw_shards(const LayoutFault& fault, Finding& finding) {
 }  // namespace
 
 std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, bool has_job_broken) {
-  const std::optional<LayoutFault> fault = evidence.world.layouts().faults(has_job_broken).in_layout;
+  const std::optional<LayoutFault> fault = evidence.job.layouts().faults(has_job_broken).in_layout;
   if (!fault) return std::nullopt;
   const LayoutClaim& odd = *fault->sides.front().front();
   const LayoutClaim& usual = *fault->sides.back().front();
@@ -96,9 +96,11 @@ std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, b
   LocationList locations(evidence);
   for (const std::vector<LayoutPtr>& side : fault->sides) {
     for (const LayoutPtr& claim : side) {
-      locations.add(*claim,
-                    fmt::format("{}{} as {}{} on {}", *claim->type, shape_of(*claim, &format::Axis::size),
-                                *claim->placements, claim->target->empty() ? "" : " -> " + *claim->target, *claim->mesh), "holding " + shape_of(*claim, &format::Axis::local_size));
+      locations.add(
+          *claim,
+          fmt::format("{}{} as {}{} on {}", *claim->type, shape_of(*claim, &format::Axis::size), *claim->placements,
+                      claim->target->empty() ? "" : " -> " + *claim->target, *claim->mesh),
+          "holding " + shape_of(*claim, &format::Axis::local_size));
     }
   }
   finding.locations = locations.finish(finding.culprits);

@@ -5,8 +5,8 @@
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/locations.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -50,7 +50,7 @@ void add_module(const Evidence& evidence, Rank late, Rank peer, LocationList& lo
   const OperatorTrace* theirs = own != nullptr ? evidence.histories->of(peer) : nullptr;
   if (theirs == nullptr || own->scopes().empty() || theirs->scopes().empty()) return;
   const Nanoseconds since =
-      std::max({own->scopes().front().time, theirs->scopes().front().time, evidence.world.rank(late).first_call_time});
+      std::max({own->scopes().front().time, theirs->scopes().front().time, evidence.job.rank(late).first_call_time});
   auto usual = time_by_module(*theirs, since);
   const auto spent = time_by_module(*own, since);
   if (spent.empty()) return;
@@ -73,11 +73,11 @@ void add_module(const Evidence& evidence, Rank late, Rank peer, LocationList& lo
 }  // namespace
 
 std::optional<Finding> find_straggler(const Evidence& evidence) {
-  const World& world = evidence.world;
+  const JobState& job = evidence.job;
   std::vector<Delays> delays;
-  delays.reserve(static_cast<std::size_t>(world.size()));
-  for (Rank rank = 0; rank < world.size(); ++rank) delays.push_back(world.rank(rank).delays);
-  for (const GroupState* group : world.groups()) {
+  delays.reserve(static_cast<std::size_t>(job.size()));
+  for (Rank rank = 0; rank < job.size(); ++rank) delays.push_back(job.rank(rank).delays);
+  for (const GroupState* group : job.groups()) {
     for (int index = 0; index < group->group.size(); ++index) {
       if (const Rank member = group->group.member(index); member != kUnknownRank)
         delays[static_cast<std::size_t>(member)].add(group->collectives.delays(index));
@@ -87,7 +87,7 @@ std::optional<Finding> find_straggler(const Evidence& evidence) {
   const auto net = [](const Delays& one) { return one.caused - std::min(one.caused, one.longest + one.suffered); };
   const auto worst = std::ranges::max_element(delays, {}, net);
   const auto late = static_cast<Rank>(worst - delays.begin());
-  const Nanoseconds span = world.rank(late).last_progress - world.rank(late).first_call_time;
+  const Nanoseconds span = job.rank(late).last_progress - job.rank(late).first_call_time;
   const auto is_rival = [&](const Delays& other) { return &other != &*worst && 3 * net(other) > net(*worst); };
   if (worst->late_calls < kFewestLateCalls || net(*worst) < std::max(kLeastLoss, span / 10) ||
       std::ranges::any_of(delays, is_rival))

@@ -74,7 +74,7 @@ void Series::add(std::uint64_t number, const Block& block) {
     blocks.insert(blocks.end(), next.mapped().begin(), next.mapped().end());
 }
 
-void Tally::merge(Tally&& other) {
+void BlockDigests::merge(BlockDigests&& other) {
   series.merge(other.series);
   for (auto& [key, theirs] : other.series) {
     Series& own = series.at(key);
@@ -82,9 +82,9 @@ void Tally::merge(Tally&& other) {
     for (const auto& [first, blocks] : theirs.runs) {
       for (std::uint64_t number = first; const Block& block : blocks) own.add(number++, block);
     }
-    for (auto& [clock, own] : theirs.meetings_by_clock) {
+    for (auto& [clock, one] : theirs.meetings_by_clock) {
       const auto [known, is_new] = own.meetings_by_clock.try_emplace(clock);
-      if (is_new || own.member < known->second.member) known->second = std::move(own);
+      if (is_new || one.member < known->second.member) known->second = std::move(one);
     }
   }
 }
@@ -94,9 +94,9 @@ bool Plan::covers(const Ranges& ranges, std::uint64_t first, std::uint64_t last)
   return end != ranges.end() && (end - ranges.begin()) % 2 == 1 && last < *end;
 }
 
-Plan plan_omissions(const Tally& tally, std::unordered_map<std::uint64_t, Statistics>& omitted) {
+Plan plan_omissions(const BlockDigests& digests, std::unordered_map<std::uint64_t, Statistics>& omitted) {
   Plan plan;
-  for (const auto& [key, series] : tally.series) {
+  for (const auto& [key, series] : digests.series) {
     Planner planner(series);
     Plan::Ranges ranges;
     std::uint64_t calls = 0;

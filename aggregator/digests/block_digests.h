@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "aggregator/result/finding.h"
 #include "aggregator/digests/clock_alignment.h"
+#include "aggregator/result/finding.h"
 
 namespace oddrank {
 
@@ -55,10 +55,10 @@ struct Series {
   auto fields() { return std::tie(attempt, members, is_collective, runs, meetings_by_clock); }
 };
 
-struct Tally {
+struct BlockDigests {
   std::unordered_map<std::uint64_t, Series> series;
 
-  void merge(Tally&& other);
+  void merge(BlockDigests&& other);
   auto fields() { return std::tie(series); }
 };
 
@@ -74,6 +74,6 @@ struct Plan {
 };
 
 // Adds the calls that are left out to `omitted`, by attempt.
-Plan plan_omissions(const Tally& tally, std::unordered_map<std::uint64_t, Statistics>& omitted);
+Plan plan_omissions(const BlockDigests& digests, std::unordered_map<std::uint64_t, Statistics>& omitted);
 
 }  // namespace oddrank

@@ -53,10 +53,11 @@ bool ClockOffset::fit(const std::vector<Meeting>& meetings,
   for (Bounds& window : windows) {
     const Point point{std::midpoint(window.first_time, window.last_time), window.estimate()};
     const bool is_plausible = points_.empty() || std::abs(point.offset - points_.back().offset) <
-                                                      (point.time - points_.back().time) / kTimePerDrift;
+                                                     (point.time - points_.back().time) / kTimePerDrift;
     if (window.width() > widest || !is_plausible) continue;
     points_.push_back(point);
-    uncertainty_ = std::max({uncertainty_, static_cast<Nanoseconds>(std::abs(point.offset - window.least)), static_cast<Nanoseconds>(std::abs(window.most - point.offset))});
+    uncertainty_ = std::max({uncertainty_, static_cast<Nanoseconds>(std::abs(point.offset - window.least)),
+                             static_cast<Nanoseconds>(std::abs(window.most - point.offset))});
   }
   return true;
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
-#include <tuple>
 
 #include "tracer/log/vocabulary.h"
 

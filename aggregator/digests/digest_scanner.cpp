@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "tracer/reader/libraries.h"
 #include "aggregator/checks/reads.h"
+#include "tracer/reader/libraries.h"
 
 namespace oddrank {
 namespace {
@@ -22,11 +22,11 @@ struct OperandDigest {
   bool is_all_shared = true;  // otherwise a call can be at odds with an equal one
 };
 
-OperandDigest digest_operands(const Glossary& glossary, Bytes operands) {
+OperandDigest digest_operands(const IdHashes& ids, Bytes operands) {
   OperandDigest digest;
   for (std::size_t offset = 0; offset < operands.size();) {
     const auto operand = load<format::Operand>(operands, offset);
-    digest.hash = mix(digest.hash + glossary.type(operand.type) + static_cast<std::uint64_t>(operand.role),
+    digest.hash = mix(digest.hash + ids.type(operand.type) + static_cast<std::uint64_t>(operand.role),
                       static_cast<std::uint64_t>(operand.count));
     digest.is_all_shared &= operand.role == Role::kData;
     offset += sizeof operand;
@@ -40,19 +40,19 @@ OperandDigest digest_operands(const Glossary& glossary, Bytes operands) {
 
 }  // namespace
 
-std::optional<std::uint64_t> series_of(const Glossary::Seat& seat, const format::Call& call) {
-  if (seat.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size() || is_leaving(call.op))
+std::optional<std::uint64_t> series_of(const IdHashes::GroupPlace& place, const format::Call& call) {
+  if (place.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size() || is_leaving(call.op))
     return std::nullopt;
-  if (is_collective(call.op)) return seat.key;
+  if (is_collective(call.op)) return place.key;
   if (call.peer < 0 || (call.flags & call_flags::kUnnumbered) != 0 || call.op == Op::kProbe ||
       call.op == Op::kMatchedReceive)
     return std::nullopt;
-  const auto own = static_cast<std::uint64_t>(seat.index);
+  const auto own = static_cast<std::uint64_t>(place.index);
   const auto peer = static_cast<std::uint64_t>(call.peer);
-  return mix(seat.key, is_send(call.op) ? own << 32 | peer : peer << 32 | own);
+  return mix(place.key, is_send(call.op) ? own << 32 | peer : peer << 32 | own);
 }
 
-StretchIndex Survey::add(const Stretch& stretch) {
+StretchIndex DigestScanner::add(const Stretch& stretch) {
   index_ = {.has_other_records = stretch.lost != 0};
   for (const Record& record : Records(stretch.records)) {
     if (record.header.time > cutoff_) continue;
@@ -74,14 +74,14 @@ StretchIndex Survey::add(const Stretch& stretch) {
   return std::move(index_);
 }
 
-void Survey::add_call(const Record& record) {
+void DigestScanner::add_call(const Record& record) {
   const auto call = record.body<format::Call>();
-  const Glossary::Seat& seat = glossary_.seat(call.group);
-  const std::optional<std::uint64_t> key = series_of(seat, call);
+  const IdHashes::GroupPlace& place = ids_.place(call.group);
+  const std::optional<std::uint64_t> key = series_of(place, call);
   last_call_ = call.id;
   index_.has_other_records |= !key;
   if (!key) return;
-  Strand& strand = strand_for(*key, seat, call);
+  Strand& strand = strand_for(*key, place, call);
   digest(strand, call, record.tail<format::Call>());
   const Spot spot{&strand, static_cast<std::uint32_t>(strand.entries.size() - 1)};
   index(spot);
@@ -93,11 +93,11 @@ void Survey::add_call(const Record& record) {
           spot,
           call.parent != 0 ? last_served_ : Spot{},
           call.sequence,
-          clock_ && seat.size > 1 && holds_all_back(call.op) && (call.flags & call_flags::kImmediate) == 0,
+          clock_ && place.size > 1 && holds_all_back(call.op) && (call.flags & call_flags::kImmediate) == 0,
           is_on_device,
- record.header.time};
-  if (library_of(seat.api).is_framework) last_served_ = spot;
-  if (!is_on_device || !library_of(seat.api).launches_kernels) return;
+          record.header.time};
+  if (library_of(place.api).is_framework) last_served_ = spot;
+  if (!is_on_device || !library_of(place.api).launches_kernels) return;
   strand.on_device.push_back(slot);
   // As DeviceQueue does, it takes the oldest to have run.
   if (strand.on_device.size() <= kMostOnDevice) return;
@@ -105,19 +105,20 @@ void Survey::add_call(const Record& record) {
   strand.on_device.pop_front();
 }
 
-Survey::Strand& Survey::strand_for(std::uint64_t key, const Glossary::Seat& seat, const format::Call& call) {
+DigestScanner::Strand& DigestScanner::strand_for(std::uint64_t key, const IdHashes::GroupPlace& place,
+                                                 const format::Call& call) {
   const bool is_message = !is_collective(call.op);
-  const int member = is_message ? (is_send(call.op) ? 0 : 1) : seat.index;
+  const int member = is_message ? (is_send(call.op) ? 0 : 1) : place.index;
   // A process may be several members, and may send to itself.
   const std::uint64_t own_key = key + static_cast<std::uint64_t>(member);
   Strand*& recent = recent_strands_[own_key % recent_strands_.size()];
   if (recent != nullptr && recent->key == key && recent->member == member) return *recent;
   const auto [entry, is_new] = strands_.try_emplace(own_key);
-  if (is_new) entry->second = {.key = key, .seat = seat, .is_collective = !is_message, .member = member};
+  if (is_new) entry->second = {.key = key, .place = place, .is_collective = !is_message, .member = member};
   return *(recent = &entry->second);
 }
 
-void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
+void DigestScanner::digest(Strand& strand, const format::Call& call, Bytes operands) {
   const std::uint64_t number = call.sequence / kBlockCalls;
   const bool is_in_order = call.sequence == std::exchange(strand.next, call.sequence + 1);
   if (strand.entries.empty() || strand.entries.back().number != number) {
@@ -131,7 +132,7 @@ void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
   ++block.calls;
   block.counted += is_housekeeping(call.op) || call.parent != 0 ? 0 : 1;
 
-  const OperandDigest data = digest_operands(glossary_, operands);
+  const OperandDigest data = digest_operands(ids_, operands);
   std::uint64_t hash = mix(data.hash, static_cast<std::uint32_t>(call.tag));
   if (strand.is_collective) {
     hash = mix(hash, static_cast<std::uint64_t>(call.op) << 56 | static_cast<std::uint64_t>(call.reduction) << 48 |
@@ -140,7 +141,7 @@ void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
     block.framing += static_cast<std::uint32_t>(mix(1, static_cast<std::uint32_t>(call.tag)));
   }
 
-  const bool is_framework = library_of(strand.seat.api).is_framework;
+  const bool is_framework = library_of(strand.place.api).is_framework;
   const bool is_told_by_line = !is_framework && reads::is_wanted(reads::kFirstCallFromEachLine);
   const bool is_told_by_counts = !data.is_all_shared && reads::is_wanted(reads::kFirstCallOfEachKind);
   if (is_told_by_line || is_told_by_counts) {
@@ -152,19 +153,20 @@ void Survey::digest(Strand& strand, const format::Call& call, Bytes operands) {
   }
   if (is_framework && strand.is_collective) {
     const bool serves_module = call.position.service != Service::kNone || call.position.phase == Phase::kForward;
-    if (serves_module && reads::is_wanted(reads::kCallsForOtherModules)) hash += glossary_.name(call.position.module);
-    if (call.reduction != Reduction::kNone && reads::is_wanted(reads::kReductionsFromOtherLines)) hash += glossary_.site(call.site);
+    if (serves_module && reads::is_wanted(reads::kCallsForOtherModules)) hash += ids_.name(call.position.module);
+    if (call.reduction != Reduction::kNone && reads::is_wanted(reads::kReductionsFromOtherLines))
+      hash += ids_.site(call.site);
   }
   block.hash = mix(block.hash, hash);
 }
 
-void Survey::add_done(const format::Done& done, Nanoseconds time) {
+void DigestScanner::add_done(const format::Done& done, Nanoseconds time) {
   OpenCall* call = find(done.id);
   if (call == nullptr) return;
   index(call->spot);
   Strand& strand = *call->spot.strand;
   // The NCCL calls beneath a c10d call tell of its progress.
-  const bool is_handed_on = call->is_on_device && !library_of(strand.seat.api).launches_kernels;
+  const bool is_handed_on = call->is_on_device && !library_of(strand.place.api).launches_kernels;
   if (done.outcome == Outcome::kStarted || (done.outcome == Outcome::kEnqueued && !is_handed_on)) return;
   if (done.outcome == Outcome::kDetached && !strand.on_device.empty()) return;
   if (done.outcome == Outcome::kRejected || done.outcome == Outcome::kFailed || done.outcome == Outcome::kCancelled) {
@@ -174,20 +176,22 @@ void Survey::add_done(const format::Done& done, Nanoseconds time) {
       if (strand.on_device.front().id != done.id) old_calls_.erase(strand.on_device.front().id);
       strand.on_device.pop_front();
     }
-    if (call->is_meeting) strand.meetings.push_back({mix(strand.key, call->sequence), static_cast<std::int64_t>(call->entered), static_cast<std::int64_t>(time)});
+    if (call->is_meeting)
+      strand.meetings.push_back(
+          {mix(strand.key, call->sequence), static_cast<std::int64_t>(call->entered), static_cast<std::int64_t>(time)});
     if (strand.meetings.size() > kMostMeetings) strand.meetings.pop_front();
   }
   call->id = 0;
   if (!old_calls_.empty()) old_calls_.erase(done.id);
 }
 
-Survey::OpenCall* Survey::find(CallId id) {
+DigestScanner::OpenCall* DigestScanner::find(CallId id) {
   if (OpenCall& slot = recent_calls_[id % recent_calls_.size()]; slot.id == id) return id != 0 ? &slot : nullptr;
   const auto old = old_calls_.find(id);
   return old != old_calls_.end() ? &old->second : nullptr;
 }
 
-void Survey::index(const Spot& spot) {
+void DigestScanner::index(const Spot& spot) {
   Strand& strand = *spot.strand;
   const std::uint64_t number = strand.entries[spot.entry].number;
   if (strand.span >= index_.spans.size() || index_.spans[strand.span].series != strand.key) {
@@ -199,18 +203,18 @@ void Survey::index(const Spot& spot) {
   span.last_block = std::max(span.last_block, number);
 }
 
-void Survey::flag(const Spot& spot, std::uint8_t flags) {
+void DigestScanner::flag(const Spot& spot, std::uint8_t flags) {
   if (spot.strand != nullptr) spot.strand->entries[spot.entry].block.flags |= flags;
 }
 
-Tally Survey::finish() {
+BlockDigests DigestScanner::finish() {
   const auto leave_open = [](const OpenCall& call) {
     flag(call.spot, Block::kIsUnsettled);
     flag(call.parent, Block::kIsUnsettled);
   };
   // For calls on a device, the strand's own list says which are open.
   const auto is_open = [](const OpenCall& call) {
-    return call.id != 0 && !(call.is_on_device && library_of(call.spot.strand->seat.api).launches_kernels);
+    return call.id != 0 && !(call.is_on_device && library_of(call.spot.strand->place.api).launches_kernels);
   };
   for (const OpenCall& call : recent_calls_) {
     if (is_open(call)) leave_open(call);
@@ -220,11 +224,11 @@ Tally Survey::finish() {
   }
   for (const auto& [key, strand] : strands_) std::ranges::for_each(strand.on_device, leave_open);
 
-  Tally tally;
+  BlockDigests digests;
   for (auto& [key, strand] : strands_) {
-    Series& series = tally.series[strand.key];
-    series.attempt = glossary_.attempt();
-    series.members = strand.is_collective ? static_cast<std::uint32_t>(strand.seat.size) : 2;
+    Series& series = digests.series[strand.key];
+    series.attempt = ids_.attempt();
+    series.members = strand.is_collective ? static_cast<std::uint32_t>(strand.place.size) : 2;
     series.is_collective = strand.is_collective;
     strand.entries.back().block.flags |= Block::kIsNeeded;
     for (auto& [number, block] : strand.entries) {
@@ -236,7 +240,7 @@ Tally Survey::finish() {
     if (clock_ && !strand.meetings.empty())
       series.meetings_by_clock[*clock_] = {strand.member, {strand.meetings.begin(), strand.meetings.end()}};
   }
-  return tally;
+  return digests;
 }
 
 }  // namespace oddrank

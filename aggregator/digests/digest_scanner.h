@@ -6,13 +6,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "aggregator/digests/id_hashes.h"
 #include "aggregator/digests/block_digests.h"
+#include "aggregator/digests/id_hashes.h"
 
 namespace oddrank {
 
 // The series that a call belongs to. Nothing for one that has no number, such as a wildcard receive.
-std::optional<std::uint64_t> series_of(const Glossary::Seat& seat, const format::Call& call);
+std::optional<std::uint64_t> series_of(const IdHashes::GroupPlace& place, const format::Call& call);
 
 // What one stretch of the communication lane holds, so that it need not be read again if all of that is agreed.
 struct StretchIndex {
@@ -26,14 +26,14 @@ struct StretchIndex {
 };
 
 // Digests the communication lane of one log, without decoding it.
-class Survey {
+class DigestScanner {
  public:
   // Records after `cutoff` are left out. Meetings are kept only if the log's clock is named.
-  Survey(const Glossary& glossary, Nanoseconds cutoff, std::optional<ClockId> clock)
-      : glossary_(glossary), cutoff_(cutoff), clock_(clock) {}
+  DigestScanner(const IdHashes& ids, Nanoseconds cutoff, std::optional<ClockId> clock)
+      : ids_(ids), cutoff_(cutoff), clock_(clock) {}
 
   StretchIndex add(const Stretch& stretch);
-  Tally finish();
+  BlockDigests finish();
 
   // 0 if there was none.
   [[nodiscard]] CallId last_call() const { return last_call_; }
@@ -60,7 +60,7 @@ class Survey {
   // This log's part in one series.
   struct Strand {
     std::uint64_t key = 0;
-    Glossary::Seat seat;
+    IdHashes::GroupPlace place;
     bool is_collective = true;
     int member = 0;
     std::uint64_t next = 0;
@@ -72,14 +72,14 @@ class Survey {
   };
 
   void add_call(const Record& record);
-  Strand& strand_for(std::uint64_t key, const Glossary::Seat& seat, const format::Call& call);
+  Strand& strand_for(std::uint64_t key, const IdHashes::GroupPlace& place, const format::Call& call);
   void digest(Strand& strand, const format::Call& call, Bytes operands);
   void add_done(const format::Done& done, Nanoseconds time);
   OpenCall* find(CallId id);
   void index(const Spot& spot);
   static void flag(const Spot& spot, std::uint8_t flags);
 
-  const Glossary& glossary_;
+  const IdHashes& ids_;
   Nanoseconds cutoff_;
   std::optional<ClockId> clock_;
   std::unordered_map<std::uint64_t, Strand> strands_;

@@ -33,8 +33,8 @@ bool Excerpter::keeps_communication(const Record& record) {
     case format::Kind::kCall: {
       if (plan_.series.empty()) return true;
       const auto call = record.body<format::Call>();
-      const Glossary::Seat& seat = glossary_.seat(call.group);
-      const std::optional<std::uint64_t> series = series_of(seat, call);
+      const IdHashes::GroupPlace& place = ids_.place(call.group);
+      const std::optional<std::uint64_t> series = series_of(place, call);
       was_last_call_kept_ = !series || !is_omitted(*series, call.sequence / kBlockCalls, call.sequence / kBlockCalls);
       keeps_all_ = (keeps_all_ && was_last_call_kept_) || call.id == last_call_;
       std::erase(waiting_threads_, call.thread);

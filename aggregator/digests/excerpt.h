@@ -56,8 +56,8 @@ class ScopeCounter {
 class Excerpter {
  public:
   // The glossary, the cutoff and the last call are those of the log's survey.
-  Excerpter(const Glossary& glossary, const Plan& plan, Nanoseconds cutoff, CallId last_call, bool with_tensors)
-      : glossary_(glossary), plan_(plan), cutoff_(cutoff), last_call_(last_call), with_tensors_(with_tensors) {}
+  Excerpter(const IdHashes& ids, const Plan& plan, Nanoseconds cutoff, CallId last_call, bool with_tensors)
+      : ids_(ids), plan_(plan), cutoff_(cutoff), last_call_(last_call), with_tensors_(with_tensors) {}
 
   [[nodiscard]] bool needs(const StretchIndex& stretch) const;
   void add(const Stretch& stretch, std::string& records);
@@ -81,7 +81,7 @@ class Excerpter {
   bool keeps_wait(ThreadId thread, Bytes ids, std::uint32_t count);
   bool keeps_activity(const Record& record);
 
-  const Glossary& glossary_;
+  const IdHashes& ids_;
   const Plan& plan_;
   Nanoseconds cutoff_;
   CallId last_call_;

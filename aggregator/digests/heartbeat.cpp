@@ -10,11 +10,11 @@ int roundness(std::uint64_t sequence) { return std::countr_zero(sequence + 1); }
 
 }  // namespace
 
-void PulseTaker::add(const Stretch& stretch) {
+void HeartbeatTaker::add(const Stretch& stretch) {
   if (stretch.lost != 0) waits_.clear();
   for (const Record& record : Records(stretch.records)) {
     if (stretch.lane == format::Lane::kDefinitions) {
-      glossary_.define(record);
+      ids_.define(record);
       if (last_progress_ == 0) last_progress_ = record.header.time;
       continue;
     }
@@ -47,55 +47,55 @@ void PulseTaker::add(const Stretch& stretch) {
   }
 }
 
-void PulseTaker::add_call(const format::Call& call, Nanoseconds time) {
+void HeartbeatTaker::add_call(const format::Call& call, Nanoseconds time) {
   std::erase_if(waits_, [&](const auto& wait) { return wait.first == call.thread; });
   if ((call.flags & (call_flags::kBlocking | call_flags::kProvisional)) != 0) set_wait(call.thread, call.id);
   if ((call.flags & call_flags::kOnDevice) != 0) unfinished_on_device_ = call.id;
   has_finalized_ |= call.op == Op::kFinalize;
-  const Glossary::Seat& seat = glossary_.seat(call.group);
+  const IdHashes::GroupPlace& place = ids_.place(call.group);
   // Across an intercommunicator, ranks that stand by leave out arguments.
-  if (seat.size < 2 || seat.is_inter || static_cast<std::size_t>(call.op) >= kOpTraits.size() ||
+  if (place.size < 2 || place.is_inter || static_cast<std::size_t>(call.op) >= kOpTraits.size() ||
       !is_collective(call.op) || call.op == Op::kDeclareGroup || is_leaving(call.op))
     return;
-  const Checkpoint checkpoint{seat.key, call.sequence, static_cast<std::uint32_t>(call.digest)};
-  Progress& progress = unreported_.try_emplace(call.group, Progress{checkpoint, checkpoint, time}).first->second;
-  progress.latest = checkpoint;
-  if (roundness(call.sequence) >= roundness(progress.roundest.sequence)) progress.roundest = checkpoint;
+  const DigestSample sample{place.key, call.sequence, static_cast<std::uint32_t>(call.digest)};
+  Progress& progress = unreported_.try_emplace(call.group, Progress{sample, sample, time}).first->second;
+  progress.latest = sample;
+  if (roundness(call.sequence) >= roundness(progress.roundest.sequence)) progress.roundest = sample;
 }
 
-void PulseTaker::end_waits_for(CallId call) {
+void HeartbeatTaker::end_waits_for(CallId call) {
   std::erase_if(waits_, [&](const auto& wait) { return wait.second == call; });
 }
 
-void PulseTaker::set_wait(ThreadId thread, CallId call) {
+void HeartbeatTaker::set_wait(ThreadId thread, CallId call) {
   const auto known = std::ranges::find(waits_, thread, &std::pair<ThreadId, CallId>::first);
   (known != waits_.end() ? *known : waits_.emplace_back()) = {thread, call};
 }
 
-std::vector<Checkpoint> PulseTaker::take_checkpoints(std::size_t most) {
+std::vector<DigestSample> HeartbeatTaker::take_samples(std::size_t most) {
   std::vector<std::pair<Nanoseconds, GroupId>> oldest_first;
   oldest_first.reserve(unreported_.size());
   for (const auto& [group, progress] : unreported_) oldest_first.emplace_back(progress.since, group);
   std::ranges::sort(oldest_first);
-  std::vector<Checkpoint> checkpoints;
+  std::vector<DigestSample> samples;
   for (const auto& [since, group] : oldest_first) {
-    if (checkpoints.size() + 2 > most) break;
+    if (samples.size() + 2 > most) break;
     const Progress progress = unreported_.extract(group).mapped();
-    checkpoints.push_back(progress.roundest);
-    if (progress.latest.sequence != progress.roundest.sequence) checkpoints.push_back(progress.latest);
+    samples.push_back(progress.roundest);
+    if (progress.latest.sequence != progress.roundest.sequence) samples.push_back(progress.latest);
   }
-  return checkpoints;
+  return samples;
 }
 
-bool CheckpointBook::add(const Checkpoint& checkpoint) {
+bool DigestSampleBook::add(const DigestSample& sample) {
   constexpr std::size_t kMostPerGroup = 64;
   constexpr std::size_t kMostGroups = 1U << 18;
-  if (conflicting_.contains(checkpoint.group)) return false;
+  if (conflicting_.contains(sample.group)) return false;
   // A program may make and free communicators for ever. Digests roll, so nothing is lost with the old ones.
   if (groups_.size() > kMostGroups) groups_.clear();
-  std::map<std::uint64_t, std::uint32_t>& digests = groups_[checkpoint.group];
-  const auto [known, is_new] = digests.emplace(checkpoint.sequence, checkpoint.digest);
-  if (!is_new) return known->second != checkpoint.digest && conflicting_.insert(checkpoint.group).second;
+  std::map<std::uint64_t, std::uint32_t>& digests = groups_[sample.group];
+  const auto [known, is_new] = digests.emplace(sample.sequence, sample.digest);
+  if (!is_new) return known->second != sample.digest && conflicting_.insert(sample.group).second;
   // The one that a member which lags is least likely to report.
   const auto worth = [&](const auto& entry) {
     const int age = static_cast<int>(std::bit_width(digests.rbegin()->first - entry.first));

@@ -11,7 +11,7 @@
 namespace oddrank {
 
 // A group's digest covers all of its collectives up to this one.
-struct Checkpoint {
+struct DigestSample {
   std::uint64_t group;
   std::uint64_t sequence;
   std::uint32_t digest;
@@ -20,15 +20,15 @@ struct Checkpoint {
 };
 
 // Follows one log.
-class PulseTaker {
+class HeartbeatTaker {
  public:
-  PulseTaker(std::uint64_t attempt, int rank) : glossary_(attempt, rank) {}
+  HeartbeatTaker(std::uint64_t attempt, int rank) : ids_(attempt, rank) {}
 
   void add(const Stretch& stretch);
 
   // For groups that have moved on: the latest call, and the one with the roundest number since the last time.
   // Members never report at the same call, but they all pass the same round numbers.
-  std::vector<Checkpoint> take_checkpoints(std::size_t most);
+  std::vector<DigestSample> take_samples(std::size_t most);
 
   [[nodiscard]] Nanoseconds last_progress() const { return last_progress_; }
   // A guess, which decides only when the logs are examined.
@@ -37,8 +37,8 @@ class PulseTaker {
 
  private:
   struct Progress {
-    Checkpoint latest;
-    Checkpoint roundest;
+    DigestSample latest;
+    DigestSample roundest;
     Nanoseconds since;
   };
 
@@ -46,7 +46,7 @@ class PulseTaker {
   void end_waits_for(CallId call);
   void set_wait(ThreadId thread, CallId call);
 
-  Glossary glossary_;
+  IdHashes ids_;
   std::unordered_map<GroupId, Progress> unreported_;
   std::vector<std::pair<ThreadId, CallId>> waits_;  // 0 for a wait that ends with a Resume
   CallId unfinished_on_device_ = 0;
@@ -55,10 +55,10 @@ class PulseTaker {
 };
 
 // Compares the checkpoints of members. It keeps a fixed number for each group, however long the job runs.
-class CheckpointBook {
+class DigestSampleBook {
  public:
   // False if it tells nothing new.
-  bool add(const Checkpoint& checkpoint);
+  bool add(const DigestSample& sample);
   // How many groups' members have been found to differ.
   [[nodiscard]] std::size_t conflicts() const { return conflicting_.size(); }
 

@@ -21,14 +21,14 @@ void set_entry(std::vector<T>& entries, std::uint32_t id, const T& value) {
 
 }  // namespace
 
-void Glossary::define(const Record& record) {
+void IdHashes::define(const Record& record) {
   switch (record.kind()) {
     case format::Kind::kString:
       return set_entry(strings_, record.body<format::String>().id, hash_words(record.tail<format::String>()));
     case format::Kind::kName:
       return set_entry(names_, record.body<format::Name>().id, hash_words(record.tail<format::Name>()));
     case format::Kind::kSite: return set_entry(sites_, record.body<format::Site>().id, hash_stack(record));
-    case format::Kind::kGroup: return set_entry(seats_, record.body<format::Group>().id, seat_in(record));
+    case format::Kind::kGroup: return set_entry(places_, record.body<format::Group>().id, place_in(record));
     case format::Kind::kType: {
       const auto type = record.body<format::Type>();
       const std::uint64_t hash =
@@ -38,7 +38,7 @@ void Glossary::define(const Record& record) {
     case format::Kind::kMembership: {
       const auto member = record.body<format::Membership>();
       if (member.index >= member.size || member.size > kMaxWorldSize) return;
-      return set_entry(seats_, member.id,
+      return set_entry(places_, member.id,
                        {mix(mix(attempt_, member.key), "NCCL"), static_cast<int>(member.size),
                         static_cast<int>(member.index), Api::kNccl});
     }
@@ -46,7 +46,7 @@ void Glossary::define(const Record& record) {
   }
 }
 
-std::uint64_t Glossary::hash_stack(const Record& site) const {
+std::uint64_t IdHashes::hash_stack(const Record& site) const {
   const Bytes tail = site.tail<format::Site>();
   std::uint64_t hash = 0;
   std::size_t offset = 0;
@@ -67,7 +67,7 @@ std::uint64_t Glossary::hash_stack(const Record& site) const {
   return hash;
 }
 
-Glossary::Seat Glossary::seat_in(const Record& group) const {
+IdHashes::GroupPlace IdHashes::place_in(const Record& group) const {
   const auto fixed = group.body<format::Group>();
   const Bytes tail = group.tail<format::Group>();
   std::int64_t size = 0;

@@ -7,9 +7,9 @@
 namespace oddrank {
 
 // What the ids in one log stand for, as hashes that are equal in all logs for equal things.
-class Glossary {
+class IdHashes {
  public:
-  struct Seat {
+  struct GroupPlace {
     std::uint64_t key = 0;  // of the group, within its attempt
     int size = 0;           // 0 if the id is unknown, or the rank is no member
     int index = 0;
@@ -18,15 +18,15 @@ class Glossary {
   };
 
   // `attempt` keeps the groups of different launches apart.
-  Glossary(std::uint64_t attempt, int rank) : attempt_(attempt), rank_(rank) {}
+  IdHashes(std::uint64_t attempt, int rank) : attempt_(attempt), rank_(rank) {}
 
   void define(const Record& record);
 
   [[nodiscard]] std::uint64_t attempt() const { return attempt_; }
 
-  [[nodiscard]] const Seat& seat(GroupId id) const {
-    static const Seat none;
-    return id < seats_.size() ? seats_[id] : none;
+  [[nodiscard]] const GroupPlace& place(GroupId id) const {
+    static const GroupPlace none;
+    return id < places_.size() ? places_[id] : none;
   }
   [[nodiscard]] std::uint64_t site(SiteId id) const { return look_up(sites_, id); }
   [[nodiscard]] std::uint64_t type(TypeId id) const { return look_up(types_, id); }
@@ -37,11 +37,11 @@ class Glossary {
 
   static std::uint64_t look_up(const Hashes& hashes, std::uint32_t id) { return id < hashes.size() ? hashes[id] : 0; }
   [[nodiscard]] std::uint64_t hash_stack(const Record& site) const;
-  [[nodiscard]] Seat seat_in(const Record& group) const;
+  [[nodiscard]] GroupPlace place_in(const Record& group) const;
 
   std::uint64_t attempt_;
   int rank_;
-  std::vector<Seat> seats_;
+  std::vector<GroupPlace> places_;
   Hashes strings_;
   Hashes sites_;
   Hashes types_;

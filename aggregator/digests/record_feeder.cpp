@@ -10,7 +10,7 @@ void RecordFeeder::add(const Target& target, const Stretch& stretch) {
     if (lane_ != format::Lane::kActivity || !(is_late || scopes_.absorbs(record))) add_record(target, record);
   }
   const excerpt::Scopes scopes = scopes_.take();
-  target.world.count_scopes(scopes.operators, scopes.steps != 0);
+  target.job.count_scopes(scopes.operators, scopes.steps != 0);
 }
 
 Bytes RecordFeeder::add_excerpt(const Target& target, Bytes records, std::size_t most_calls) {
@@ -22,7 +22,7 @@ Bytes RecordFeeder::add_excerpt(const Target& target, Bytes records, std::size_t
       lane_ = static_cast<format::Lane>(record.body<excerpt::Heading>().lane % format::kLanesInUse);
       add_gap(target, record.body<excerpt::Heading>().lost);
     } else if (record.kind() == excerpt::Scopes::kKind) {
-      target.world.count_scopes(record.body<excerpt::Scopes>().operators, record.body<excerpt::Scopes>().steps != 0);
+      target.job.count_scopes(record.body<excerpt::Scopes>().operators, record.body<excerpt::Scopes>().steps != 0);
     } else if (record.kind() == excerpt::Repeat::kKind) {
       repeats_ = record.body<excerpt::Repeat>().count;
     } else {
@@ -34,7 +34,7 @@ Bytes RecordFeeder::add_excerpt(const Target& target, Bytes records, std::size_t
 
 void RecordFeeder::add_gap(const Target& target, std::uint64_t lost) const {
   std::optional<Event> gap = LogReader::gap_in({lane_, {}, lost});
-  if (gap && read_up_to_ <= target.cutoff) target.world.add(target.rank, std::move(*gap));
+  if (gap && read_up_to_ <= target.cutoff) target.job.add(target.rank, std::move(*gap));
 }
 
 void RecordFeeder::add_record(const Target& target, const Record& record) {
@@ -43,8 +43,8 @@ void RecordFeeder::add_record(const Target& target, const Record& record) {
   if (!event) return;
   if (record.kind() == format::Kind::kCall && event->time != 0) read_up_to_ = event->time;
   if ((event->time != 0 ? event->time : read_up_to_) > target.cutoff) return;
-  if (repeats == 1) return target.world.add(target.rank, std::move(*event));
-  target.world.add_repeated(target.rank, *event, repeats);
+  if (repeats == 1) return target.job.add(target.rank, std::move(*event));
+  target.job.add_repeated(target.rank, *event, repeats);
 }
 
 }  // namespace oddrank

@@ -6,11 +6,11 @@
 
 namespace oddrank {
 
-// Turns the records of one log, or of its excerpt, into a World's events.
+// Turns the records of one log, or of its excerpt, into a JobState's events.
 class RecordFeeder {
  public:
   struct Target {
-    World& world;
+    JobState& job;
     Rank rank;
     LogReader& reader;
     Nanoseconds cutoff;

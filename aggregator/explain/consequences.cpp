@@ -24,21 +24,22 @@ std::string gist_of(std::string how) {
 
 }  // namespace
 
-std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits) {
+std::vector<std::string> describe_consequences(const Evidence& evidence, const Ranks& accounted_for,
+                                               bool mention_waits) {
   const std::set<Rank> skipped(accounted_for.begin(), accounted_for.end());
   // By the kind of ending; the first rank's own words stand for all.
   std::map<std::string, std::pair<std::string, Ranks>> endings;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    const Fate& fate = evidence.fate(rank);
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    const RankOutcome& outcome = evidence.outcome(rank);
     std::string how;
     std::string kind;
-    if (fate.standing == Standing::kRunning) {
+    if (outcome.status == RankStatus::kRunning) {
       if (mention_waits && evidence.graph.is_stuck(rank) && !skipped.contains(rank)) kind = how = "waits for ever";
-    } else if (fate.cause != Cause::kNone && (!skipped.contains(rank) || fate.standing != Standing::kFailed)) {
-      const bool has_place = fate.standing == Standing::kFailed && fate.stack != nullptr;
-      const std::string place = has_place ? " at " + name_place(evidence, fate.stack) : "";
-      how = gist_of(fate.describe()) + place;
-      kind = fate.error_text ? fate.ending : how;
+    } else if (outcome.cause != Cause::kNone && (!skipped.contains(rank) || outcome.status != RankStatus::kFailed)) {
+      const bool has_place = outcome.status == RankStatus::kFailed && outcome.stack != nullptr;
+      const std::string place = has_place ? " at " + name_place(evidence, outcome.stack) : "";
+      how = gist_of(outcome.describe()) + place;
+      kind = outcome.error_text ? outcome.ending : how;
     }
     if (!how.empty()) endings.try_emplace(kind, how, Ranks{}).first->second.second.push_back(rank);
   }

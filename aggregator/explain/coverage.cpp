@@ -7,72 +7,72 @@
 namespace oddrank {
 
 Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
-  const World& world = evidence.world;
+  const JobState& job = evidence.job;
   Coverage coverage;
   const auto report = [&](std::string_view phrase, auto is_affected) {
     const Ranks ranks = evidence.ranks_where(is_affected);
     if (!ranks.empty()) coverage.add_gap(fmt::format("{} {}", name_ranks(ranks), agree_with(ranks, phrase)));
   };
-  report("has no log", [&](Rank rank) { return !world.rank(rank).has_log && !world.rank(rank).is_part_of_another; });
-  for (const Outage& outage : world.outages()) {
+  report("has no log", [&](Rank rank) { return !job.rank(rank).has_log && !job.rank(rank).is_part_of_another; });
+  for (const Outage& outage : job.outages()) {
     const std::string node = fmt::format("node {} ({})", outage.host, name_ranks(outage.ranks));
     coverage.notes.push_back(outage.ended != 0 ? fmt::format("nothing was heard from {} for {}", node,
                                                              describe_duration(outage.ended - outage.began))
                                                : fmt::format("contact with {} was lost", node));
   }
   std::map<std::string, Ranks> defects;
-  for (Rank rank = 0; rank < world.size(); ++rank) {
-    if (const std::string& defect = world.rank(rank).observation.log_defect; !defect.empty())
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    if (const std::string& defect = job.rank(rank).observation.log_defect; !defect.empty())
       defects[defect].push_back(rank);
   }
   for (const auto& [defect, ranks] : defects)
     coverage.add_gap(fmt::format("the log of {} {}", name_ranks(ranks), defect));
 
   const auto has_joined = [&](Rank rank) {
-    return world.rank(rank).has(identity_flags::kJoined | identity_flags::kAlone);
+    return job.rank(rank).has(identity_flags::kJoined | identity_flags::kAlone);
   };
   if (evidence.ranks_where(has_joined).empty()) {
     coverage.add_gap(
         "no communication was recorded: no rank got through init_process_group, MPI_Init or ncclCommInitRank");
   }
   const auto is_cut_short = [&](Rank rank) {
-    const Standing standing = evidence.fate(rank).standing;
-    return standing == Standing::kRunning || standing == Standing::kTerminated || standing == Standing::kVictim;
+    const RankStatus status = evidence.outcome(rank).status;
+    return status == RankStatus::kRunning || status == RankStatus::kTerminated || status == RankStatus::kVictim;
   };
   // After a fault this goes without saying.
   if (!has_fault) report("did not run to the end", is_cut_short);
   coverage.is_complete &= evidence.ranks_where(is_cut_short).empty();
 
-  const Ranks wrapped = evidence.ranks_where(
-      [&](Rank rank) { return world.rank(rank).gaps != 0 && world.rank(rank).is_fully_recorded(); });
+  const Ranks wrapped =
+      evidence.ranks_where([&](Rank rank) { return job.rank(rank).gaps != 0 && job.rank(rank).is_fully_recorded(); });
   if (!wrapped.empty()) {
     std::uint64_t lost = 0;
-    for (const Rank rank : wrapped) lost += world.rank(rank).lost_records;
+    for (const Rank rank : wrapped) lost += job.rank(rank).lost_records;
     coverage.notes.push_back(
         fmt::format("{} records of {} were overwritten unread: digests stood in for those collectives, and those "
                     "messages were not compared",
                     lost, name_ranks(wrapped)));
   }
-  if (const std::optional<Statistics>& omitted = world.omitted()) {
+  if (const std::optional<Statistics>& omitted = job.omitted()) {
     coverage.notes.push_back(fmt::format(
         "{} collectives and {} messages agreed by their digests, and were not read: stragglers were not looked for",
         omitted->collectives, omitted->messages));
   }
-  if (world.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
-  for (const GroupState* group : world.groups()) {
+  if (job.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
+  for (const GroupState* group : job.groups()) {
     const auto& pending = group->collectives.pending();
     const bool is_used = !group->messages.is_idle() || (!pending.empty() && pending.rbegin()->first > 0);
     if (has_fault || group->group.is_complete() || !is_used) continue;
     coverage.add_gap(fmt::format("{} of the {} members of {} left no log, so their calls were not compared",
                                  group->group.unknown_members, group->group.size(), name_group(group->group)));
   }
-  const Ranks overrun = evidence.ranks_where([&](Rank rank) { return world.rank(rank).lost_activity != 0; });
+  const Ranks overrun = evidence.ranks_where([&](Rank rank) { return job.rank(rank).lost_activity != 0; });
   if (!overrun.empty()) {
     coverage.notes.push_back(
         fmt::format("older operators, kernels and allocations of {} were overwritten unread, and are not counted",
                     name_ranks(overrun)));
   }
-  for (const auto& [text, kind] : world.notes()) {
+  for (const auto& [text, kind] : job.notes()) {
     if (kind == NoteKind::kHiddenCalls) coverage.add_gap(text);
     if (kind == NoteKind::kRemark) coverage.notes.push_back(text);
   }

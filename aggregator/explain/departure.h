@@ -7,11 +7,11 @@
 namespace oddrank {
 
 inline bool has_departed(const Evidence& evidence, const GroupState& group, Rank rank) {
-  const Standing standing = evidence.fate(rank).standing;
-  if (standing == Standing::kUnknown) return false;
+  const RankStatus status = evidence.outcome(rank).status;
+  if (status == RankStatus::kUnknown) return false;
   // A victim tidies up only because its communication has failed.
-  const auto& failure = evidence.world.rank(rank).failed_wait;
-  if (standing == Standing::kVictim || failure) return false;
+  const auto& failure = evidence.job.rank(rank).failed_wait;
+  if (status == RankStatus::kVictim || failure) return false;
   return evidence.graph.has_left(rank) || group.departures.contains(rank);
 }
 
@@ -21,10 +21,10 @@ inline std::string add_departure(const Evidence& evidence, const GroupState& gro
   const auto departure = group.departures.find(rank);
   if (departure == group.departures.end()) {
     locations.add_whereabouts(rank);
-    const CallPtr& last = evidence.world.rank(rank).last_call;
+    const CallPtr& last = evidence.job.rank(rank).last_call;
     if (evidence.graph.is_stuck(rank) && last) return "called " + name_operation(*last);
-    if (evidence.world.is_from_dumps()) return "";
-    return evidence.world.rank(rank).finalize ? "called MPI_Finalize" : evidence.fate(rank).describe();
+    if (evidence.job.is_from_dumps()) return "";
+    return evidence.job.rank(rank).finalize ? "called MPI_Finalize" : evidence.outcome(rank).describe();
   }
   const std::string exception = locations.add_handled_exception(rank, *departure->second.site);
   const Library& library = group.group.library();

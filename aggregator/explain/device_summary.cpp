@@ -15,12 +15,12 @@ constexpr std::size_t kListedKernels = 10;
 // The oldest call that a device is held up in.
 const TrackedCall* first_held_call(const Evidence& evidence) {
   const TrackedCall* first = nullptr;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
     if (!evidence.graph.is_waiting(rank)) continue;
-    for (const Blockage& blockage : evidence.graph.blockages(rank)) {
+    for (const BlockedThread& blocked : evidence.graph.blocked_threads(rank)) {
       const auto held = std::ranges::find_if(
-          blockage.launches, [](const DeviceGraph::Node* node) { return node->is_watched() || !node->needs.empty(); });
-      if (held == blockage.launches.end()) continue;
+          blocked.launches, [](const DeviceGraph::Node* node) { return node->is_watched() || !node->edges.empty(); });
+      if (held == blocked.launches.end()) continue;
       const Calls& calls = (*held)->launch->calls;
       const TrackedCall* call = std::ranges::min(calls, {}, [](const CallPtr& one) {
                                   return std::pair(one->progress == Progress::kFinished, one->match == Match::kMatched);
@@ -33,7 +33,7 @@ const TrackedCall* first_held_call(const Evidence& evidence) {
 
 bool has_issued(const Evidence& evidence, const TrackedCall& call, int index) {
   if (!is_collective(call.op)) return index == call.index || call.match == Match::kMatched;
-  const GroupState* group = evidence.world.find(*call.group);
+  const GroupState* group = evidence.job.find(*call.group);
   return group == nullptr || group->collectives.has_reached(index, call.sequence);
 }
 
@@ -84,8 +84,8 @@ std::optional<std::string> describe_device_progress(const Evidence& evidence) {
 
 std::vector<DeviceSummary> summarise_devices(const Evidence& evidence) {
   std::vector<DeviceSummary> summaries;
-  for (Rank rank = 0; rank < evidence.world.size(); ++rank) {
-    for (const auto& [device, usage] : evidence.world.rank(rank).usage.devices()) {
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    for (const auto& [device, usage] : evidence.job.rank(rank).usage.devices()) {
       DeviceSummary& summary =
           summaries.emplace_back(DeviceSummary{.rank = rank, .device = device, .launches = usage.launches});
       for (const Pool pool : {Pool::kDriver, Pool::kTensors}) {

@@ -2,9 +2,9 @@
 
 namespace oddrank {
 
-SourceMap source_map_of(const World& world, Symbolizer& symbolizer) {
+SourceMap source_map_of(const JobState& job, Symbolizer& symbolizer) {
   std::vector<std::string> roots;
-  for (const auto& [text, kind] : world.notes()) {
+  for (const auto& [text, kind] : job.notes()) {
     if (kind == NoteKind::kLibraryRoot) roots.push_back(text);
   }
   return {symbolizer, std::move(roots)};

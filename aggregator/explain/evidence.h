@@ -1,13 +1,13 @@
 #pragma once
 
-#include "aggregator/waits/rank_outcome.h"
 #include "aggregator/result/source_map.h"
+#include "aggregator/waits/rank_outcome.h"
 #include "aggregator/waits/wait_graph.h"
 #include "tracer/reader/operator_trace.h"
 
 namespace oddrank {
 
-// What a World does not keep: a rank's operators, which are too many, and the program's text.
+// What a JobState does not keep: a rank's operators, which are too many, and the program's text.
 class Histories {
  public:
   virtual ~Histories() = default;
@@ -18,26 +18,26 @@ class Histories {
 };
 
 // It knows which folders the ranks have said are libraries'.
-SourceMap source_map_of(const World& world, Symbolizer& symbolizer);
+SourceMap source_map_of(const JobState& job, Symbolizer& symbolizer);
 
 // All that a check looks at.
 struct Evidence {
-  const World& world;
+  const JobState& job;
   const Situation& situation;
-  const std::vector<Fate>& fates;
+  const std::vector<RankOutcome>& outcomes;
   const WaitGraph& graph;
   SourceMap& sources;
   Histories* histories = nullptr;
 
-  [[nodiscard]] const Fate& fate(Rank rank) const {
-    static const Fate unknown;
-    return rank != kUnknownRank ? fates[static_cast<std::size_t>(rank)] : unknown;
+  [[nodiscard]] const RankOutcome& outcome(Rank rank) const {
+    static const RankOutcome unknown;
+    return rank != kUnknownRank ? outcomes[static_cast<std::size_t>(rank)] : unknown;
   }
 
   template <class Predicate>
   [[nodiscard]] Ranks ranks_where(Predicate is_wanted) const {
     Ranks ranks;
-    for (Rank rank = 0; rank < world.size(); ++rank) {
+    for (Rank rank = 0; rank < job.size(); ++rank) {
       if (is_wanted(rank)) ranks.push_back(rank);
     }
     return ranks;

@@ -10,7 +10,6 @@ namespace oddrank {
 // Adds where the culprit's modules and operators parted from a peer's.
 void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 
-
 // Which ranks are inside the call that hangs, which are queued behind other work, and which have not launched it.
 std::optional<std::string> describe_device_progress(const Evidence& evidence);
 // Lines for a finding in which the calls agree, and still did not finish. None if NCCL was not used.
@@ -18,7 +17,8 @@ std::vector<std::string> compare_settings(const Evidence& evidence);
 std::vector<DeviceSummary> summarise_devices(const Evidence& evidence);
 
 // What became of the ranks, other than those that the finding has already accounted for.
-std::vector<std::string> describe_aftermath(const Evidence& evidence, const Ranks& accounted_for, bool mention_waits);
+std::vector<std::string> describe_consequences(const Evidence& evidence, const Ranks& accounted_for,
+                                               bool mention_waits);
 Coverage assess_coverage(const Evidence& evidence, bool has_fault);
 
 }  // namespace oddrank

@@ -6,13 +6,13 @@
 #include "aggregator/explain/explanations.h"
 #include "aggregator/explain/locations.h"
 #include "aggregator/operators/sequence_alignment.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
 
-struct Witness {
+struct RankHistory {
   Rank rank;
   const OperatorTrace* trace = nullptr;
   std::span<const Scope> scopes;  // up to the finding
@@ -22,39 +22,39 @@ struct Witness {
   }
   [[nodiscard]] std::uint32_t last_step() const { return scopes.back().entry.position.step; }
 };
-using Witnesses = std::array<Witness, 2>;
+using HistoryPair = std::array<RankHistory, 2>;
 
-std::optional<Witnesses> call_witnesses(const Evidence& evidence, const Finding& finding) {
+std::optional<HistoryPair> choose_histories(const Evidence& evidence, const Finding& finding) {
   if (finding.locations.empty()) return std::nullopt;
   const Location& first = finding.locations.front();
   const auto second = std::ranges::find_if(finding.locations, [&](const Location& row) {
     return row.ranks.front() != first.ranks.front() && std::ranges::count(finding.culprits, row.ranks.front()) == 0;
   });
   if (second == finding.locations.end()) return std::nullopt;
-  Witnesses witnesses;
+  HistoryPair histories;
   for (std::size_t side = 0; const Location* row : {&first, &*second}) {
     const OperatorTrace* trace = evidence.histories->of(row->ranks.front());
     if (trace == nullptr) return std::nullopt;
     const auto end = std::ranges::find_if(trace->scopes(),
                                           [&](const Scope& scope) { return row->time != 0 && scope.time > row->time; });
     if (end == trace->scopes().begin()) return std::nullopt;
-    witnesses[side++] = {row->ranks.front(), trace, {trace->scopes().begin(), end}};
+    histories[side++] = {row->ranks.front(), trace, {trace->scopes().begin(), end}};
   }
-  return witnesses;
+  return histories;
 }
 
-bool is_step(const Witness& witness, const Scope& scope) {
+bool is_step(const RankHistory& history, const Scope& scope) {
   return scope.entry.kind == ScopeKind::kOptimizer &&
-         witness.trace->spell(scope).arguments.starts_with("Optimizer.step");
+         history.trace->spell(scope).arguments.starts_with("Optimizer.step");
 }
 
-bool is_in_outline(const Witness& witness, const Scope& scope) {
-  return scope.entry.kind == ScopeKind::kGradient || is_step(witness, scope) ||
+bool is_in_outline(const RankHistory& history, const Scope& scope) {
+  return scope.entry.kind == ScopeKind::kGradient || is_step(history, scope) ||
          (scope.entry.kind == ScopeKind::kModule && scope.entry.position.phase == Phase::kForward);
 }
 
-bool is_local_work(const Witness& witness, const Scope& scope) {
-  return scope.computes() && witness.name(scope).find("c10d") == std::string::npos;
+bool is_local_work(const RankHistory& history, const Scope& scope) {
+  return scope.computes() && history.name(scope).find("c10d") == std::string::npos;
 }
 
 // What each ran where they parted.
@@ -68,14 +68,14 @@ struct Fork {
 
 // Empty also if the two have little in common, as ranks with different jobs do.
 template <class Filter>
-std::vector<Fork> find_forks(const Witnesses& witnesses, std::uint32_t first_step, Filter is_wanted) {
+std::vector<Fork> find_forks(const HistoryPair& histories, std::uint32_t first_step, Filter is_wanted) {
   std::array<std::vector<const Scope*>, 2> scopes;
   std::array<std::vector<std::uint64_t>, 2> keys;
   for (std::size_t side = 0; side < 2; ++side) {
-    for (const Scope& scope : witnesses[side].scopes) {
-      if (scope.entry.position.step < first_step || !is_wanted(witnesses[side], scope)) continue;
+    for (const Scope& scope : histories[side].scopes) {
+      if (scope.entry.position.step < first_step || !is_wanted(histories[side], scope)) continue;
       scopes[side].push_back(&scope);
-      keys[side].push_back(mix(static_cast<std::uint64_t>(scope.entry.kind), witnesses[side].name(scope)));
+      keys[side].push_back(mix(static_cast<std::uint64_t>(scope.entry.kind), histories[side].name(scope)));
     }
   }
   std::vector<Fork> forks;
@@ -91,11 +91,11 @@ std::vector<Fork> find_forks(const Witnesses& witnesses, std::uint32_t first_ste
   return shared != 0 && 2 * shared >= std::min(keys[0].size(), keys[1].size()) ? forks : std::vector<Fork>{};
 }
 
-std::string describe_run(const Evidence& evidence, const Witness& witness, const std::vector<const Scope*>& run) {
+std::string describe_run(const Evidence& evidence, const RankHistory& history, const std::vector<const Scope*>& run) {
   const Scope& scope = *run.front();
-  const std::string& name = witness.name(scope);
+  const std::string& name = history.name(scope);
   const std::string path(module_path(name).empty() ? name : module_path(name));
-  const std::string place = name_place(evidence, witness.trace->dictionary().site(scope.entry.site));
+  const std::string place = name_place(evidence, history.trace->dictionary().site(scope.entry.site));
   switch (scope.entry.kind) {
     case ScopeKind::kModule: return "ran the module " + path;
     case ScopeKind::kGradient: return "got a gradient for " + path;
@@ -106,22 +106,23 @@ std::string describe_run(const Evidence& evidence, const Witness& witness, const
   }
 }
 
-void tell(const Evidence& evidence, const Witnesses& witnesses, const Fork& fork, Finding& finding) {
-  const Witness& leader = witnesses[fork.leader()];
-  const Witness& other = witnesses[1 - fork.leader()];
+void tell(const Evidence& evidence, const HistoryPair& histories, const Fork& fork, Finding& finding) {
+  const RankHistory& leader = histories[fork.leader()];
+  const RankHistory& other = histories[1 - fork.leader()];
   const std::vector<const Scope*>& instead = fork.runs[1 - fork.leader()];
   finding.details.push_back(
       fmt::format("Where they parted: {}rank {} {}. Rank {} {}.",
-                  evidence.world.has_steps() ? fmt::format("in step {}, ", fork.step()) : "", leader.rank,
+                  evidence.job.has_steps() ? fmt::format("in step {}, ", fork.step()) : "", leader.rank,
                   describe_run(evidence, leader, fork.runs[fork.leader()]), other.rank,
                   instead.empty() ? "did not" : describe_run(evidence, other, instead) + " instead"));
 }
 
-void tell_outline(const Evidence& evidence, const Witnesses& witnesses, std::span<const Fork> forks, Finding& finding) {
-  tell(evidence, witnesses, forks.front(), finding);
+void tell_outline(const Evidence& evidence, const HistoryPair& histories, std::span<const Fork> forks,
+                  Finding& finding) {
+  tell(evidence, histories, forks.front(), finding);
   const std::size_t side = forks.front().leader();
   const Scope& first = *forks.front().runs[side].front();
-  const std::string& name = witnesses[side].name(first);
+  const std::string& name = histories[side].name(first);
   if (first.entry.kind == ScopeKind::kGradient && !finding.module) name_parameter(finding, name);
   if (first.entry.kind != ScopeKind::kModule || module_path(name).empty()) return;
   // Where DistributedDataParallel reduces a bucket has nothing to do with what is missing from it.
@@ -133,12 +134,12 @@ void tell_outline(const Evidence& evidence, const Witnesses& witnesses, std::spa
   if (!finding.module || is_incidental) finding.module = module_path(name);
   for (const Fork& fork : forks) {
     for (const Scope* scope : fork.runs[side]) {
-      const std::string& parameter = witnesses[side].name(*scope);
+      const std::string& parameter = histories[side].name(*scope);
       if (scope->entry.kind != ScopeKind::kGradient || !parameter.starts_with(name + ".") ||
           !forks.front().runs[1 - side].empty())
         continue;
       return finding.details.push_back(
-          fmt::format("So on rank {}, {} got no gradient.", witnesses[1 - side].rank, module_path(parameter)));
+          fmt::format("So on rank {}, {} got no gradient.", histories[1 - side].rank, module_path(parameter)));
     }
   }
 }
@@ -147,37 +148,37 @@ void tell_outline(const Evidence& evidence, const Witnesses& witnesses, std::spa
 
 void trace_to_first_cause(const Evidence& evidence, Finding& finding) {
   // Pipeline stages run different programs. Those that share a collective on a smaller group are one stage.
-  const bool may_be_stages = evidence.world.statistics().messages != 0 &&
+  const bool may_be_stages = evidence.job.statistics().messages != 0 &&
                              finding.kind != FindingKind::kReplicaDivergence &&
                              (!finding.call_number || finding.is_on_default_group);
   if (evidence.histories == nullptr || may_be_stages || finding.kind == FindingKind::kNonFinite ||
       finding.severity == Severity::kNote)
     return;
-  const std::optional<Witnesses> found = call_witnesses(evidence, finding);
+  const std::optional<HistoryPair> found = choose_histories(evidence, finding);
   if (!found) return;
-  const Witnesses& witnesses = *found;
-  const std::uint32_t step = std::min(witnesses[0].last_step(), witnesses[1].last_step());
+  const HistoryPair& histories = *found;
+  const std::uint32_t step = std::min(histories[0].last_step(), histories[1].last_step());
   // A rank that has failed or is busy has simply not got as far. These also show only some time after their cause.
   const bool is_cut_off = finding.kind == FindingKind::kRankFailure || finding.kind == FindingKind::kStall;
   const bool looks_back = step > 0 && (is_cut_off || finding.kind == FindingKind::kReplicaDivergence);
   const std::uint32_t first_step = step - (looks_back ? 1 : 0);
-  const auto is_whole = [&](const Witness& witness) {
-    return !witness.trace->has_gap() || witness.scopes.front().entry.position.step < first_step;
+  const auto is_whole = [&](const RankHistory& history) {
+    return !history.trace->has_gap() || history.scopes.front().entry.position.step < first_step;
   };
-  if (!std::ranges::all_of(witnesses, is_whole)) return;
+  if (!std::ranges::all_of(histories, is_whole)) return;
 
-  std::vector<Fork> forks = find_forks(witnesses, first_step, is_in_outline);
+  std::vector<Fork> forks = find_forks(histories, first_step, is_in_outline);
   const auto is_only_behind = [&](const Fork& fork) {
     return is_cut_off && fork.is_at_end && (fork.runs[0].empty() || fork.runs[1].empty());
   };
   std::erase_if(forks, is_only_behind);
   if (!forks.empty()) {
     const auto in_step = std::ranges::find_if(forks, [&](const Fork& fork) { return fork.step() >= step; });
-    return tell_outline(evidence, witnesses,
+    return tell_outline(evidence, histories,
                         {in_step != forks.end() && !is_cut_off ? in_step : forks.begin(), forks.end()}, finding);
   }
-  if (!is_cut_off) forks = find_forks(witnesses, first_step, is_local_work);
-  if (!forks.empty()) tell(evidence, witnesses, forks.back(), finding);
+  if (!is_cut_off) forks = find_forks(histories, first_step, is_local_work);
+  if (!forks.empty()) tell(evidence, histories, forks.back(), finding);
 }
 
 }  // namespace oddrank

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -38,8 +38,9 @@ void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_
 }
 
 void LocationList::add(const Place& place, const std::string& subject, const std::string& detail) {
-  rows_.push_back({place.rank, detail.empty() ? subject : subject + ", " + detail, subject, &evidence_.sources.frames(*place.site),
-                   false, false, module_path(*place.module), place.phase, place.time, subject});
+  rows_.push_back({place.rank, detail.empty() ? subject : subject + ", " + detail, subject,
+                   &evidence_.sources.frames(*place.site), false, false, module_path(*place.module), place.phase,
+                   place.time, subject});
 }
 
 void LocationList::add(const Calls& calls) {
@@ -61,48 +62,49 @@ std::string LocationList::add_handled_exception(Rank rank, const RawStack& stack
   return type;
 }
 
-void LocationList::add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential) {
-  CallPtr call = !blockage.needs.empty()        ? blockage.needs.front().call
-                 : !blockage.wait.calls.empty() ? blockage.wait.calls.front()
-                                                : nullptr;
-  if (!call) return add(rank, "waits", blockage.wait.site);
+void LocationList::add_wait(Rank rank, const BlockedThread& blocked, bool is_stack_essential) {
+  CallPtr call = !blocked.edges.empty()        ? blocked.edges.front().call
+                 : !blocked.wait.calls.empty() ? blocked.wait.calls.front()
+                                               : nullptr;
+  if (!call) return add(rank, "waits", blocked.wait.site);
   if (call->parent) call = call->parent;
   const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
   add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "", is_stack_essential);
-  if (name_place(evidence_, call->site) != name_place(evidence_, blockage.wait.site) && !blockage.wait.site->empty()) {
-    add(rank, blockage.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blockage.wait.site);
+  if (name_place(evidence_, call->site) != name_place(evidence_, blocked.wait.site) && !blocked.wait.site->empty()) {
+    add(rank, blocked.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blocked.wait.site);
   }
 }
 
 void LocationList::add_unrecorded(Rank rank) {
-  const bool has_log = evidence_.world.rank(rank).has_log;
-  if (!evidence_.world.is_from_dumps()) return add(rank, has_log ? "is no longer recorded" : "has no log", nullptr);
+  const bool has_log = evidence_.job.rank(rank).has_log;
+  if (!evidence_.job.is_from_dumps()) return add(rank, has_log ? "is no longer recorded" : "has no log", nullptr);
   add(rank, has_log ? "not known from its dump" : "no dump", nullptr);
   if (has_log) rows_.back().plural = "not known from their dumps";
 }
 
 void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
-  const RankState& state = evidence_.world.rank(rank);
-  const Fate& fate = evidence_.fate(rank);
-  if (fate.standing == Standing::kUnknown) return add_unrecorded(rank);
-  const auto& blockages = evidence_.graph.blockages(rank);
-  if (state.finalize && fate.standing != Standing::kFailed) return add(*state.finalize);
-  if (!fate.has_left() && evidence_.graph.is_waiting(rank))
-    return add_wait(rank, blockages.front(), is_stack_essential);
-  if (!fate.has_left() && evidence_.graph.is_behind_kernel(rank)) {
-    return add(outermost(*blockages.front().wait.calls.front()), ", behind an earlier kernel");
+  const RankState& state = evidence_.job.rank(rank);
+  const RankOutcome& outcome = evidence_.outcome(rank);
+  if (outcome.status == RankStatus::kUnknown) return add_unrecorded(rank);
+  const auto& blocked_threads = evidence_.graph.blocked_threads(rank);
+  if (state.finalize && outcome.status != RankStatus::kFailed) return add(*state.finalize);
+  if (!outcome.has_left() && evidence_.graph.is_waiting(rank))
+    return add_wait(rank, blocked_threads.front(), is_stack_essential);
+  if (!outcome.has_left() && evidence_.graph.is_behind_kernel(rank)) {
+    return add(outermost(*blocked_threads.front().wait.calls.front()), ", behind an earlier kernel");
   }
 
-  if (evidence_.world.is_from_dumps() && fate.has_left() && blockages.empty()) {
+  if (evidence_.job.is_from_dumps() && outcome.has_left() && blocked_threads.empty()) {
     const CallPtr& last = state.last_call;
-    return last ? add(rank, "last called " + name_operation(*last), last->site) : add(rank, "made no call", nullptr, is_stack_essential);
+    return last ? add(rank, "last called " + name_operation(*last), last->site)
+                : add(rank, "made no call", nullptr, is_stack_essential);
   }
-  const RawStack* stack = fate.stack;
+  const RawStack* stack = outcome.stack;
   const StackSample* sample = state.current_sample();
   if (stack == nullptr && sample != nullptr && sample->threads.contains(state.observation.main_thread)) {
     stack = &sample->threads.at(state.observation.main_thread);
   }
-  std::string activity = fate.has_left()                  ? fate.ending
+  std::string activity = outcome.has_left()               ? outcome.ending
                          : state.observation.is_suspended ? "is suspended"
                          : state.shutdown                 ? "is exiting"
                                                           : "is busy";
@@ -111,7 +113,7 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
   }
   if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
   add(rank,
-      fmt::format("{} {} {}", activity, blockages.empty() ? "after" : "in",
+      fmt::format("{} {} {}", activity, blocked_threads.empty() ? "after" : "in",
                   name_operation(outermost(*state.last_call))),
       state.last_call->site);
 }
@@ -137,7 +139,9 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
                            "",
                            row.is_stack_essential,
                            std::string(row.module),
-                           row.phase, 0, row.subject});
+                           row.phase,
+                           0,
+                           row.subject});
     }
     Location& location = locations[entry->second];
     location.ranks.push_back(row.rank);
@@ -187,7 +191,7 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
 
 std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other) {
   const bool has_place = stack != nullptr && evidence.sources.focus_of(evidence.sources.frames(*stack));
-  return has_place || !evidence.world.is_from_dumps() ? " at " + name_place(evidence, stack, other) : "";
+  return has_place || !evidence.job.is_from_dumps() ? " at " + name_place(evidence, stack, other) : "";
 }
 
 void place_in_model(Finding& finding, const Place& place) {

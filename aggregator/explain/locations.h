@@ -41,7 +41,7 @@ class LocationList {
   };
 
   void add_unrecorded(Rank rank);
-  void add_wait(Rank rank, const Blockage& blockage, bool is_stack_essential);
+  void add_wait(Rank rank, const BlockedThread& blocked, bool is_stack_essential);
   [[nodiscard]] std::vector<Location> fold(std::string Row::*text) const;
 
   const Evidence& evidence_;
@@ -50,7 +50,9 @@ class LocationList {
 };
 
 // "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
-std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);// " at train.py:41", to follow a noun. Dumps often have no stacks, and it is empty then.
+std::string name_place(const Evidence& evidence, const RawStack* stack,
+                       const RawStack* other = nullptr);  // " at train.py:41", to follow a noun. Dumps often have no
+                                                          // stacks, and it is empty then.
 std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other);
 
 // Names the group and the call's number in a finding's heading.

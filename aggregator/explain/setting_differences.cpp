@@ -32,11 +32,11 @@ std::string describe(std::string_view name, const RanksByValue& holders) {
 }  // namespace
 
 std::vector<std::string> compare_settings(const Evidence& evidence) {
-  const Ranks users = evidence.ranks_where([&](Rank rank) { return !evidence.world.rank(rank).settings.empty(); });
+  const Ranks users = evidence.ranks_where([&](Rank rank) { return !evidence.job.rank(rank).settings.empty(); });
   if (users.size() < 2) return {};
   std::map<std::string_view, std::map<Rank, std::string_view>> settings;
   for (const Rank rank : users) {
-    for (const std::string* text : evidence.world.rank(rank).settings) {
+    for (const std::string* text : evidence.job.rank(rank).settings) {
       const std::string_view setting = *text;
       const std::size_t split = setting.find('=');
       settings[setting.substr(0, split)][rank] = setting.substr(split + 1);

@@ -36,7 +36,7 @@ bool have_like_shapes(const Call& one, const Call& other) {
 template <class Key>
 std::optional<Difference> compare_by(const Calls& calls, Aspect aspect, bool prevents_completion, Key key) {
   auto difference =
-      take_sides(calls, aspect, [&](const Call& one, const Call& other) { return key(one) == key(other); });
+      partition_calls(calls, aspect, [&](const Call& one, const Call& other) { return key(one) == key(other); });
   if (difference) difference->prevents_completion = prevents_completion;
   return difference;
 }
@@ -53,7 +53,7 @@ std::optional<Difference> compare_creations(const Calls& calls) {
   const auto is_same_group = [](const Call& one, const Call& other) {
     return one.created->members == other.created->members && one.created->name == other.created->name;
   };
-  auto difference = take_sides(calls, Aspect::kMembers, [&](const Call& one, const Call& other) {
+  auto difference = partition_calls(calls, Aspect::kMembers, [&](const Call& one, const Call& other) {
     return one.created == other.created || is_same_group(one, other);
   });
   if (!difference) {
@@ -119,7 +119,9 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   if (auto found = compare_by(calls, Aspect::kCapture, true, capture)) return found;
 
   // The root's own side of an intercommunicator names no root and no operation.
-  const Calls involved = only(calls, [](const Call& call) { return !is_rooted(call.op) || call.peer >= 0 || call.has(call_flags::kArgumentsUnknown); });
+  const Calls involved = only(calls, [](const Call& call) {
+    return !is_rooted(call.op) || call.peer >= 0 || call.has(call_flags::kArgumentsUnknown);
+  });
   if (involved.empty()) return std::nullopt;
   if (auto found = compare_by(involved, Aspect::kRoot, true,
                               [](const Call& call) { return is_rooted(call.op) ? call.peer : 0; }))
@@ -136,7 +138,7 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
     if (grouping) grouping->severity = Severity::kWarning;
     return grouping;
   }
-  auto shapes = take_sides(involved, Aspect::kShape, have_like_shapes);
+  auto shapes = partition_calls(involved, Aspect::kShape, have_like_shapes);
   if (shapes) shapes->severity = Severity::kWarning;
   return shapes;
 }
@@ -152,8 +154,8 @@ std::optional<Difference> compare_message(const CallPtr& send, const CallPtr& re
   const Operand& sent = send->operands.front();
   const Operand& expected = receive->operands.front();
   // MPI tells the receiver how much arrived. A tensor keeps its shape, and whatever it held before.
-  const Fit fit =
-      compare_payloads({sent.type, sent.count}, {expected.type, expected.count}, send->library().accepts_short_messages);
+  const Fit fit = compare_payloads({sent.type, sent.count}, {expected.type, expected.count},
+                                   send->library().accepts_short_messages);
   if (fit == Fit::kSame && have_like_shapes(*send, *receive)) return std::nullopt;
   Difference difference{.aspect = Aspect::kShape, .severity = Severity::kWarning, .sides = {{send}, {receive}}};
   if (fit != Fit::kSame) classify(difference, fit);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "aggregator/result/finding.h"
 #include "aggregator/matching/tracked_call.h"
+#include "aggregator/result/finding.h"
 
 namespace oddrank {
 

@@ -20,13 +20,13 @@ void Crossings::add(const Calls& calls, bool do_fit) {
 
   std::optional<Difference> difference;
   if (std::ranges::all_of(calls, [](const CallPtr& call) { return served_by(*call) != nullptr; })) {
-    difference = take_sides(calls, Aspect::kModule,
-                            [](const Call& one, const Call& other) { return one.module == other.module; });
+    difference = partition_calls(calls, Aspect::kModule,
+                                 [](const Call& one, const Call& other) { return one.module == other.module; });
     if (!difference) agreed_modules_.insert(first.module);
   }
   if (!difference && do_fit && first.reduces()) {
-    difference =
-        take_sides(calls, Aspect::kSite, [](const Call& one, const Call& other) { return one.site == other.site; });
+    difference = partition_calls(calls, Aspect::kSite,
+                                 [](const Call& one, const Call& other) { return one.site == other.site; });
     has_agreed_on_a_line_ |= !difference;
   }
   if (!difference) return;

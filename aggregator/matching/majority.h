@@ -11,7 +11,7 @@
 namespace oddrank {
 
 template <class Item>
-struct Sides {
+struct Partition {
   std::vector<std::vector<Item>> sides;  // the smallest first
   Ranks culprits;                        // all but the largest side, unless there is a tie
 };
@@ -26,9 +26,9 @@ Ranks ranks_among(const std::vector<Item>& items) {
 
 // The items point to something with a rank. Nothing if all agree.
 template <class Item, class Agree>
-std::optional<Sides<Item>> sort_into_sides(const std::vector<Item>& items, Agree agree) {
+std::optional<Partition<Item>> partition_by(const std::vector<Item>& items, Agree agree) {
   if (std::ranges::all_of(items, [&](const Item& item) { return agree(*items.front(), *item); })) return std::nullopt;
-  Sides<Item> sorted;
+  Partition<Item> sorted;
   auto& [sides, culprits] = sorted;
   for (const Item& item : items) {
     const auto side =
@@ -46,8 +46,8 @@ std::optional<Sides<Item>> sort_into_sides(const std::vector<Item>& items, Agree
 }
 
 template <class Agree>
-std::optional<Difference> take_sides(const Calls& calls, Aspect aspect, Agree agree) {
-  std::optional<Sides<CallPtr>> sorted = sort_into_sides(calls, agree);
+std::optional<Difference> partition_calls(const Calls& calls, Aspect aspect, Agree agree) {
+  std::optional<Partition<CallPtr>> sorted = partition_by(calls, agree);
   if (!sorted) return std::nullopt;
   return Difference{.aspect = aspect, .sides = std::move(sorted->sides), .culprits = std::move(sorted->culprits)};
 }

@@ -10,21 +10,21 @@
 
 namespace oddrank {
 
-struct Seat {
+struct Member {
   Rank rank;
   event::Membership membership;
   CallPtr joining;  // its first call
 };
 
 // A rank that claimed a place which another has, or gave another size.
-struct SeatConflict {
+struct PlaceConflict {
   const Group* own;  // stands in for the communicator, with that rank alone
   const Group* contested;
 };
 
-struct Rosters {
-  std::map<const Group*, std::vector<Seat>> seats;
-  std::vector<SeatConflict> conflicts;
+struct Memberships {
+  std::map<const Group*, std::vector<Member>> members;
+  std::vector<PlaceConflict> conflicts;
   // Calls on a grown communicator, whose newcomers know it by another key until all have been read.
   std::map<const Group*, Calls> deferred;
 };

@@ -77,8 +77,8 @@ std::optional<Difference> compare_blocks(const std::vector<Party>& parties) {
     const auto fit_of = [&](const Call& one, const Call& other) {
       return compare_payloads(blocks[&one], blocks[&other]);
     };
-    auto difference = take_sides(calls, Aspect::kCount,
-                                 [&](const Call& one, const Call& other) { return fit_of(one, other) <= tolerated; });
+    auto difference = partition_calls(
+        calls, Aspect::kCount, [&](const Call& one, const Call& other) { return fit_of(one, other) <= tolerated; });
     if (!difference) continue;
     const Call& odd = *difference->sides.front().front();
     const Call& usual = *difference->sides.back().front();
@@ -100,7 +100,7 @@ bool exchanges(const Call& sender, const Call& receiver) {
 }
 
 // Collects the pairs of members that disagree on what passes between them.
-class PairTally {
+class PairCount {
  public:
   void check(const Party& sender, const Party& receiver) {
     if (!sender.sends.is_known() || !receiver.expects.is_known() || !exchanges(*sender.call, *receiver.call)) return;
@@ -184,29 +184,29 @@ std::optional<Difference> compare_neighbors(const Calls& calls) {
         edges[{neighbor(), call->index}][1].push_back({operand.type, operand.count});
     }
   }
-  PairTally tally;
+  PairCount digests;
   for (auto& [ends, sides] : edges) {
     if (sides[0].empty() || sides[1].empty()) continue;
     for (Payloads& side : sides)
       std::ranges::sort(side, {}, [](Payload one) { return std::pair(one.bytes(), one.type->name); });
-    tally.check(parties[party_of.at(ends.first)], sides[0], parties[party_of.at(ends.second)], sides[1]);
+    digests.check(parties[party_of.at(ends.first)], sides[0], parties[party_of.at(ends.second)], sides[1]);
   }
-  return tally.conclude(parties, false);
+  return digests.conclude(parties, false);
 }
 
 // With lists of counts, unequal blocks are a fault only if some pair disagrees.
 std::optional<Difference> compare_pairs(const std::vector<Party>& parties, bool has_splits, bool are_blocks_equal) {
-  PairTally tally;
+  PairCount digests;
   for (const Party& one : parties) {
     if (are_blocks_equal) {
-      tally.check(one, one);
+      digests.check(one, one);
       continue;
     }
     const Flow flow = traits(one.call->op).flow;
     if (flow != Flow::kAmongAll && one.call->index != one.call->peer) continue;
-    for (const Party& other : parties) flow == Flow::kToRoot ? tally.check(other, one) : tally.check(one, other);
+    for (const Party& other : parties) flow == Flow::kToRoot ? digests.check(other, one) : digests.check(one, other);
   }
-  return tally.conclude(parties, has_splits);
+  return digests.conclude(parties, has_splits);
 }
 
 }  // namespace

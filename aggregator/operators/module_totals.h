@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "tracer/reader/operator_trace.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/operator_trace.h"
 
 namespace oddrank {
 

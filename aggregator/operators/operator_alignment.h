@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "aggregator/result/source_map.h"
-#include "tracer/reader/operator_trace.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/operator_trace.h"
 
 namespace oddrank {
 

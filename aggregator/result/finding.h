@@ -65,7 +65,7 @@ struct Location {
   std::string module;  // as named_modules() has it; empty for the root, or outside any
   Phase phase = Phase::kForward;
   Nanoseconds time = 0;  // when the first of its ranks was there; 0 for the end of its log
-  std::string subject;  // the call or the layout that `activity` is about, without what was added to it
+  std::string subject;   // the call or the layout that `activity` is about, without what was added to it
 
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };

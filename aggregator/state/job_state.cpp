@@ -5,11 +5,11 @@
 
 namespace oddrank {
 
-void World::add(Rank rank, Event&& event) {
+void JobState::add(Rank rank, Event&& event) {
   std::visit([&](auto& body) { on(rank, event.time, std::move(body)); }, event.body);
 }
 
-GroupState& World::state(const Group& group) {
+GroupState& JobState::state(const Group& group) {
   Entry& entry = groups_[&group];
   if (!entry.state) {
     entry = {groups_seen_++, std::make_unique<GroupState>(group)};
@@ -20,7 +20,7 @@ GroupState& World::state(const Group& group) {
   return *entry.state;
 }
 
-std::vector<const GroupState*> World::groups() const {
+std::vector<const GroupState*> JobState::groups() const {
   std::map<std::uint64_t, const GroupState*> ordered;
   for (const auto& [group, entry] : groups_) ordered.emplace(entry.order, entry.state.get());
   std::vector<const GroupState*> states;
@@ -29,12 +29,12 @@ std::vector<const GroupState*> World::groups() const {
   return states;
 }
 
-const GroupState* World::find(const Group& group) const {
+const GroupState* JobState::find(const Group& group) const {
   const auto found = groups_.find(&group);
   return found != groups_.end() ? found->second.state.get() : nullptr;
 }
 
-Statistics World::statistics() const {
+Statistics JobState::statistics() const {
   Statistics total = retired_;
   total.collectives += omitted_.value_or(Statistics{}).collectives;
   total.messages += omitted_.value_or(Statistics{}).messages;
@@ -45,23 +45,23 @@ Statistics World::statistics() const {
   return total;
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Identity&& identity) {
+void JobState::on(Rank rank, Nanoseconds time, event::Identity&& identity) {
   state(rank).has_log = true;
   state(rank).flags = identity.flags;
   if (state(rank).last_progress == 0) state(rank).last_progress = time;
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
   state(rank).uses_mpi |= library_of(group.api).must_be_finalized;
   state(rank).dictionary.absorb({catalog_, rank, size()}, std::move(group));
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
   if (note.kind == NoteKind::kSetting) return state(rank).settings.push_back(catalog_.intern(std::move(note.text)));
   notes_.emplace(std::move(note.text), note.kind);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
+void JobState::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   RankState& own = state(rank);
   const CallId id = recorded.id;
   const CallId parent = recorded.parent;
@@ -99,7 +99,7 @@ void World::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
 }
 
 // The probe has held the message's place in the order. Now its type and its line are known.
-void World::take_claimed_message(RankState& own, CallId probe, const Call& receive) {
+void JobState::take_claimed_message(RankState& own, CallId probe, const Call& receive) {
   const auto entry = own.open_calls.extract(probe);
   if (!entry) return;
   const CallPtr& claim = entry.mapped();
@@ -109,7 +109,7 @@ void World::take_claimed_message(RankState& own, CallId probe, const Call& recei
   finish(claim, {{.peer = kNoPeer}, ""});
 }
 
-void World::submit(const CallPtr& call) {
+void JobState::submit(const CallPtr& call) {
   if (is_leaving(call->op) || defer(call)) return;
   GroupState& group = state(*call->group);
 
@@ -131,19 +131,19 @@ void World::submit(const CallPtr& call) {
   group.collectives.shed_backlog();
 }
 
-void World::accept_calls_before(Nanoseconds time) {
+void JobState::accept_calls_before(Nanoseconds time) {
   const bool is_final = time == ~Nanoseconds{0};
   for (RankState& own : ranks_) {
     for (auto& [id, thread] : own.threads) {
       if (thread.provisional && thread.provisional->time < time) submit(std::exchange(thread.provisional, nullptr));
     }
-    if (is_final) own.taints.flush();
+    if (is_final) own.nan_tracker.flush();
   }
-  while (is_final && !rosters_.deferred.empty()) release_deferred(*rosters_.deferred.begin()->first);
+  while (is_final && !memberships_.deferred.empty()) release_deferred(*memberships_.deferred.begin()->first);
   excuse_harmless_aborts();
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
+void JobState::on(Rank rank, Nanoseconds time, event::Done&& done) {
   RankState& own = state(rank);
   own.last_progress = time;
   own.queue.update(done.id, done.outcome, time);
@@ -184,12 +184,12 @@ void World::on(Rank rank, Nanoseconds time, event::Done&& done) {
   if (!has_failed && done.outcome != Outcome::kRejected) finish(call, done);
 }
 
-void World::finish(const CallPtr& call, const event::Done& done) {
+void JobState::finish(const CallPtr& call, const event::Done& done) {
   if (std::exchange(call->is_finished, true) || is_collective(call->op)) return;
   state(*call->group).messages.finish(call, done.outcome != Outcome::kCancelled);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
+void JobState::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
   RankState& own = state(rank);
   ThreadActivity& thread = own.begin_wait(wait.thread, wait.mode, wait.site, time);
   for (const CallId id : wait.ids) {
@@ -207,7 +207,7 @@ void World::on(Rank rank, Nanoseconds time, event::Wait&& wait) {
   if (wait.mode == WaitMode::kAll) replay_.add_wait(thread.wait.calls);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Resume resume) {
+void JobState::on(Rank rank, Nanoseconds time, event::Resume resume) {
   RankState& own = state(rank);
   own.last_progress = time;
   ThreadActivity& thread = own.threads[resume.thread];
@@ -217,7 +217,7 @@ void World::on(Rank rank, Nanoseconds time, event::Resume resume) {
   own.end_wait(thread, resume.failed == event::Resume::kFailed, time);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
+void JobState::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   RankState& own = state(rank);
   own.last_progress = time;
   const Group* definition = own.dictionary.group(leave.group);
@@ -238,7 +238,7 @@ void World::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   }
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
+void JobState::on(Rank rank, Nanoseconds time, event::Life&& life) {
   RankState& own = state(rank);
   if (life.stage == LifeStage::kThreadExit) {
     own.threads.erase(life.thread);
@@ -272,7 +272,7 @@ void World::on(Rank rank, Nanoseconds time, event::Life&& life) {
   }
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Compilation&& compilation) {
+void JobState::on(Rank rank, Nanoseconds time, event::Compilation&& compilation) {
   if (compilation.stage == CompilationStage::kGuard) return;
   RankState& own = state(rank);
   CompiledFunction& function = own.compiled[compilation.function];
@@ -285,7 +285,7 @@ void World::on(Rank rank, Nanoseconds time, event::Compilation&& compilation) {
   function.began = time;
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Gap gap) {
   RankState& own = state(rank);
   replay_.give_up();
   ++own.gaps;

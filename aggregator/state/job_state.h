@@ -6,11 +6,11 @@
 
 #include "aggregator/matching/bufferless_replay.h"
 #include "aggregator/matching/collective_matcher.h"
-#include "aggregator/tensors/layout_matcher.h"
+#include "aggregator/matching/memberships.h"
 #include "aggregator/matching/message_matcher.h"
 #include "aggregator/state/rank_state.h"
+#include "aggregator/tensors/layout_matcher.h"
 #include "aggregator/tensors/replica_matcher.h"
-#include "aggregator/matching/memberships.h"
 
 namespace oddrank {
 
@@ -27,9 +27,9 @@ struct GroupState {
 
 // The state of one launch of a job, as far as its events have been added. It does no I/O and has no
 // clock, so it behaves the same live and post mortem. Events of different ranks may come in any order.
-class World {
+class JobState {
  public:
-  explicit World(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
+  explicit JobState(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
 
   void add(Rank rank, Event&& event);
   // For device work and kernels that have been summed up.
@@ -66,7 +66,7 @@ class World {
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
-  [[nodiscard]] bool has_nccl_calls() const { return !rosters_.seats.empty(); }
+  [[nodiscard]] bool has_nccl_calls() const { return !memberships_.members.empty(); }
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
@@ -74,7 +74,7 @@ class World {
   [[nodiscard]] bool passes_activations() const { return passes_activations_; }
   // Otherwise a program with no optimizer is in step 0 throughout.
   [[nodiscard]] bool has_steps() const { return has_steps_; }
-  [[nodiscard]] const Rosters& rosters() const { return rosters_; }
+  [[nodiscard]] const Memberships& memberships() const { return memberships_; }
   // The member or, where the logs leave little doubt, the rank that has yet to join in that place.
   [[nodiscard]] Rank presumed_member(const Group& group, int index) const;
   [[nodiscard]] Statistics statistics() const;
@@ -145,10 +145,10 @@ class World {
   bool is_from_dumps_ = false;
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
-  Rosters rosters_;
+  Memberships memberships_;
   bool passes_activations_ = false;
   bool has_steps_ = false;
-  // Claims that wait for their fingerprints point here, and a World may move.
+  // Claims that wait for their fingerprints point here, and a JobState may move.
   struct Tensors {
     LayoutMatcher layouts;
     ReplicaMatcher replicas;

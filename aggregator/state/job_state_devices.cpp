@@ -1,4 +1,4 @@
-// The part of World that takes in NCCL's communicators and launches, kernels and device memory.
+// The part of JobState that takes in NCCL's communicators and launches, kernels and device memory.
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -7,83 +7,83 @@
 
 namespace oddrank {
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membership) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membership) {
   const auto index = static_cast<int>(membership.index);
   if ((membership.flags & membership_flags::kDefinesWorld) != 0 && index != rank && index < size()) {
     state(index).is_part_of_another = true;
   }
   const Group* alias = membership.alias != 0 ? catalog_.communicator(membership.alias) : nullptr;
-  const Group* group = catalog_.seat(membership, rank);
+  const Group* group = catalog_.add_member(membership, rank);
   if (group == nullptr) {
     // It gets a communicator to itself, so that its calls can still be shown.
     const Group* contested = catalog_.communicator(membership.key);
-    membership.key = mix(membership.key, rosters_.seats.size());
+    membership.key = mix(membership.key, memberships_.members.size());
     membership.alias = 0;
-    group = catalog_.seat(membership, rank);
+    group = catalog_.add_member(membership, rank);
     if (group == nullptr) return;
-    rosters_.conflicts.push_back({group, contested});
+    memberships_.conflicts.push_back({group, contested});
   }
   state(rank).dictionary.define(membership.id, *group, index);
   state(rank).queue.place(*group, index, membership.device);
-  rosters_.seats[group].push_back({rank, std::move(membership), nullptr});
+  memberships_.members[group].push_back({rank, std::move(membership), nullptr});
   if (alias != nullptr && alias != group && alias->size() == group->size()) merge_communicator(*alias, *group);
   if (group->is_complete()) release_deferred(*group);
 }
 
-void World::merge_communicator(const Group& alias, const Group& group) {
-  for (Seat& seat : rosters_.seats[&alias]) {
-    state(seat.rank).dictionary.define(seat.membership.id, group, static_cast<int>(seat.membership.index));
-    state(seat.rank).queue.place(group, static_cast<int>(seat.membership.index), seat.membership.device);
-    rosters_.seats[&group].push_back(std::move(seat));
+void JobState::merge_communicator(const Group& alias, const Group& group) {
+  for (Member& member : memberships_.members[&alias]) {
+    state(member.rank).dictionary.define(member.membership.id, group, static_cast<int>(member.membership.index));
+    state(member.rank).queue.place(group, static_cast<int>(member.membership.index), member.membership.device);
+    memberships_.members[&group].push_back(std::move(member));
   }
-  rosters_.seats.erase(&alias);
+  memberships_.members.erase(&alias);
   // The newcomers' calls so far: those that NCCL has yet to accept, and those that have been held back.
-  for (const Seat& seat : rosters_.seats[&group]) {
-    if (seat.joining) seat.joining->group = &group;
+  for (const Member& member : memberships_.members[&group]) {
+    if (member.joining) member.joining->group = &group;
   }
-  auto deferred = rosters_.deferred.extract(&alias);
+  auto deferred = memberships_.deferred.extract(&alias);
   for (const CallPtr& call : deferred ? deferred.mapped() : Calls{}) {
     call->group = &group;
-    rosters_.deferred[&group].push_back(call);
+    memberships_.deferred[&group].push_back(call);
   }
 }
 
-bool World::defer(const CallPtr& call) {
+bool JobState::defer(const CallPtr& call) {
   constexpr std::size_t kMaxDeferred = 1U << 16;
   if (call->op == Op::kGrowGroup && !call->group->is_complete() && !groups_.contains(call->group))
-    rosters_.deferred[call->group];
-  const auto waiting = rosters_.deferred.find(call->group);
-  if (waiting == rosters_.deferred.end()) return false;
+    memberships_.deferred[call->group];
+  const auto waiting = memberships_.deferred.find(call->group);
+  if (waiting == memberships_.deferred.end()) return false;
   waiting->second.push_back(call);
   if (waiting->second.size() > kMaxDeferred) release_deferred(*call->group);
   return true;
 }
 
-void World::release_deferred(const Group& group) {
-  const auto deferred = rosters_.deferred.extract(&group);
+void JobState::release_deferred(const Group& group) {
+  const auto deferred = memberships_.deferred.extract(&group);
   if (!deferred) return;
   state(group);
   for (const CallPtr& call : deferred.mapped()) submit(call);
 }
 
 // A communicator may reach beyond the job, so a place is filled in only where ranks plainly use their world numbers.
-Rank World::presumed_member(const Group& group, int index) const {
+Rank JobState::presumed_member(const Group& group, int index) const {
   if (group.member(index) != kUnknownRank || group.size() != size()) return group.member(index);
-  const auto is_in_world_order = [](const Seat& seat) {
-    return seat.rank == static_cast<Rank>(seat.membership.index) && seat.joining &&
-           seat.joining->has(call_flags::kProvisional);
+  const auto is_in_world_order = [](const Member& member) {
+    return member.rank == static_cast<Rank>(member.membership.index) && member.joining &&
+           member.joining->has(call_flags::kProvisional);
   };
-  if (!std::ranges::all_of(rosters_.seats.at(&group), is_in_world_order)) return kUnknownRank;
-  std::set<Rank> witnesses;
-  for (const auto& [other, seats] : rosters_.seats) {
-    if (other->is_complete() || other->size() != size() || !std::ranges::all_of(seats, is_in_world_order)) continue;
-    for (const Seat& seat : seats) witnesses.insert(seat.rank);
-    if (witnesses.size() >= 2) return index;
+  if (!std::ranges::all_of(memberships_.members.at(&group), is_in_world_order)) return kUnknownRank;
+  std::set<Rank> joined_ranks;
+  for (const auto& [other, members] : memberships_.members) {
+    if (other->is_complete() || other->size() != size() || !std::ranges::all_of(members, is_in_world_order)) continue;
+    for (const Member& member : members) joined_ranks.insert(member.rank);
+    if (joined_ranks.size() >= 2) return index;
   }
   return kUnknownRank;
 }
 
-void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call) {
+void JobState::link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call) {
   constexpr std::size_t kMaxRecentCalls = 4096;
   ThreadActivity& thread = own.threads[call->thread];
   if (!call->library().launches_kernels) {
@@ -108,12 +108,12 @@ void World::link_to_parent(RankState& own, CallId id, CallId parent, const CallP
   if (!is_joining(call->op)) return;
   // It has got over that.
   own.abandonment.reset();
-  for (Seat& seat : rosters_.seats[call->group]) {
-    if (static_cast<int>(seat.membership.index) == call->index) seat.joining = call;
+  for (Member& member : memberships_.members[call->group]) {
+    if (static_cast<int>(member.membership.index) == call->index) member.joining = call;
   }
 }
 
-void World::note_unserved(RankState& own, CallId id) {
+void JobState::note_unserved(RankState& own, CallId id) {
   constexpr std::size_t kMaxUnserved = 4096;
   const auto call = own.recent_device_calls.find(id);
   if (call == own.recent_device_calls.end()) return;
@@ -126,7 +126,7 @@ void World::note_unserved(RankState& own, CallId id) {
   unserved.push_back(call->second);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Launch&& launch) {
+void JobState::on(Rank rank, Nanoseconds time, event::Launch&& launch) {
   RankState& own = state(rank);
   own.last_progress = time;
   for (CallId offset = 0; offset < launch.calls; ++offset) own.open_calls.erase(launch.first + offset);
@@ -142,7 +142,7 @@ void World::on(Rank rank, Nanoseconds time, event::Launch&& launch) {
   }
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Synchronize&& wait) {
+void JobState::on(Rank rank, Nanoseconds time, event::Synchronize&& wait) {
   RankState& own = state(rank);
   ThreadActivity& thread = own.begin_wait(wait.thread, wait.mode, wait.site, time);
   for (const CallId id : wait.ids) {
@@ -153,7 +153,7 @@ void World::on(Rank rank, Nanoseconds time, event::Synchronize&& wait) {
 }
 
 // Giving up on calls that peers have not made is a timeout of the program's own.
-void World::on(Rank rank, Nanoseconds time, event::Abandon abandon) {
+void JobState::on(Rank rank, Nanoseconds time, event::Abandon abandon) {
   RankState& own = state(rank);
   own.last_progress = time;
   const Group* group = own.dictionary.group(abandon.group);
@@ -168,7 +168,7 @@ void World::on(Rank rank, Nanoseconds time, event::Abandon abandon) {
 }
 
 // Whether peers had made their calls in time is known only once their logs have been read.
-void World::excuse_harmless_aborts() {
+void JobState::excuse_harmless_aborts() {
   for (RankState& own : ranks_) {
     const auto was_answered = [&](const CallPtr& call) {
       return call->match == Match::kMatched && call->last_partner.time <= own.failed_wait->time;
@@ -180,34 +180,36 @@ void World::excuse_harmless_aborts() {
   }
 }
 
-void World::on(Rank rank, Nanoseconds time, event::OutOfMemory request) {
+void JobState::on(Rank rank, Nanoseconds time, event::OutOfMemory request) {
   RankState& own = state(rank);
   if (request.requested == 0) return own.out_of_memory.reset();
   own.out_of_memory = {request, time, own.dictionary.site(request.site), nullptr};
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::DeviceWork work) { state(rank).usage.add(work); }
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::DeviceWork work) { state(rank).usage.add(work); }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Execution execution) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Execution execution) {
   state(rank).usage.add(execution, state(rank).dictionary);
 }
 
-void World::add_repeated(Rank rank, const Event& event, std::uint64_t count) {
+void JobState::add_repeated(Rank rank, const Event& event, std::uint64_t count) {
   RankState& own = state(rank);
   if (const auto* work = std::get_if<event::DeviceWork>(&event.body)) own.usage.add(*work, count);
   if (const auto* execution = std::get_if<event::Execution>(&event.body))
     own.usage.add(*execution, own.dictionary, count);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Allocation allocation) { state(rank).usage.add(allocation, time); }
+void JobState::on(Rank rank, Nanoseconds time, event::Allocation allocation) {
+  state(rank).usage.add(allocation, time);
+}
 
-void World::on(Rank rank, Nanoseconds time, event::MemoryUse&& use) {
+void JobState::on(Rank rank, Nanoseconds time, event::MemoryUse&& use) {
   state(rank).usage.add(use, time, state(rank).dictionary);
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::ActivityGap gap) {
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::ActivityGap gap) {
   state(rank).lost_activity += gap.records;
-  state(rank).taints.forget();
+  state(rank).nan_tracker.forget();
 }
 
 }  // namespace oddrank

@@ -1,32 +1,34 @@
-// The part of World that takes in operators, fingerprints, and what ranks claim of their tensors.
+// The part of JobState that takes in operators, fingerprints, and what ranks claim of their tensors.
 #include <utility>
 
 #include "aggregator/state/job_state.h"
 
 namespace oddrank {
 
-Place World::place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const {
+Place JobState::place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const {
   const Dictionary& dictionary = this->rank(rank).dictionary;
   return {rank, time, dictionary.site(site), dictionary.name(position.module), position.step, position.phase};
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Enter&& scope) {
+void JobState::on(Rank rank, Nanoseconds time, event::Enter&& scope) {
   retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
   has_steps_ |= scope.kind == ScopeKind::kOptimizer || scope.kind == ScopeKind::kRegion;
   if (scope.has_values == 0 || scope.kind == ScopeKind::kDistributedOperator) return;
   const Place place = place_of(rank, time, scope.site, scope.position);
-  state(rank).taints.add(place, std::move(scope), state(rank).dictionary);
+  state(rank).nan_tracker.add(place, std::move(scope), state(rank).dictionary);
 }
 
-void World::on(Rank rank, Nanoseconds /*time*/, event::Leave&& scope) { state(rank).taints.add(std::move(scope)); }
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Leave&& scope) {
+  state(rank).nan_tracker.add(std::move(scope));
+}
 
 // One that both wait for comes twice.
-void World::on(Rank rank, Nanoseconds /*time*/, event::Fingerprint fingerprint) {
-  if ((fingerprint.ticket & ticket_flags::kForOperator) != 0) state(rank).taints.add(fingerprint);
+void JobState::on(Rank rank, Nanoseconds /*time*/, event::Fingerprint fingerprint) {
+  if ((fingerprint.ticket & ticket_flags::kForOperator) != 0) state(rank).nan_tracker.add(fingerprint);
   if ((fingerprint.ticket & ticket_flags::kForClaim) != 0) state(rank).claims.add(fingerprint);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Layout&& layout) {
+void JobState::on(Rank rank, Nanoseconds time, event::Layout&& layout) {
   RankState& own = state(rank);
   const auto name = [&](NameId id) { return own.dictionary.name(id); };
   const auto claim = std::make_shared<LayoutClaim>(
@@ -38,7 +40,7 @@ void World::on(Rank rank, Nanoseconds time, event::Layout&& layout) {
   tensors_->layouts.add(claim);
 }
 
-void World::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
+void JobState::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
   RankState& own = state(rank);
   const auto claim = std::make_shared<ReplicaClaim>(
       ReplicaClaim{place_of(rank, time, replicas.site, replicas.position), replicas, {}, std::move(replicas.settings)});

@@ -6,12 +6,12 @@
 #include <string>
 #include <unordered_map>
 
-#include "aggregator/tensors/claim_inbox.h"
 #include "aggregator/matching/collective_matcher.h"
 #include "aggregator/matching/device_queue.h"
-#include "aggregator/state/device_usage.h"
-#include "aggregator/tensors/nan_tracker.h"
 #include "aggregator/matching/tracked_call.h"
+#include "aggregator/state/device_usage.h"
+#include "aggregator/tensors/claim_inbox.h"
+#include "aggregator/tensors/nan_tracker.h"
 #include "tracer/reader/dictionary.h"
 
 namespace oddrank {
@@ -140,7 +140,7 @@ struct RankState {
   std::optional<Exhaustion> out_of_memory;
   std::uint64_t lost_activity = 0;
   ClaimInbox claims;
-  TaintTracker taints;
+  NanTracker nan_tracker;
   Delays delays;  // in groups that are gone
   Nanoseconds first_call_time = 0;
   // With no launcher, a process that is several members of the first communicator takes only one of their numbers.

@@ -1,19 +1,20 @@
 #include "aggregator/tensors/layout_matcher.h"
 
 #include <algorithm>
+#include <utility>
 #include <functional>
 
 namespace oddrank {
 namespace {
 
 constexpr std::size_t kMaxUnpaired = 4096;
-constexpr std::size_t kMaxStretches = 4096;
+constexpr std::size_t kMaxIntervals = 4096;
 
 using Layouts = std::vector<LayoutPtr>;
 
 template <class Key>
 std::optional<LayoutFault> compare_layouts_by(const Layouts& claims, LayoutAspect aspect, Key key) {
-  auto sorted = sort_into_sides(claims, [&](const LayoutClaim& one, const LayoutClaim& other) {
+  auto sorted = partition_by(claims, [&](const LayoutClaim& one, const LayoutClaim& other) {
     return std::invoke(key, one) == std::invoke(key, other);
   });
   return sorted ? std::optional(LayoutFault{std::move(*sorted), aspect}) : std::nullopt;
@@ -74,7 +75,7 @@ std::optional<LayoutFault> compare_local_values(const Layouts& claims) {
     return are_replicas(*one.values, *other.values, (one.record.flags & claim_flags::kOnDevice) != 0);
   };
   for (const auto& [key, alike] : replicas) {
-    if (auto sorted = sort_into_sides(alike, agree)) return LayoutFault{std::move(*sorted), LayoutAspect::kValues};
+    if (auto sorted = partition_by(alike, agree)) return LayoutFault{std::move(*sorted), LayoutAspect::kValues};
   }
   return std::nullopt;
 }
@@ -87,7 +88,7 @@ void LayoutFaults::add(const LayoutFaults& others) {
   }
 }
 
-void LayoutMatcher::Stretch::compare_values(std::size_t most_waiting) {
+void LayoutMatcher::Interval::compare_values(std::size_t most_waiting) {
   const auto is_awaited = [](const LayoutPtr& claim) { return claim->record.ticket != 0 && !claim->values; };
   for (; !awaiting_values.empty(); awaiting_values.pop_front()) {
     if (awaiting_values.size() <= most_waiting && std::ranges::any_of(awaiting_values.front(), is_awaited)) return;
@@ -95,7 +96,7 @@ void LayoutMatcher::Stretch::compare_values(std::size_t most_waiting) {
   }
 }
 
-void LayoutMatcher::Stretch::pair_up(bool needs_one_site) {
+void LayoutMatcher::Interval::pair_up(bool needs_one_site) {
   while (ready == size) {
     Layouts claims;
     for (const auto& [rank, member] : members) claims.push_back(member.unpaired.front());
@@ -115,12 +116,12 @@ void LayoutMatcher::Stretch::pair_up(bool needs_one_site) {
   }
 }
 
-LayoutFaults LayoutMatcher::Stretch::conclude(bool may_be_uneven) const {
+LayoutFaults LayoutMatcher::Interval::conclude(bool may_be_uneven) const {
   const bool is_even = std::ranges::all_of(
       members, [&](const auto& entry) { return entry.second.count == members.begin()->second.count; });
   if (is_given_up || (!is_even && !may_be_uneven)) return {};
   if (ready != size && awaiting_values.empty()) return faults;
-  Stretch rest = *this;
+  Interval rest = *this;
   rest.pair_up(false);
   rest.compare_values(0);
   return rest.faults;
@@ -132,38 +133,38 @@ void LayoutMatcher::add(const LayoutPtr& claim) {
   std::uint64_t& moment = mesh.moments.try_emplace(claim->rank, record.moment).first->second;
   if (moment != record.moment) leave(mesh, std::exchange(moment, record.moment), claim->rank);
   // Those that only some ranks enter are never left by all.
-  if (mesh.stretches.size() > kMaxStretches) mesh.stretches.erase(mesh.stretches.begin());
+  if (mesh.intervals.size() > kMaxIntervals) mesh.intervals.erase(mesh.intervals.begin());
 
-  Stretch& stretch = mesh.stretches[record.moment];
-  if (stretch.size == 0) stretch.size = record.members;
-  Member& member = stretch.members[claim->rank];
+  Interval& interval = mesh.intervals[record.moment];
+  if (interval.size == 0) interval.size = record.members;
+  Member& member = interval.members[claim->rank];
   ++member.count;
-  stretch.is_given_up |=
-      member.unpaired.size() == kMaxUnpaired || member.has_left || stretch.members.size() > stretch.size;
-  if (stretch.is_given_up) return;
+  interval.is_given_up |=
+      member.unpaired.size() == kMaxUnpaired || member.has_left || interval.members.size() > interval.size;
+  if (interval.is_given_up) return;
   member.unpaired.push_back(claim);
-  if (member.unpaired.size() == 1 && ++stretch.ready == stretch.size) stretch.pair_up(true);
+  if (member.unpaired.size() == 1 && ++interval.ready == interval.size) interval.pair_up(true);
 }
 
 void LayoutMatcher::leave(Mesh& mesh, std::uint64_t moment, Rank rank) {
-  const auto found = mesh.stretches.find(moment);
-  if (found == mesh.stretches.end()) return;
-  Stretch& stretch = found->second;
-  if (std::exchange(stretch.members[rank].has_left, true) || ++stretch.left < stretch.size) return;
-  ended_.push_back(std::move(stretch));
-  mesh.stretches.erase(found);
+  const auto found = mesh.intervals.find(moment);
+  if (found == mesh.intervals.end()) return;
+  Interval& interval = found->second;
+  if (std::exchange(interval.members[rank].has_left, true) || ++interval.left < interval.size) return;
+  ended_.push_back(std::move(interval));
+  mesh.intervals.erase(found);
   for (; !ended_.empty(); ended_.pop_front()) {
     ended_.front().compare_values(kMaxUnpaired);
-    if (!ended_.front().awaiting_values.empty() && ended_.size() < kMaxStretches) return;
+    if (!ended_.front().awaiting_values.empty() && ended_.size() < kMaxIntervals) return;
     faults_.add(ended_.front().conclude(false));
   }
 }
 
 LayoutFaults LayoutMatcher::faults(bool has_job_broken) const {
   LayoutFaults all = faults_;
-  for (const Stretch& stretch : ended_) all.add(stretch.conclude(false));
+  for (const Interval& interval : ended_) all.add(interval.conclude(false));
   for (const auto& [key, mesh] : meshes_) {
-    for (const auto& [moment, stretch] : mesh.stretches) all.add(stretch.conclude(has_job_broken));
+    for (const auto& [moment, interval] : mesh.intervals) all.add(interval.conclude(has_job_broken));
   }
   return all;
 }

@@ -7,14 +7,14 @@
 #include <deque>
 #include <map>
 
-#include "aggregator/tensors/claims.h"
 #include "aggregator/matching/majority.h"
+#include "aggregator/tensors/claims.h"
 
 namespace oddrank {
 
 enum class LayoutAspect : std::uint8_t { kMesh, kPlacements, kType, kShape, kTarget, kTiling, kValues };
 
-struct LayoutFault : Sides<LayoutPtr> {
+struct LayoutFault : Partition<LayoutPtr> {
   LayoutAspect aspect;
   [[nodiscard]] Nanoseconds time() const { return sides.front().front()->time; }
 };
@@ -41,7 +41,7 @@ class LayoutMatcher {
   };
 
   // Between two collectives.
-  struct Stretch {
+  struct Interval {
     std::map<Rank, Member> members;
     std::size_t size = 0;
     std::size_t ready = 0;  // members with an unpaired claim
@@ -56,14 +56,14 @@ class LayoutMatcher {
   };
 
   struct Mesh {
-    std::map<std::uint64_t, Stretch> stretches;  // by moment
+    std::map<std::uint64_t, Interval> intervals;  // by moment
     std::map<Rank, std::uint64_t> moments;
   };
 
   void leave(Mesh& mesh, std::uint64_t moment, Rank rank);
 
   std::map<std::uint64_t, Mesh> meshes_;
-  std::deque<Stretch> ended_;  // until a device has had the time to deliver their values
+  std::deque<Interval> ended_;  // until a device has had the time to deliver their values
   LayoutFaults faults_;
 };
 

@@ -26,7 +26,7 @@ bool is_printing(const Operation& operation) {
 
 }  // namespace
 
-void TaintTracker::add(Place place, event::Enter&& entry, const Dictionary& dictionary) {
+void NanTracker::add(Place place, event::Enter&& entry, const Dictionary& dictionary) {
   if (has_spoilt_parameter_) return;
   dictionary_ = &dictionary;
   running_[entry.thread] = {{place, dictionary.name(entry.position.operation), std::move(entry.arguments)},
@@ -34,7 +34,7 @@ void TaintTracker::add(Place place, event::Enter&& entry, const Dictionary& dict
                             entry.position.depth};
 }
 
-void TaintTracker::add(event::Leave&& end) {
+void NanTracker::add(event::Leave&& end) {
   const auto running = running_.find(end.thread);
   if (running == running_.end() || running->second.depth != end.depth) return;
   waiting_.emplace_back(std::move(running->second)).results = std::move(end.results);
@@ -42,20 +42,20 @@ void TaintTracker::add(event::Leave&& end) {
   advance(kMaxWaiting);
 }
 
-void TaintTracker::add(const format::Fingerprint& fingerprint) {
+void NanTracker::add(const format::Fingerprint& fingerprint) {
   late_.emplace(fingerprint.ticket, fingerprint);
   if (late_.size() > kMaxWaiting) late_.erase(late_.begin());
   advance(kMaxWaiting);
 }
 
-void TaintTracker::forget() {
+void NanTracker::forget() {
   flush();
   running_.clear();
   taints_.clear();
   fresh_.clear();
 }
 
-void TaintTracker::advance(std::size_t most_waiting) {
+void NanTracker::advance(std::size_t most_waiting) {
   std::vector<arguments::Tensor> outputs;
   for (; !waiting_.empty(); waiting_.pop_front()) {
     outputs.clear();
@@ -73,7 +73,7 @@ void TaintTracker::advance(std::size_t most_waiting) {
   }
 }
 
-TaintTracker::Inputs TaintTracker::read_inputs(const Operation& operation) const {
+NanTracker::Inputs NanTracker::read_inputs(const Operation& operation) const {
   Inputs inputs;
   std::tuple<bool, Source::Nature, Nanoseconds> best;
   const auto on_tensor = [&](const arguments::Tensor& tensor) {
@@ -94,7 +94,7 @@ TaintTracker::Inputs TaintTracker::read_inputs(const Operation& operation) const
   return inputs;
 }
 
-void TaintTracker::follow(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
+void NanTracker::follow(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
   if (taints_.size() > kMaxStorages) taints_.clear();
   if (fresh_.size() > kMaxStorages) fresh_.clear();
   if (!operation.moves_data) {
@@ -117,7 +117,7 @@ void TaintTracker::follow(Finished& operation, const std::vector<arguments::Tens
 }
 
 // Gloo reduces into a buffer of its own, and copies a rank's share out of that when the rank waits.
-void TaintTracker::recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
+void NanTracker::recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
   if (scatterings_.size() > kMaxKept) scatterings_.clear();
   const bool is_scattering = communicates(operation) && operation.name->find("reduce_scatter") != std::string::npos;
   for (const arguments::Tensor& output : outputs) {
@@ -128,7 +128,7 @@ void TaintTracker::recognise_delivery(Finished& operation, const std::vector<arg
 }
 
 // What is computed from fresh memory is as meaningless as that.
-void TaintTracker::note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs) {
+void NanTracker::note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs) {
   const bool reads_garbage = std::ranges::any_of(inputs.fresh, [&](std::uint64_t storage) {
     return std::ranges::count(outputs, storage, &arguments::Tensor::storage) == 0;
   });
@@ -145,8 +145,8 @@ void TaintTracker::note_filling(const Inputs& inputs, const std::vector<argument
   }
 }
 
-void TaintTracker::note_use(const Finished& operation, const Inputs& inputs,
-                            const std::vector<arguments::Tensor>& outputs) {
+void NanTracker::note_use(const Finished& operation, const Inputs& inputs,
+                          const std::vector<arguments::Tensor>& outputs) {
   const bool is_test = *operation.name == "aten::nan_to_num" || *operation.name == "aten::nan_to_num_" ||
                        (!outputs.empty() && *dictionary_->name(outputs.front().head.type) == "b8");
   bool is_nan = false;
@@ -158,14 +158,14 @@ void TaintTracker::note_use(const Finished& operation, const Inputs& inputs,
     inputs.worst->is_inspected = true;
     inspects_results_ |= inputs.worst->nature == Source::Nature::kReceived;
   } else if (is_nan || (is_test && inputs.worst->values.nans != 0)) {
-    note_harm(Harm::Kind::kNumber, operation, inputs.worst);
+    note_sink(NanSink::Kind::kNumber, operation, inputs.worst);
   } else if (*operation.name == "aten::ones_like" && inputs.is_scalar && !operation.site->empty() &&
              operation.site->front().function == "_make_grads") {
-    note_harm(Harm::Kind::kLoss, operation, inputs.worst);
+    note_sink(NanSink::Kind::kLoss, operation, inputs.worst);
   }
 }
 
-void TaintTracker::note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output) {
+void NanTracker::note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output) {
   const format::Fingerprint& values = *output.fingerprint;
 
   if (values.is_finite()) {
@@ -185,25 +185,25 @@ void TaintTracker::note_result(const Finished& operation, const Inputs& inputs, 
                                              values, !is_received && !inputs.fresh.empty()});
   }
   taints_[{output.storage, output.offset}] = {source, values.nans != 0};
-  if (is_received) note_harm(Harm::Kind::kResult, operation, source);
+  if (is_received) note_sink(NanSink::Kind::kResult, operation, source);
   if (output.has(arguments::tensor_flags::kParameter) && !source->is_mask()) {
-    note_harm(Harm::Kind::kParameter, operation, source);
+    note_sink(NanSink::Kind::kParameter, operation, source);
     has_spoilt_parameter_ = true;
   }
 }
 
 // The first from each line that the program has not dealt with.
-void TaintTracker::note_harm(Harm::Kind kind, const Operation& operation, const SourcePtr& source) {
-  const auto known = std::ranges::find_if(harms_, [&](const Harm& harm) {
-    return harm.kind == kind && harm.source->site == source->site &&
-           (harm.source->values.nans != 0) == (source->values.nans != 0);
+void NanTracker::note_sink(NanSink::Kind kind, const Operation& operation, const SourcePtr& source) {
+  const auto known = std::ranges::find_if(sinks_, [&](const NanSink& sink) {
+    return sink.kind == kind && sink.source->site == source->site &&
+           (sink.source->values.nans != 0) == (source->values.nans != 0);
   });
-  if (known != harms_.end() && !known->source->is_inspected && !known->source->is_from_garbage) return;
-  if (known != harms_.end()) harms_.erase(known);
-  if (harms_.size() < kMaxKept || kind == Harm::Kind::kParameter) harms_.push_back({operation, kind, source});
+  if (known != sinks_.end() && !known->source->is_inspected && !known->source->is_from_garbage) return;
+  if (known != sinks_.end()) sinks_.erase(known);
+  if (sinks_.size() < kMaxKept || kind == NanSink::Kind::kParameter) sinks_.push_back({operation, kind, source});
 }
 
-void TaintTracker::note_departure(const Operation& operation, const SourcePtr& source) {
+void NanTracker::note_departure(const Operation& operation, const SourcePtr& source) {
   if (source->departure || source->nature == Source::Nature::kReceived) return;
   source->departure = operation;
   if (departures_.size() == kMaxKept) {

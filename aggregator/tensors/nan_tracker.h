@@ -32,14 +32,14 @@ struct Source : Operation {
 };
 using SourcePtr = std::shared_ptr<Source>;
 
-struct Harm : Operation {
+struct NanSink : Operation {
   enum class Kind : std::uint8_t { kParameter, kLoss, kNumber, kResult };
 
   Kind kind;
   SourcePtr source;
 };
 
-class TaintTracker {
+class NanTracker {
  public:
   void add(Place place, event::Enter&& entry, const Dictionary& dictionary);
   void add(event::Leave&& end);
@@ -49,7 +49,7 @@ class TaintTracker {
   // Stops waiting for fingerprints.
   void flush() { advance(0); }
 
-  [[nodiscard]] const std::vector<Harm>& harms() const { return harms_; }
+  [[nodiscard]] const std::vector<NanSink>& sinks() const { return sinks_; }
   // Those made here that have gone to other ranks.
   [[nodiscard]] const std::vector<SourcePtr>& departures() const { return departures_; }
   [[nodiscard]] bool uses_scaler() const { return uses_scaler_; }
@@ -83,7 +83,7 @@ class TaintTracker {
   void recognise_delivery(Finished& operation, const std::vector<arguments::Tensor>& outputs);
   void note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs);
   void note_result(const Finished& operation, const Inputs& inputs, const arguments::Tensor& output);
-  void note_harm(Harm::Kind kind, const Operation& operation, const SourcePtr& source);
+  void note_sink(NanSink::Kind kind, const Operation& operation, const SourcePtr& source);
   void note_departure(const Operation& operation, const SourcePtr& source);
 
   const Dictionary* dictionary_ = nullptr;
@@ -93,7 +93,7 @@ class TaintTracker {
   std::map<std::pair<std::uint64_t, std::uint64_t>, Taint> taints_;  // by storage and offset
   std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // how many of a storage's elements may be anything
   std::map<std::uint64_t, const std::string*> scatterings_;  // their names, by the storage that each has yet to fill
-  std::vector<Harm> harms_;
+  std::vector<NanSink> sinks_;
   std::vector<SourcePtr> departures_;
   bool uses_scaler_ = false;
   bool inspects_results_ = false;

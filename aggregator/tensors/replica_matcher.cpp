@@ -10,12 +10,12 @@ constexpr std::size_t kMaxPendingTensors = 1U << 14;
 
 std::string_view module_of(std::string_view parameter) { return parameter.substr(0, parameter.rfind('.')); }
 
-std::optional<Sides<Copy>> sort_copies(const Copies& copies) {
+std::optional<Partition<Copy>> sort_copies(const Copies& copies) {
   const ReplicaClaim& claim = *copies.front().claim;
   // DistributedDataParallel's ranks get the same bits to step with. Others compute their gradients themselves.
   const bool allows_rounding = claim.has(claim_flags::kOnDevice) && claim.record.bond != Bond::kDataParallel &&
                                claim.record.bond != Bond::kResult;
-  return sort_into_sides(copies, [&](const Copy& one, const Copy& other) {
+  return partition_by(copies, [&](const Copy& one, const Copy& other) {
     return are_replicas(*one.tensor->values, *other.tensor->values, allows_rounding);
   });
 }
@@ -39,7 +39,7 @@ void ReplicaMatcher::Track::observe(const Copies& copies) {
   is_declared &= claim.record.bond != Bond::kNone && std::ranges::none_of(copies, [](const Copy& copy) {
                    return copy.claim->has(claim_flags::kLocalStep);
                  });
-  if (std::optional<Sides<Copy>> sorted = sort_copies(copies)) {
+  if (std::optional<Partition<Copy>> sorted = sort_copies(copies)) {
     if (!fault) fault = {std::move(*sorted), last_equal, is_declared};
     is_confirmed |= !is_after;
     return;
@@ -65,7 +65,7 @@ void ReplicaMatcher::Series::compare_results(const Claims& claims) {
       if (is_like_first && index < claim->tensors.size() && claim->tensors[index].values)
         copies.push_back({claim->rank, claim, &claim->tensors[index]});
     }
-    if (std::optional<Sides<Copy>> sorted = copies.empty() ? std::nullopt : sort_copies(copies))
+    if (std::optional<Partition<Copy>> sorted = copies.empty() ? std::nullopt : sort_copies(copies))
       first_result = {std::move(*sorted), {}, true};
   }
 }

@@ -4,8 +4,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "aggregator/tensors/claims.h"
 #include "aggregator/matching/majority.h"
+#include "aggregator/tensors/claims.h"
 
 namespace oddrank {
 
@@ -20,7 +20,7 @@ struct Copy {
 };
 using Copies = std::vector<Copy>;
 
-struct ReplicaFault : Sides<Copy> {
+struct ReplicaFault : Partition<Copy> {
   Copies before;  // when they were last equal, if ever
   bool is_declared = false;
   std::size_t others = 0;  // that have parted too

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "aggregator/state/rank_state.h"
 #include "aggregator/result/source_map.h"
+#include "aggregator/state/rank_state.h"
 
 namespace oddrank {
 

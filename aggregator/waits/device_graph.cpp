@@ -9,26 +9,26 @@ namespace oddrank {
 namespace {
 
 // NCCL buffers a little data, so a call that only gives may finish before its peers arrive.
-bool may_finish_alone(const Call& call, const Need& need) {
+bool may_finish_alone(const Call& call, const WaitEdge& edge) {
   const Flow flow = traits(call.op).flow;
-  if (flow == Flow::kFromRoot) return std::ranges::count(*need.ranks, call.group->member(call.peer)) == 0;
+  if (flow == Flow::kFromRoot) return std::ranges::count(*edge.ranks, call.group->member(call.peer)) == 0;
   return flow == Flow::kSend || (flow == Flow::kToRoot && call.index != call.peer);
 }
 
 // A kernel that runs on, with nothing else to wait for, has evidently not been able to buffer all that it gives.
-void bind_needs(DeviceGraph::Node& node) {
-  const auto is_optional = [](const Need& need) { return may_finish_alone(*need.call, need); };
-  const bool is_evident = node.is_running() && !node.launch->is_joint && std::ranges::all_of(node.needs, is_optional);
+void bind_edges(DeviceGraph::Node& node) {
+  const auto is_optional = [](const WaitEdge& edge) { return may_finish_alone(*edge.call, edge); };
+  const bool is_evident = node.is_running() && !node.launch->is_joint && std::ranges::all_of(node.edges, is_optional);
   if (!is_evident) {
-    for (Need& need : node.needs) need.is_binding &= !is_optional(need);
+    for (WaitEdge& edge : node.edges) edge.is_binding &= !is_optional(edge);
     return;
   }
   // Calls that lack nothing may be what takes so long.
   const auto lacks_something = [&](const CallPtr& call) {
-    return std::ranges::any_of(node.needs,
-                               [&](const Need& need) { return need.call == call || need.call == call->parent; });
+    return std::ranges::any_of(node.edges,
+                               [&](const WaitEdge& edge) { return edge.call == call || edge.call == call->parent; });
   };
-  bind_one_of(node.needs, std::ranges::all_of(node.launch->calls, lacks_something));
+  bind_one_of(node.edges, std::ranges::all_of(node.launch->calls, lacks_something));
 }
 
 }  // namespace
@@ -39,17 +39,17 @@ DeviceGraph::Meeting DeviceGraph::meeting_of(const Call& call) {
   return {call.group, call.sequence, sends ? call.index : call.peer, sends ? call.peer : call.index};
 }
 
-void DeviceGraph::build(const World& world, Nanoseconds now, const NeedOfCall& need_of) {
-  for (Rank rank = 0; rank < world.size(); ++rank) {
-    const RankState& state = world.rank(rank);
-    if (state.is_fully_recorded()) add_launches(rank, state, need_of);
+void DeviceGraph::build(const JobState& job, Nanoseconds now, const EdgeOfCall& edge_of) {
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    const RankState& state = job.rank(rank);
+    if (state.is_fully_recorded()) add_launches(rank, state, edge_of);
   }
-  take_turns(world, now);
-  for (std::size_t index = 0; index < nodes_.size(); ++index) add_queued_needs(index);
-  std::ranges::for_each(nodes_, bind_needs);
+  take_turns(job, now);
+  for (std::size_t index = 0; index < nodes_.size(); ++index) add_queued_edges(index);
+  std::ranges::for_each(nodes_, bind_edges);
 }
 
-void DeviceGraph::add_launches(Rank rank, const RankState& state, const NeedOfCall& need_of) {
+void DeviceGraph::add_launches(Rank rank, const RankState& state, const EdgeOfCall& edge_of) {
   for (const auto& [number, launch] : state.queue.open()) {
     const std::size_t index = index_of_[{rank, number}] = nodes_.size();
     Node& node = nodes_.emplace_back(Node{rank, &launch});
@@ -62,14 +62,14 @@ void DeviceGraph::add_launches(Rank rank, const RankState& state, const NeedOfCa
     for (const CallPtr& call : launch.calls) {
       if (call->progress == Progress::kFinished) continue;
       meetings_[meeting_of(*call)].push_back(index);
-      if (std::optional<Need> need = need_of(call)) node.needs.push_back(std::move(*need));
+      if (std::optional<WaitEdge> edge = edge_of(call)) node.edges.push_back(std::move(*edge));
     }
   }
 }
 
 // Kernels on separate streams may run side by side, and an event does not say whether they do. If one that every
 // member has reached is unfinished after this long, it evidently waits for a device that runs another.
-void DeviceGraph::take_turns(const World& world, Nanoseconds now) {
+void DeviceGraph::take_turns(const JobState& job, Nanoseconds now) {
   std::map<Meeting, bool> is_reached;
   for (const auto& [meeting, members] : meetings_)
     is_reached[meeting] = std::ranges::all_of(members, [&](std::size_t index) { return nodes_[index].is_running(); });
@@ -79,18 +79,18 @@ void DeviceGraph::take_turns(const World& world, Nanoseconds now) {
   std::map<std::pair<Rank, int>, std::size_t> occupants;
   for (std::size_t index = 0; index < nodes_.size(); ++index) {
     Node& node = nodes_[index];
-    if (!node.is_running() || world.rank(node.rank).last_progress + kLongSettlingTime > now) continue;
+    if (!node.is_running() || job.rank(node.rank).last_progress + kLongSettlingTime > now) continue;
     const std::pair device(node.rank, node.launch->device);
     const bool is_known_to_run = node.launch->watch == Watch::kPlugin;
     if (!is_known_to_run && !node.launch->is_joint && occupants.contains(device)) {
       node.after.push_back(occupants.at(device));
-    } else if (node.needs.empty() && std::ranges::all_of(node.launch->calls, is_reached_by_all)) {
+    } else if (node.edges.empty() && std::ranges::all_of(node.launch->calls, is_reached_by_all)) {
       occupants.emplace(device, index);
     }
   }
 }
 
-void DeviceGraph::add_queued_needs(std::size_t index) {
+void DeviceGraph::add_queued_edges(std::size_t index) {
   for (const CallPtr& call : nodes_[index].launch->calls) {
     if (call->progress == Progress::kFinished) continue;
     std::shared_ptr<QueuedCalls>& queued = queued_[meeting_of(*call)];
@@ -105,7 +105,7 @@ void DeviceGraph::add_queued_needs(std::size_t index) {
       }
     }
     if (std::ranges::count(queued->launches, index) == std::ssize(queued->launches)) continue;
-    nodes_[index].needs.push_back({.call = call,
+    nodes_[index].edges.push_back({.call = call,
                                    .ranks = {queued, &queued->ranks},
                                    .is_met_by_any = !needs_every_member(*call),
                                    .queued = queued});
@@ -119,7 +119,7 @@ bool DeviceGraph::can_start(const QueuedCalls& queued, bool is_one_enough) const
 }
 
 // By age across the ranks, so that a long queue takes few sweeps.
-bool DeviceGraph::propagate(const std::function<bool(const Need&)>& can_be_met) {
+bool DeviceGraph::propagate(const std::function<bool(const WaitEdge&)>& can_be_met) {
   std::vector<Node*> open;
   for (Node& node : nodes_) {
     if (!node.can_finish) open.push_back(&node);
@@ -140,7 +140,7 @@ bool DeviceGraph::propagate(const std::function<bool(const Need&)>& can_be_met) 
         for (const std::size_t peer : meetings_.at(queued->first)) work.push_back(&nodes_[peer]);
       }
     }
-    if (node.can_finish || !std::ranges::all_of(node.needs, can_be_met)) continue;
+    if (node.can_finish || !std::ranges::all_of(node.edges, can_be_met)) continue;
     node.can_finish = has_changed = true;
     const auto next = static_cast<std::size_t>(&node - nodes_.data()) + 1;
     if (next < nodes_.size() && nodes_[next].rank == node.rank) work.push_back(&nodes_[next]);

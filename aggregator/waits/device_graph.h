@@ -5,8 +5,8 @@
 #include <optional>
 #include <tuple>
 
-#include "aggregator/waits/wait_edge.h"
 #include "aggregator/state/job_state.h"
+#include "aggregator/waits/wait_edge.h"
 
 namespace oddrank {
 
@@ -18,7 +18,7 @@ class DeviceGraph {
     Rank rank;
     const Launch* launch;
     std::vector<std::size_t> after;
-    std::vector<Need> needs;
+    std::vector<WaitEdge> edges;
     bool can_start = false;
     bool can_finish = false;
 
@@ -26,11 +26,11 @@ class DeviceGraph {
     // Its stream has reached it, and NCCL holds it behind no other launch.
     [[nodiscard]] bool is_running() const { return launch->has_started() && after.empty(); }
   };
-  using NeedOfCall = std::function<std::optional<Need>(const CallPtr&)>;
+  using EdgeOfCall = std::function<std::optional<WaitEdge>(const CallPtr&)>;
 
-  void build(const World& world, Nanoseconds now, const NeedOfCall& need_of);
+  void build(const JobState& job, Nanoseconds now, const EdgeOfCall& edge_of);
   // Returns whether anything was found able to go on.
-  bool propagate(const std::function<bool(const Need&)>& can_be_met);
+  bool propagate(const std::function<bool(const WaitEdge&)>& can_be_met);
   // Leaves in each list of queued calls only the ranks that can never start theirs, if there are any.
   void narrow();
 
@@ -48,9 +48,9 @@ class DeviceGraph {
   using Meeting = std::tuple<const Group*, std::uint64_t, int, int>;
 
   static Meeting meeting_of(const Call& call);
-  void add_launches(Rank rank, const RankState& state, const NeedOfCall& need_of);
-  void take_turns(const World& world, Nanoseconds now);
-  void add_queued_needs(std::size_t index);
+  void add_launches(Rank rank, const RankState& state, const EdgeOfCall& edge_of);
+  void take_turns(const JobState& job, Nanoseconds now);
+  void add_queued_edges(std::size_t index);
 
   std::vector<Node> nodes_;
   std::map<std::pair<Rank, std::uint64_t>, std::size_t> index_of_;

@@ -27,63 +27,63 @@ bool is_about_to_join(const RankState& member, const Call& own, bool is_pair) {
 
 }  // namespace
 
-Blockage WaitGraph::analyse_thread(Rank rank, const ThreadActivity& thread) {
+BlockedThread WaitGraph::analyse_thread(Rank rank, const ThreadActivity& thread) {
   const Wait& wait = thread.wait;
   const Call* inside = thread.inside;
   if (inside != nullptr && is_leaving(inside->op)) return analyse_leaving(rank, wait);
   if (std::ranges::any_of(wait.calls, is_being_launched)) return analyse_launching(rank, wait);
-  Blockage blockage = analyse(rank, wait);
-  if (inside == nullptr || !inside->has(call_flags::kOnDevice) || blockage.needs.empty()) return blockage;
+  BlockedThread blocked = analyse(rank, wait);
+  if (inside == nullptr || !inside->has(call_flags::kOnDevice) || blocked.edges.empty()) return blocked;
 
   // A c10d call that has not reached NCCL is merely slow, or waits for the id of a new communicator. That comes from
   // the group's first member or, for a lone message, from the lower of the two.
-  Need& need = blockage.needs.front();
-  need.is_inferred = true;
-  need.is_certain = false;
-  if (is_collective(inside->op)) return blockage;
-  need.is_binding = inside->index != 0;
+  WaitEdge& edge = blocked.edges.front();
+  edge.is_inferred = true;
+  edge.is_certain = false;
+  if (is_collective(inside->op)) return blocked;
+  edge.is_binding = inside->index != 0;
   Ranks makers{inside->group->member(0)};
   if (inside->peer > 0 && inside->peer < inside->index) makers.push_back(inside->group->member(inside->peer));
-  if (need.is_binding && !need.is_hopeless) need.ranks = std::make_shared<Ranks>(std::move(makers));
-  return blockage;
+  if (edge.is_binding && !edge.is_hopeless) edge.ranks = std::make_shared<Ranks>(std::move(makers));
+  return blocked;
 }
 
-Blockage WaitGraph::analyse_launching(Rank rank, const Wait& wait) {
-  Blockage blockage{wait};
+BlockedThread WaitGraph::analyse_launching(Rank rank, const Wait& wait) {
+  BlockedThread blocked{wait};
   for (const CallPtr& call : wait.calls) {
-    std::optional<Need> need = is_being_launched(call) ? std::nullopt : need_of(call);
-    if (need) blockage.needs.push_back(std::move(*need));
+    std::optional<WaitEdge> edge = is_being_launched(call) ? std::nullopt : edge_of(call);
+    if (edge) blocked.edges.push_back(std::move(*edge));
   }
-  if (!blockage.needs.empty()) return blockage;
+  if (!blocked.edges.empty()) return blocked;
 
   // The logs do not say which of these are new connections, only that one of them holds the thread.
-  blockage.is_connecting = true;
+  blocked.is_connecting = true;
   bool is_certain = true;
   for (const CallPtr& call : wait.calls) {
     if (!is_being_launched(call) || !may_connect(*call)) continue;
-    std::optional<Need> need = need_of(call);
-    is_certain &= need && (!is_collective(call->op) || call->sequence == 1);
-    if (!need) continue;
-    need->is_met_by_any = true;
-    blockage.needs.push_back(std::move(*need));
+    std::optional<WaitEdge> edge = edge_of(call);
+    is_certain &= edge && (!is_collective(call->op) || call->sequence == 1);
+    if (!edge) continue;
+    edge->is_met_by_any = true;
+    blocked.edges.push_back(std::move(*edge));
   }
-  bind_one_of(blockage.needs, is_certain);
+  bind_one_of(blocked.edges, is_certain);
   // NCCL also blocks while its queue is full.
-  for (const auto& [number, launch] : world_.rank(rank).queue.open()) {
-    if (launch.watch != Watch::kNone) blockage.may_end_with.push_back(devices_.find(rank, number));
+  for (const auto& [number, launch] : job_.rank(rank).queue.open()) {
+    if (launch.watch != Watch::kNone) blocked.may_end_with.push_back(devices_.find(rank, number));
   }
-  return blockage;
+  return blocked;
 }
 
 // The two ends of a connection leave NCCL together. So a rank whose own calls all have counterparts still waits while a
 // peer does, for another connection.
 void WaitGraph::link_connections() {
-  std::map<Rank, Blockage*> connecting;
+  std::map<Rank, BlockedThread*> connecting;
   std::set<Rank> held_up;
-  for (Rank rank = 0; rank < world_.size(); ++rank) {
-    for (Blockage& blockage : nodes_[static_cast<std::size_t>(rank)].blockages) {
-      if (blockage.is_connecting) connecting[rank] = &blockage;
-      if (blockage.is_connecting && !blockage.needs.empty()) held_up.insert(rank);
+  for (Rank rank = 0; rank < job_.size(); ++rank) {
+    for (BlockedThread& blocked : nodes_[static_cast<std::size_t>(rank)].blocked_threads) {
+      if (blocked.is_connecting) connecting[rank] = &blocked;
+      if (blocked.is_connecting && !blocked.edges.empty()) held_up.insert(rank);
     }
   }
   const auto is_link = [&](const CallPtr& call) {
@@ -92,74 +92,73 @@ void WaitGraph::link_connections() {
     return held_up.contains(peer) && connecting.at(peer)->wait.calls.front()->time <= call->last_partner.time;
   };
   for (std::size_t known = 0; std::exchange(known, held_up.size()) != held_up.size();) {
-    for (const auto& [rank, blockage] : connecting) {
-      if (std::ranges::any_of(blockage->wait.calls, is_link)) held_up.insert(rank);
+    for (const auto& [rank, blocked] : connecting) {
+      if (std::ranges::any_of(blocked->wait.calls, is_link)) held_up.insert(rank);
     }
   }
-  for (const auto& [rank, blockage] : connecting) {
-    if (std::ranges::none_of(blockage->wait.calls, is_link)) continue;
-    std::vector<Need>& needs = blockage->needs;
-    if (!needs.empty()) needs = std::vector(*needs.front().alternatives);
-    for (const CallPtr& call : blockage->wait.calls) {
-      if (is_link(call)) needs.push_back({call, std::make_shared<Ranks>(1, call->last_partner.rank)});
+  for (const auto& [rank, blocked] : connecting) {
+    if (std::ranges::none_of(blocked->wait.calls, is_link)) continue;
+    std::vector<WaitEdge>& edges = blocked->edges;
+    if (!edges.empty()) edges = std::vector(*edges.front().alternatives);
+    for (const CallPtr& call : blocked->wait.calls) {
+      if (is_link(call)) edges.push_back({call, std::make_shared<Ranks>(1, call->last_partner.rank)});
     }
-    bind_one_of(needs, false);
+    bind_one_of(edges, false);
   }
 }
 
 // NCCL lets the communicator's kernels finish. Then it serves the node's other members until they have let go too.
-Blockage WaitGraph::analyse_leaving(Rank rank, const Wait& wait) {
+BlockedThread WaitGraph::analyse_leaving(Rank rank, const Wait& wait) {
   const CallPtr& call = wait.calls.front();
   Wait for_kernels{.mode = wait.mode, .site = wait.site, .since = wait.since};
-  for (const auto& [number, launch] : world_.rank(rank).queue.open()) {
+  for (const auto& [number, launch] : job_.rank(rank).queue.open()) {
     if (launch.calls.front()->group == call->group) for_kernels.launches.push_back(number);
   }
-  Blockage blockage = analyse(rank, for_kernels);
-  if (!blockage.needs.empty() || std::ranges::any_of(blockage.launches, &DeviceGraph::Node::is_watched))
-    return blockage;
+  BlockedThread blocked = analyse(rank, for_kernels);
+  if (!blocked.edges.empty() || std::ranges::any_of(blocked.launches, &DeviceGraph::Node::is_watched)) return blocked;
 
-  blockage = {wait};
-  const GroupState* group = world_.find(*call->group);
-  if (group == nullptr || !call->group->is_complete()) return blockage;
+  blocked = {wait};
+  const GroupState* group = job_.find(*call->group);
+  if (group == nullptr || !call->group->is_complete()) return blocked;
   std::shared_ptr<const Ranks>& staying = staying_members_[group];
   if (!staying) {
     std::set<Rank> members;
     for (const Rank member : call->group->members) {
-      if (!group->departures.contains(member) && !world_.rank(member).observation.is_gone) members.insert(member);
+      if (!group->departures.contains(member) && !job_.rank(member).observation.is_gone) members.insert(member);
     }
     staying = std::make_shared<Ranks>(members.begin(), members.end());
   }
   // Which of them share the node is not known, and the call takes a while even if it waits for none.
   if (!staying->empty() && group->departures.contains(rank))
-    blockage.needs.push_back(
+    blocked.edges.push_back(
         {.call = call, .ranks = staying, .is_met_by_any = true, .is_certain = false, .is_inferred = true});
-  return blockage;
+  return blocked;
 }
 
 // PyTorch makes a communicator within its first use: for the whole group or, for a lone message, for the two ranks.
 // Only c10d knows the members, and they need not have come to it for the same call.
-std::optional<Need> WaitGraph::need_of_joining(const Call& joining, const CallPtr& parent) {
+std::optional<WaitEdge> WaitGraph::edge_of_joining(const Call& joining, const CallPtr& parent) {
   const Group& members = *parent->group;
   const bool is_pair = joining.group->size() != members.size();
-  const GroupState* state = world_.find(members);
+  const GroupState* state = job_.find(members);
   if (state == nullptr || (is_pair && (joining.group->size() != 2 || is_collective(parent->op))))
-    return need_of(parent);
+    return edge_of(parent);
 
-  const auto [entry, is_new] = joining_needs_.try_emplace(joining.group);
+  const auto [entry, is_new] = joining_edges_.try_emplace(joining.group);
   if (is_new) {
-    Need need;
+    WaitEdge edge;
     Ranks absent;
     for (const Rank member : is_pair ? Ranks{members.member(parent->peer)} : members.members) {
-      if (joining.group->contains(member) || is_about_to_join(world_.rank(member), *parent, is_pair)) continue;
+      if (joining.group->contains(member) || is_about_to_join(job_.rank(member), *parent, is_pair)) continue;
       absent.push_back(member);
-      need.is_hopeless |= state->departures.contains(member);
+      edge.is_hopeless |= state->departures.contains(member);
     }
-    need.ranks = std::make_shared<Ranks>(std::move(absent));
-    if (!need.ranks->empty()) entry->second = std::move(need);
+    edge.ranks = std::make_shared<Ranks>(std::move(absent));
+    if (!edge.ranks->empty()) entry->second = std::move(edge);
   }
-  std::optional<Need> need = entry->second;
-  if (need) need->call = parent;
-  return need;
+  std::optional<WaitEdge> edge = entry->second;
+  if (edge) edge->call = parent;
+  return edge;
 }
 
 }  // namespace oddrank

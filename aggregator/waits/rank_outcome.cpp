@@ -21,8 +21,9 @@ const RawStack* stack_at(const RankState& rank, const LifeEvent& event) {
   return nullptr;
 }
 
-Fate ended_by(const RankState& rank, const LifeEvent& event, Standing standing, Cause cause, std::string ending) {
-  return {standing, cause, event.time, std::move(ending), stack_at(rank, event)};
+RankOutcome ended_by(const RankState& rank, const LifeEvent& event, RankStatus status, Cause cause,
+                     std::string ending) {
+  return {status, cause, event.time, std::move(ending), stack_at(rank, event)};
 }
 
 std::string first_line_of(const std::string& text) {
@@ -33,41 +34,42 @@ std::string first_line_of(const std::string& text) {
 
 bool asks_to_end(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT; }
 
-Fate from_exception(const RankState& rank, const LifeEvent& exception) {
+RankOutcome from_exception(const RankState& rank, const LifeEvent& exception) {
   if (exception.text == "KeyboardInterrupt") {
-    return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was interrupted");
+    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was interrupted");
   }
   // Ranks that torchrun forks inherit its handler, which turns the signal into this.
   if (exception.text.starts_with("SignalException: Process ")) {
-    return ended_by(rank, exception, Standing::kTerminated, Cause::kSignal, "was ended by the launcher");
+    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was ended by the launcher");
   }
   // The log has the exception as Python prints it: the type, a colon and the text.
   const std::string line = first_line_of(exception.text);
   const std::size_t colon = line.find(':');
-  Fate fate = ended_by(rank, exception, Standing::kFailed, Cause::kException, "raised " + line.substr(0, colon));
-  if (colon != std::string::npos) fate.error_text = line.substr(colon + 1);
-  return fate;
+  RankOutcome outcome =
+      ended_by(rank, exception, RankStatus::kFailed, Cause::kException, "raised " + line.substr(0, colon));
+  if (colon != std::string::npos) outcome.error_text = line.substr(colon + 1);
+  return outcome;
 }
 
-Fate from_signal(const RankState& rank, const LifeEvent& signal) {
+RankOutcome from_signal(const RankState& rank, const LifeEvent& signal) {
   const std::string name = name_signal(signal.code);
   if (signal.origin == SignalOrigin::kAncestor && asks_to_end(signal.code)) {
-    return ended_by(rank, signal, Standing::kTerminated, Cause::kSignal,
+    return ended_by(rank, signal, RankStatus::kTerminated, Cause::kSignal,
                     fmt::format("was ended by the launcher ({})", name));
   }
   return ended_by(
-      rank, signal, Standing::kFailed, Cause::kSignal,
+      rank, signal, RankStatus::kFailed, Cause::kSignal,
       signal.origin == SignalOrigin::kSelf ? "died of " + name : fmt::format("was sent {} by another process", name));
 }
 
-Fate from_exit(const RankState& rank, const LifeEvent& exit) {
+RankOutcome from_exit(const RankState& rank, const LifeEvent& exit) {
   const bool was_requested = rank.exit_request && rank.exit_request->code == exit.code;
   if (was_requested && !rank.exit_request->text.empty()) return from_exception(rank, *rank.exit_request);
   const bool skips_finalize = rank.uses_mpi && !rank.finalize;
   const std::string ending = fmt::format("exited{}{}", exit.code != 0 ? fmt::format(" with status {}", exit.code) : "",
-                                      skips_finalize ? " without calling MPI_Finalize" : "");
-  // An error status is a failure only if it cuts others short, which judge_fates decides.
-  return ended_by(rank, was_requested ? *rank.exit_request : exit, Standing::kFinished,
+                                         skips_finalize ? " without calling MPI_Finalize" : "");
+  // An error status is a failure only if it cuts others short, which judge_outcomes decides.
+  return ended_by(rank, was_requested ? *rank.exit_request : exit, RankStatus::kFinished,
                   exit.code != 0 || skips_finalize ? Cause::kExit : Cause::kNone, ending);
 }
 
@@ -81,28 +83,28 @@ bool has_ended_its_program(const RankState& rank) {
   return rank.shutdown || (rank.finalize && rank.finalize->is_finished);
 }
 
-Fate own_account(const RankState& rank) {
+RankOutcome own_account(const RankState& rank) {
   if (rank.exception) return from_exception(rank, *rank.exception);
   if (rank.abort) {
-    return ended_by(rank, *rank.abort, Standing::kFailed, Cause::kAbort,
+    return ended_by(rank, *rank.abort, RankStatus::kFailed, Cause::kAbort,
                     fmt::format("called MPI_Abort with code {}", rank.abort->code));
   }
-  if (!rank.observation.is_gone) return {Standing::kRunning};
+  if (!rank.observation.is_gone) return {RankStatus::kRunning};
   // Runtimes such as the JVM handle faults and go on.
   const bool outlived_signal = rank.signal && rank.exit && rank.exit->time > rank.signal->time &&
                                (rank.exit->code == 0 || rank.last_progress > rank.signal->time + kSecond);
   if (rank.signal && !outlived_signal) {
-    Fate fate = from_signal(rank, *rank.signal);
-    if (fate.standing == Standing::kFailed || !has_ended_its_program(rank)) return fate;
+    RankOutcome outcome = from_signal(rank, *rank.signal);
+    if (outcome.status == RankStatus::kFailed || !has_ended_its_program(rank)) return outcome;
   }
   if (rank.exit) return from_exit(rank, *rank.exit);
   // The launcher did not wait for it to finish leaving.
   if (has_ended_its_program(rank)) {
     return rank.exit_request ? from_exit(rank, *rank.exit_request)
-                             : Fate{Standing::kFinished, Cause::kNone, rank.last_progress, "finished"};
+                             : RankOutcome{RankStatus::kFinished, Cause::kNone, rank.last_progress, "finished"};
   }
   const Nanoseconds time = rank.observation.gone_at != 0 ? rank.observation.gone_at : rank.last_progress;
-  return {Standing::kFailed, Cause::kKill, time, "was killed"};
+  return {RankStatus::kFailed, Cause::kKill, time, "was killed"};
 }
 
 bool has_unanswered_launch(const RankState& rank) {
@@ -112,59 +114,59 @@ bool has_unanswered_launch(const RankState& rank) {
   });
 }
 
-Fate judge(const World& world, Rank number, const Situation& situation) {
-  const RankState& rank = world.rank(number);
-  if (rank.is_part_of_another && !rank.has_log) return {Standing::kFinished};
+RankOutcome judge(const JobState& job, Rank number, const Situation& situation) {
+  const RankState& rank = job.rank(number);
+  if (rank.is_part_of_another && !rank.has_log) return {RankStatus::kFinished};
   if (!rank.is_fully_recorded()) return {};
-  Fate fate = own_account(rank);
-  const bool has_ended_badly = fate.standing != Standing::kRunning && fate.cause != Cause::kNone;
-  const bool failed_to_communicate = rank.failed_wait && rank.failed_wait->time <= fate.time;
+  RankOutcome outcome = own_account(rank);
+  const bool has_ended_badly = outcome.status != RankStatus::kRunning && outcome.cause != Cause::kNone;
+  const bool failed_to_communicate = rank.failed_wait && rank.failed_wait->time <= outcome.time;
   // PyTorch's NCCL watchdog aborts the ranks that wait, not the one that they wait for.
-  const bool aborted_on_timeout = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
-                                  (!unmatched_device_calls(world, number).empty() || has_unanswered_launch(rank));
-  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout || has_given_up_on_device(rank, fate)))
-    return fate;
+  const bool aborted_on_timeout = outcome.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
+                                  (!unmatched_device_calls(job, number).empty() || has_unanswered_launch(rank));
+  if (!has_ended_badly || !(failed_to_communicate || aborted_on_timeout || has_given_up_on_device(rank, outcome)))
+    return outcome;
   // When all ranks are told to end, the slower ones see their connections break first.
-  const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : fate.time;
-  const bool was_told_to_end =
-      fate.cause == Cause::kSignal && rank.signal && asks_to_end(rank.signal->code) && failure + kSecond > fate.time;
+  const Nanoseconds failure = failed_to_communicate ? rank.failed_wait->time : outcome.time;
+  const bool was_told_to_end = outcome.cause == Cause::kSignal && rank.signal && asks_to_end(rank.signal->code) &&
+                               failure + kSecond > outcome.time;
   if (is_due_to_interruption(situation, failure)) {
-    fate.standing = Standing::kTerminated;
+    outcome.status = RankStatus::kTerminated;
   } else if (!was_told_to_end) {
-    fate.standing = Standing::kVictim;
+    outcome.status = RankStatus::kVictim;
   }
-  return fate;
+  return outcome;
 }
 
-bool is_cut_short(const RankState& rank, const Fate& fate) {
-  if (fate.standing == Standing::kVictim) return true;
+bool is_cut_short(const RankState& rank, const RankOutcome& outcome) {
+  if (outcome.status == RankStatus::kVictim) return true;
   const bool is_waiting = std::ranges::any_of(rank.threads, [](const auto& entry) { return entry.second.is_waiting; });
-  if (fate.standing == Standing::kRunning) return is_waiting || has_unanswered_launch(rank);
-  const bool was_ended = fate.standing == Standing::kTerminated || fate.cause == Cause::kKill;
+  if (outcome.status == RankStatus::kRunning) return is_waiting || has_unanswered_launch(rank);
+  const bool was_ended = outcome.status == RankStatus::kTerminated || outcome.cause == Cause::kKill;
   return was_ended && rank.has(identity_flags::kJoined) && (is_waiting || rank.groups_in_use > 0);
 }
 
 }  // namespace
 
-bool has_given_up_on_device(const RankState& rank, const Fate& fate) {
+bool has_given_up_on_device(const RankState& rank, const RankOutcome& outcome) {
   constexpr Nanoseconds kShortestTimeout = kSecond;
   const CallPtr call = oldest_unfinished_call(rank);
   if (!call) return false;
-  if (rank.abandonment && rank.abandonment->time <= fate.time)
+  if (rank.abandonment && rank.abandonment->time <= outcome.time)
     return call->time + kShortestTimeout <= rank.abandonment->time;
   // A thread that communicates, and aborts the process, has reasons of its own.
-  const bool is_by_watchdog = fate.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
+  const bool is_by_watchdog = outcome.cause == Cause::kSignal && rank.signal && rank.signal->code == SIGABRT &&
                               rank.signal->thread != rank.observation.main_thread &&
                               !rank.threads.contains(rank.signal->thread) &&
-                              rank.last_progress + kShortestTimeout <= fate.time;
+                              rank.last_progress + kShortestTimeout <= outcome.time;
   const bool is_by_timed_wait = rank.exception && rank.exception->text.starts_with("DistBackendError");
-  return call->time + kShortestTimeout <= fate.time && (is_by_watchdog || is_by_timed_wait);
+  return call->time + kShortestTimeout <= outcome.time && (is_by_watchdog || is_by_timed_wait);
 }
 
-Calls unmatched_device_calls(const World& world, Rank rank) {
+Calls unmatched_device_calls(const JobState& job, Rank rank) {
   Calls calls;
-  if (!world.has_device_calls()) return calls;
-  for (const GroupState* group : world.groups()) {
+  if (!job.has_device_calls()) return calls;
+  for (const GroupState* group : job.groups()) {
     if (!group->group.contains(rank)) continue;
     const auto add_own = [&](const Calls& arrived) {
       const auto own = std::ranges::lower_bound(arrived, group->group.index_of.at(rank), {}, &Call::index);
@@ -181,47 +183,46 @@ Calls unmatched_device_calls(const World& world, Rank rank) {
   return calls;
 }
 
-std::vector<Fate> judge_fates(const World& world, const Situation& situation) {
-  std::vector<Fate> fates;
+std::vector<RankOutcome> judge_outcomes(const JobState& job, const Situation& situation) {
+  std::vector<RankOutcome> outcomes;
   Ranks cut_short;
-  for (Rank rank = 0; rank < world.size(); ++rank) {
-    fates.push_back(judge(world, rank, situation));
-    if (is_cut_short(world.rank(rank), fates.back())) cut_short.push_back(rank);
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    outcomes.push_back(judge(job, rank, situation));
+    if (is_cut_short(job.rank(rank), outcomes.back())) cut_short.push_back(rank);
   }
   // A scheduler, or Ctrl-C, ends all ranks alike. That is no rank's fault.
   const auto is_ended_from_outside = [&](Rank rank) {
-    const Fate& fate = fates[static_cast<std::size_t>(rank)];
-    const auto& signal = world.rank(rank).signal;
-    return fate.standing == Standing::kFailed &&
-           (fate.cause == Cause::kKill || (fate.cause == Cause::kSignal && signal && asks_to_end(signal->code)));
+    const RankOutcome& outcome = outcomes[static_cast<std::size_t>(rank)];
+    const auto& signal = job.rank(rank).signal;
+    return outcome.status == RankStatus::kFailed &&
+           (outcome.cause == Cause::kKill || (outcome.cause == Cause::kSignal && signal && asks_to_end(signal->code)));
   };
   int ended_from_outside = 0;
-  for (Rank rank = 0; rank < world.size(); ++rank) ended_from_outside += is_ended_from_outside(rank) ? 1 : 0;
+  for (Rank rank = 0; rank < job.size(); ++rank) ended_from_outside += is_ended_from_outside(rank) ? 1 : 0;
   // MPICH's launcher answers one rank's death by killing the others, and lives to say so.
   constexpr int kSignalStatusBase = 128;
-  const bool has_launcher_killed_the_rest = is_everyone_killed(fates) &&
+  const bool has_launcher_killed_the_rest = is_everyone_killed(outcomes) &&
                                             situation.exit_status.value_or(kSignalStatusBase) < kSignalStatusBase &&
                                             situation.exit_status != 0;
-  const bool is_whole_job_ended =
-      situation.stop == Stop::kInterrupted ||
-      (ended_from_outside == world.size() && world.size() > 1 && !has_launcher_killed_the_rest);
+  const bool is_whole_job_ended = situation.stop == Stop::kInterrupted ||
+                                  (ended_from_outside == job.size() && job.size() > 1 && !has_launcher_killed_the_rest);
 
-  for (Rank rank = 0; rank < world.size(); ++rank) {
-    Fate& fate = fates[static_cast<std::size_t>(rank)];
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    RankOutcome& outcome = outcomes[static_cast<std::size_t>(rank)];
     const bool is_missed = cut_short.size() > 1 || (cut_short.size() == 1 && cut_short.front() != rank);
-    const bool is_just_ended = situation.stop != Stop::kInterrupted || is_due_to_interruption(situation, fate.time);
+    const bool is_just_ended = situation.stop != Stop::kInterrupted || is_due_to_interruption(situation, outcome.time);
     if (is_whole_job_ended && is_just_ended && is_ended_from_outside(rank)) {
-      fate.standing = Standing::kTerminated;
-    } else if (fate.standing == Standing::kFinished && fate.cause == Cause::kExit && is_missed &&
-               !world.rank(rank).finalize) {
-      fate.standing = Standing::kFailed;
-    } else if (fate.standing == Standing::kFailed && fate.cause == Cause::kKill && !is_missed &&
+      outcome.status = RankStatus::kTerminated;
+    } else if (outcome.status == RankStatus::kFinished && outcome.cause == Cause::kExit && is_missed &&
+               !job.rank(rank).finalize) {
+      outcome.status = RankStatus::kFailed;
+    } else if (outcome.status == RankStatus::kFailed && outcome.cause == Cause::kKill && !is_missed &&
                situation.exit_status == 0) {
       // It replaced itself with another program, or left by a bare system call.
-      fate = {Standing::kFinished, Cause::kNone, fate.time, "finished"};
+      outcome = {RankStatus::kFinished, Cause::kNone, outcome.time, "finished"};
     }
   }
-  return fates;
+  return outcomes;
 }
 
 }  // namespace oddrank

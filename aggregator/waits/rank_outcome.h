@@ -10,7 +10,7 @@
 
 namespace oddrank {
 
-enum class Standing : std::uint8_t {
+enum class RankStatus : std::uint8_t {
   kUnknown,  // its log is missing or incomplete
   kRunning,
   kFinished,    // left of its own will; with any status, if it was not needed
@@ -21,8 +21,8 @@ enum class Standing : std::uint8_t {
 
 enum class Cause : std::uint8_t { kNone, kException, kSignal, kAbort, kExit, kKill };
 
-struct Fate {
-  Standing standing = Standing::kUnknown;
+struct RankOutcome {
+  RankStatus status = RankStatus::kUnknown;
   Cause cause = Cause::kNone;
   Nanoseconds time = 0;
   std::string ending;  // completes "rank 1 ...", as "raised ValueError" does
@@ -31,13 +31,13 @@ struct Fate {
 
   [[nodiscard]] std::string describe() const { return error_text ? ending + ":" + *error_text : ending; }
 
-  [[nodiscard]] bool has_left() const { return standing == Standing::kFinished || standing == Standing::kFailed; }
+  [[nodiscard]] bool has_left() const { return status == RankStatus::kFinished || status == RankStatus::kFailed; }
 };
 
-std::vector<Fate> judge_fates(const World& world, const Situation& situation);
+std::vector<RankOutcome> judge_outcomes(const JobState& job, const Situation& situation);
 
-inline bool is_everyone_killed(const std::vector<Fate>& fates) {
-  return std::ranges::all_of(fates, [](const Fate& fate) { return fate.cause == Cause::kKill; });
+inline bool is_everyone_killed(const std::vector<RankOutcome>& outcomes) {
+  return std::ranges::all_of(outcomes, [](const RankOutcome& outcome) { return outcome.cause == Cause::kKill; });
 }
 
 // The call that its device was held up in or before, when the rank gave up or its log ended. May be null.
@@ -45,9 +45,9 @@ inline CallPtr oldest_unfinished_call(const RankState& rank) {
   return rank.abandonment ? rank.abandonment->oldest : rank.queue.oldest_watched_call();
 }
 // Whether it ended as it did because a watchdog, or a wait with a timeout, tired of its device.
-bool has_given_up_on_device(const RankState& rank, const Fate& fate);
+bool has_given_up_on_device(const RankState& rank, const RankOutcome& outcome);
 
 // Its calls on devices that peers have not matched. The host does not block on these, but the device does.
-Calls unmatched_device_calls(const World& world, Rank rank);
+Calls unmatched_device_calls(const JobState& job, Rank rank);
 
 }  // namespace oddrank

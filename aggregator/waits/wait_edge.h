@@ -15,7 +15,7 @@ struct QueuedCalls {
 };
 
 // The ranks that must still act before a call can complete.
-struct Need {
+struct WaitEdge {
   CallPtr call;
   std::shared_ptr<const Ranks> ranks;  // shared by all who wait in one collective
   bool is_met_by_any = false;
@@ -25,20 +25,20 @@ struct Need {
   std::shared_ptr<const QueuedCalls> queued;  // if it is their devices that must act
   // It does not follow from the call, but from the wait's going on. So it holds only while the group is at rest.
   bool is_inferred = false;
-  std::shared_ptr<const std::vector<Need>> alternatives;  // meeting any of these may be enough; it is one of them
+  std::shared_ptr<const std::vector<WaitEdge>> alternatives;  // meeting any of these may be enough; it is one of them
 };
 
 // A wait goes on, so at least one of these holds it up. The first then stands for them all.
-inline void bind_one_of(std::span<Need> needs, bool is_certain) {
-  if (needs.empty()) return;
-  const auto alternatives = std::make_shared<const std::vector<Need>>(needs.begin(), needs.end());
-  for (Need& need : needs) {
-    is_certain &= need.is_certain;
-    need.is_binding = &need == &needs.front();
-    need.is_inferred = true;
+inline void bind_one_of(std::span<WaitEdge> edges, bool is_certain) {
+  if (edges.empty()) return;
+  const auto alternatives = std::make_shared<const std::vector<WaitEdge>>(edges.begin(), edges.end());
+  for (WaitEdge& edge : edges) {
+    is_certain &= edge.is_certain;
+    edge.is_binding = &edge == &edges.front();
+    edge.is_inferred = true;
   }
-  needs.front().is_certain = is_certain;
-  needs.front().alternatives = alternatives;
+  edges.front().is_certain = is_certain;
+  edges.front().alternatives = alternatives;
 }
 
 // Other collectives may return early on some members, so a late one that is still running could free them.

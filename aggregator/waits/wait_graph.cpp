@@ -34,12 +34,13 @@ const Group* group_of_broken_call(const RankState& rank, const TrackedCall& call
   return follows_broken_call ? call.group : nullptr;
 }
 
-bool is_behind_other_kernels(const Blockage& blockage) {
+bool is_behind_other_kernels(const BlockedThread& blocked) {
   const auto is_queued = [](const DeviceGraph::Node* node) {
     return node->is_watched() && !node->launch->has_started();
   };
-  return !blockage.launches.empty() && std::ranges::all_of(blockage.launches, is_queued) &&
-         std::ranges::all_of(blockage.launches.front()->needs, [](const Need& need) { return need.queued != nullptr; });
+  return !blocked.launches.empty() && std::ranges::all_of(blocked.launches, is_queued) &&
+         std::ranges::all_of(blocked.launches.front()->edges,
+                             [](const WaitEdge& edge) { return edge.queued != nullptr; });
 }
 
 bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds now) {
@@ -50,120 +51,123 @@ bool is_current(const RankState& rank, const ThreadActivity& thread, Nanoseconds
 
 }  // namespace
 
-WaitGraph::WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources,
-                     Inferences inferences)
-    : world_(world), inferences_(inferences) {
-  devices_.build(world, situation.now, [&](const CallPtr& call) { return need_of(call); });
-  for (Rank rank = 0; rank < world.size(); ++rank) {
-    nodes_.push_back(build_node(rank, fates[static_cast<std::size_t>(rank)], situation, sources));
+WaitGraph::WaitGraph(const JobState& job, const std::vector<RankOutcome>& outcomes, const Situation& situation,
+                     SourceMap* sources, Inferences inferences)
+    : job_(job), inferences_(inferences) {
+  devices_.build(job, situation.now, [&](const CallPtr& call) { return edge_of(call); });
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    nodes_.push_back(build_node(rank, outcomes[static_cast<std::size_t>(rank)], situation, sources));
   }
   link_connections();
   propagate();
   devices_.narrow();
   for (Node& current : nodes_) {
-    const auto is_hopeless = [&](const Blockage& blockage) {
-      return !blockage.launches.empty() &&
-             !std::ranges::all_of(blockage.needs, [&](const Need& need) { return can_be_met(need); });
+    const auto is_hopeless = [&](const BlockedThread& blocked) {
+      return !blocked.launches.empty() &&
+             !std::ranges::all_of(blocked.edges, [&](const WaitEdge& edge) { return can_be_met(edge); });
     };
-    current.is_doomed = current.can_act && std::ranges::any_of(current.blockages, is_hopeless);
+    current.has_stuck_device = current.can_act && std::ranges::any_of(current.blocked_threads, is_hopeless);
   }
 }
 
-WaitGraph::Node WaitGraph::build_node(Rank rank, const Fate& fate, const Situation& situation, SourceMap* sources) {
-  const RankState& state = world_.rank(rank);
+WaitGraph::Node WaitGraph::build_node(Rank rank, const RankOutcome& outcome, const Situation& situation,
+                                      SourceMap* sources) {
+  const RankState& state = job_.rank(rank);
   Node built;
-  if (fate.standing == Standing::kUnknown) return {.can_act = true};
-  built.has_left = fate.has_left() || state.finalize != nullptr;
-  if (fate.standing == Standing::kFinished) return built;
+  if (outcome.status == RankStatus::kUnknown) return {.can_act = true};
+  built.has_left = outcome.has_left() || state.finalize != nullptr;
+  if (outcome.status == RankStatus::kFinished) return built;
 
-  const Nanoseconds end = fate.standing == Standing::kRunning ? situation.now : fate.time;
-  if (fate.standing == Standing::kVictim && state.failed_wait) {
-    built.blockages.push_back(analyse(rank, state.failed_wait->wait));
-    built.blockages.back().may_end_by_itself = false;
+  const Nanoseconds end = outcome.status == RankStatus::kRunning ? situation.now : outcome.time;
+  if (outcome.status == RankStatus::kVictim && state.failed_wait) {
+    built.blocked_threads.push_back(analyse(rank, state.failed_wait->wait));
+    built.blocked_threads.back().may_end_by_itself = false;
     built.is_waiting = true;
     built.waited = state.failed_wait->time - std::min(state.failed_wait->time, state.failed_wait->wait.since);
     return built;
   }
   for (const auto& [id, thread] : state.threads) {
-    if (is_current(state, thread, end)) built.blockages.push_back(analyse_thread(rank, thread));
+    if (is_current(state, thread, end)) built.blocked_threads.push_back(analyse_thread(rank, thread));
   }
   // A thread that NCCL holds for no connection has run too far ahead of its device.
-  const bool is_ahead = built.blockages.size() == 1 && built.blockages.front().needs.empty() &&
-                        !built.blockages.front().may_end_with.empty();
-  if (built.blockages.empty() || is_ahead) {
-    if (std::optional<Blockage> blockage = analyse_device(rank, fate)) built.blockages = {std::move(*blockage)};
+  const bool is_ahead = built.blocked_threads.size() == 1 && built.blocked_threads.front().edges.empty() &&
+                        !built.blocked_threads.front().may_end_with.empty();
+  if (built.blocked_threads.empty() || is_ahead) {
+    if (std::optional<BlockedThread> blocked = analyse_device(rank, outcome))
+      built.blocked_threads = {std::move(*blocked)};
   }
-  built.is_behind_kernel = !built.blockages.empty() && std::ranges::all_of(built.blockages, is_behind_other_kernels);
-  if (!built.blockages.empty()) {
+  built.is_behind_kernel =
+      !built.blocked_threads.empty() && std::ranges::all_of(built.blocked_threads, is_behind_other_kernels);
+  if (!built.blocked_threads.empty()) {
     Nanoseconds since = state.last_progress;
-    for (const Blockage& blockage : built.blockages) since = std::max(since, blockage.wait.since);
+    for (const BlockedThread& blocked : built.blocked_threads) since = std::max(since, blocked.wait.since);
     built.has_busy_thread = sources != nullptr && has_thread_that_may_communicate(state, *sources);
     const bool is_main_held_up = is_held_up(state, state.observation.main_thread, sources) ||
-                                 built.blockages.front().wait.mode == WaitMode::kTimed;
+                                 built.blocked_threads.front().wait.mode == WaitMode::kTimed;
     built.is_waiting =
         (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended && !built.is_behind_kernel;
     if (built.is_waiting) built.waited = end - std::min(end, since);
   }
   built.can_act =
-      !built.has_left && (built.blockages.empty() || built.has_busy_thread || state.observation.is_suspended);
+      !built.has_left && (built.blocked_threads.empty() || built.has_busy_thread || state.observation.is_suspended);
   return built;
 }
 
 // The host may well be at work, or blocked in a call that is not recorded.
-std::optional<Blockage> WaitGraph::analyse_device(Rank rank, const Fate& fate) {
-  Wait wait{.mode = fate.standing == Standing::kVictim ? WaitMode::kAll : WaitMode::kTimed};
-  wait.calls = unmatched_device_calls(world_, rank);
+std::optional<BlockedThread> WaitGraph::analyse_device(Rank rank, const RankOutcome& outcome) {
+  Wait wait{.mode = outcome.status == RankStatus::kVictim ? WaitMode::kAll : WaitMode::kTimed};
+  wait.calls = unmatched_device_calls(job_, rank);
   std::erase_if(wait.calls, [](const CallPtr& call) { return call->is_served || call->library().launches_kernels; });
-  for (const auto& [number, launch] : world_.rank(rank).queue.open()) wait.launches.push_back(number);
-  Blockage blockage = analyse(rank, wait);
+  for (const auto& [number, launch] : job_.rank(rank).queue.open()) wait.launches.push_back(number);
+  BlockedThread blocked = analyse(rank, wait);
   // A launch that is not watched has most likely finished, unless it lacks something.
-  const auto is_unanswered = [](const Need& need) { return !need.queued || need.is_binding; };
-  if (wait.calls.empty() && std::ranges::none_of(blockage.needs, is_unanswered) &&
-      std::ranges::none_of(blockage.launches, &DeviceGraph::Node::is_watched)) {
+  const auto is_unanswered = [](const WaitEdge& edge) { return !edge.queued || edge.is_binding; };
+  if (wait.calls.empty() && std::ranges::none_of(blocked.edges, is_unanswered) &&
+      std::ranges::none_of(blocked.launches, &DeviceGraph::Node::is_watched)) {
     return std::nullopt;
   }
-  blockage.wait.site = blockage.wait.calls.front()->site;
-  blockage.wait.since = blockage.wait.calls.front()->time;
-  return blockage;
+  blocked.wait.site = blocked.wait.calls.front()->site;
+  blocked.wait.since = blocked.wait.calls.front()->time;
+  return blocked;
 }
 
-Blockage WaitGraph::analyse(Rank rank, const Wait& wait) {
-  Blockage blockage{wait};
-  blockage.ends_with_any = wait.mode == WaitMode::kAny;
-  blockage.may_end_by_itself = wait.mode != WaitMode::kAll && wait.mode != WaitMode::kAny;
+BlockedThread WaitGraph::analyse(Rank rank, const Wait& wait) {
+  BlockedThread blocked{wait};
+  blocked.ends_with_any = wait.mode == WaitMode::kAny;
+  blocked.may_end_by_itself = wait.mode != WaitMode::kAll && wait.mode != WaitMode::kAny;
   for (const CallPtr& call : wait.calls) {
-    if (std::optional<Need> need = need_of(call)) blockage.needs.push_back(std::move(*need));
+    if (std::optional<WaitEdge> edge = edge_of(call)) blocked.edges.push_back(std::move(*edge));
   }
-  blockage.launches = devices_.leading_to(rank, wait.launches);
-  for (const DeviceGraph::Node* launch : blockage.launches) {
-    blockage.needs.insert(blockage.needs.end(), launch->needs.begin(), launch->needs.end());
-    if (blockage.wait.calls.empty()) blockage.wait.calls = launch->launch->calls;
+  blocked.launches = devices_.leading_to(rank, wait.launches);
+  for (const DeviceGraph::Node* launch : blocked.launches) {
+    blocked.edges.insert(blocked.edges.end(), launch->edges.begin(), launch->edges.end());
+    if (blocked.wait.calls.empty()) blocked.wait.calls = launch->launch->calls;
   }
-  if (blockage.ends_with_any && (wait.has_unknown_calls || blockage.needs.size() < wait.calls.size()))
-    blockage.needs.clear();
-  return blockage;
+  if (blocked.ends_with_any && (wait.has_unknown_calls || blocked.edges.size() < wait.calls.size()))
+    blocked.edges.clear();
+  return blocked;
 }
 
-std::optional<Need> WaitGraph::need_of(const CallPtr& call) {
+std::optional<WaitEdge> WaitGraph::edge_of(const CallPtr& call) {
   if (call->has(call_flags::kCaptured)) return std::nullopt;
-  if (!call->parent) return own_need_of(call);
-  if (is_joining(call->op)) return call->is_finished ? std::nullopt : need_of_joining(*call, call->parent);
+  if (!call->parent) return own_edge_of(call);
+  if (is_joining(call->op)) return call->is_finished ? std::nullopt : edge_of_joining(*call, call->parent);
   // A c10d call may need fewer ranks than it names, as an all_to_all with empty parts does. But c10d knows of members
   // that NCCL's logs do not, of those that have left, and of arguments that do not fit.
-  std::optional<Need> own = own_need_of(call);
-  std::optional<Need> outer = need_of(call->parent);
+  std::optional<WaitEdge> own = own_edge_of(call);
+  std::optional<WaitEdge> outer = edge_of(call->parent);
   const bool knows_more =
       outer && (!call->group->is_complete() || (own && outer->is_hopeless) || call->parent->match == Match::kBroken);
   return knows_more ? outer : own;
 }
 
-std::optional<Need> WaitGraph::own_need_of(const CallPtr& call) {
-  const GroupState* group = world_.find(*call->group);
+std::optional<WaitEdge> WaitGraph::own_edge_of(const CallPtr& call) {
+  const GroupState* group = job_.find(*call->group);
   // Of a call on a device, the host sees only the enqueue finish.
   if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
-  if (!is_collective(call->op)) return call->match == Match::kPending ? need_of_message(call, *group) : std::nullopt;
+  if (!is_collective(call->op)) return call->match == Match::kPending ? edge_of_message(call, *group) : std::nullopt;
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
-  if (const Group* peers = group_of_broken_call(world_.rank(call->rank), *call)) {
+  if (const Group* peers = group_of_broken_call(job_.rank(call->rank), *call)) {
     std::shared_ptr<const Ranks>& members = member_lists_[peers];
     if (!members) {
       Ranks known;
@@ -173,37 +177,37 @@ std::optional<Need> WaitGraph::own_need_of(const CallPtr& call) {
       }
       members = std::make_shared<Ranks>(std::move(known));
     }
-    return Need{.call = call, .ranks = members, .is_met_by_any = true, .is_binding = peers->is_complete()};
+    return WaitEdge{.call = call, .ranks = members, .is_met_by_any = true, .is_binding = peers->is_complete()};
   }
-  return call->match == Match::kPending ? need_of_collective(call, *group) : std::nullopt;
+  return call->match == Match::kPending ? edge_of_collective(call, *group) : std::nullopt;
 }
 
-std::optional<Need> WaitGraph::need_of_collective(const CallPtr& call, const GroupState& group) {
-  const auto [entry, is_new] = collective_needs_.try_emplace({&group, call->sequence});
+std::optional<WaitEdge> WaitGraph::edge_of_collective(const CallPtr& call, const GroupState& group) {
+  const auto [entry, is_new] = collective_edges_.try_emplace({&group, call->sequence});
   if (is_new) {
-    Need need{.is_met_by_any = !needs_every_member(*call)};
+    WaitEdge edge{.is_met_by_any = !needs_every_member(*call)};
     Ranks absent;
     for (int index = 0; index < group.group.size(); ++index) {
       if (group.collectives.has_reached(index, call->sequence)) continue;
-      const Rank member = world_.presumed_member(group.group, index);
-      need.is_binding &= member != kUnknownRank || !need.is_met_by_any;
+      const Rank member = job_.presumed_member(group.group, index);
+      edge.is_binding &= member != kUnknownRank || !edge.is_met_by_any;
       if (member == kUnknownRank || (group.group.repeats_ranks() && std::ranges::count(absent, member) != 0)) continue;
       absent.push_back(member);
-      need.is_hopeless |= group.departures.contains(member);
-      need.is_certain &= group.collectives.is_position_known(index, world_.rank(member).gaps);
+      edge.is_hopeless |= group.departures.contains(member);
+      edge.is_certain &= group.collectives.is_position_known(index, job_.rank(member).gaps);
     }
     // The caller itself is absent while the library has yet to accept its call.
     if (!absent.empty() && group.collectives.has_reached(call->index, call->sequence)) {
-      need.ranks = std::make_shared<Ranks>(std::move(absent));
-      entry->second = std::move(need);
+      edge.ranks = std::make_shared<Ranks>(std::move(absent));
+      entry->second = std::move(edge);
     }
   }
-  std::optional<Need> need = entry->second;
-  if (need) need->call = call;
-  return need;
+  std::optional<WaitEdge> edge = entry->second;
+  if (edge) edge->call = call;
+  return edge;
 }
 
-std::optional<Need> WaitGraph::need_of_message(const CallPtr& call, const GroupState& group) {
+std::optional<WaitEdge> WaitGraph::edge_of_message(const CallPtr& call, const GroupState& group) {
   const MessageMatcher::Snapshot& open = open_messages(group);
   if (call->peer >= 0 && call->group->member(call->peer) == kUnknownRank) return std::nullopt;
   if (call->op == Op::kBufferedSend || open.partners.contains(call.get())) return std::nullopt;
@@ -211,14 +215,14 @@ std::optional<Need> WaitGraph::need_of_message(const CallPtr& call, const GroupS
   if (call->op == Op::kProbe && std::ranges::any_of(open.lone_sends, is_probed)) return std::nullopt;
 
   const Ranks peers = call->peer == kAnyPeer ? peers_of(*call) : Ranks{call->group->member(call->peer)};
-  Need need{call, std::make_shared<Ranks>(peers), true, true};
+  WaitEdge edge{call, std::make_shared<Ranks>(peers), true, true};
   for (const Rank peer : peers) {
     const int index = call->peer >= 0 ? call->peer : call->group->index_of.at(peer);
-    need.is_hopeless &= group.departures.contains(peer);
-    need.is_certain &=
+    edge.is_hopeless &= group.departures.contains(peer);
+    edge.is_certain &=
         is_send(call->op) ? group.messages.is_exact(call->index, index) : group.messages.is_exact(index, call->index);
   }
-  return need;
+  return edge;
 }
 
 const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group) const {
@@ -227,34 +231,34 @@ const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group
   return entry->second;
 }
 
-bool WaitGraph::can_be_met(const Need& need) const {
+bool WaitGraph::can_be_met(const WaitEdge& edge) const {
   const auto can_act = [&](Rank rank) { return node(rank).can_act; };
-  if (!need.is_binding || (inferences_ == Inferences::kOnlyCertain && need.is_inferred && !need.is_certain))
+  if (!edge.is_binding || (inferences_ == Inferences::kOnlyCertain && edge.is_inferred && !edge.is_certain))
     return true;
-  if (need.alternatives)
-    return std::ranges::any_of(*need.alternatives, [&](const Need& other) { return can_be_met(other); });
-  if (need.queued) return devices_.can_start(*need.queued, need.is_met_by_any);
-  if (need.is_hopeless) return false;
-  return need.is_met_by_any ? std::ranges::any_of(*need.ranks, can_act) : std::ranges::all_of(*need.ranks, can_act);
+  if (edge.alternatives)
+    return std::ranges::any_of(*edge.alternatives, [&](const WaitEdge& other) { return can_be_met(other); });
+  if (edge.queued) return devices_.can_start(*edge.queued, edge.is_met_by_any);
+  if (edge.is_hopeless) return false;
+  return edge.is_met_by_any ? std::ranges::any_of(*edge.ranks, can_act) : std::ranges::all_of(*edge.ranks, can_act);
 }
 
-bool WaitGraph::can_end(const Blockage& blockage) const {
-  const auto is_met = [&](const Need& need) { return can_be_met(need); };
-  if (blockage.may_end_by_itself || blockage.needs.empty()) return true;
-  if (std::ranges::any_of(blockage.may_end_with, &DeviceGraph::Node::can_finish)) return true;
-  return blockage.ends_with_any ? std::ranges::any_of(blockage.needs, is_met)
-                                : std::ranges::all_of(blockage.needs, is_met);
+bool WaitGraph::can_end(const BlockedThread& blocked) const {
+  const auto is_met = [&](const WaitEdge& edge) { return can_be_met(edge); };
+  if (blocked.may_end_by_itself || blocked.edges.empty()) return true;
+  if (std::ranges::any_of(blocked.may_end_with, &DeviceGraph::Node::can_finish)) return true;
+  return blocked.ends_with_any ? std::ranges::any_of(blocked.edges, is_met)
+                               : std::ranges::all_of(blocked.edges, is_met);
 }
 
 // Sweeps run both ways, so that a long chain of ranks takes few of them.
 void WaitGraph::propagate() {
   for (bool has_changed = true; has_changed;) {
-    has_changed = devices_.propagate([&](const Need& need) { return can_be_met(need); });
+    has_changed = devices_.propagate([&](const WaitEdge& edge) { return can_be_met(edge); });
     for (std::size_t step = 0; step < 2 * nodes_.size(); ++step) {
       Node& current = nodes_[step < nodes_.size() ? step : 2 * nodes_.size() - 1 - step];
       if (current.can_act || current.has_left) continue;
       current.can_act =
-          std::ranges::any_of(current.blockages, [&](const Blockage& blockage) { return can_end(blockage); });
+          std::ranges::any_of(current.blocked_threads, [&](const BlockedThread& blocked) { return can_end(blocked); });
       has_changed |= current.can_act;
     }
   }
@@ -262,17 +266,17 @@ void WaitGraph::propagate() {
 
 Ranks WaitGraph::stuck_ranks() const {
   Ranks stuck;
-  for (Rank rank = 0; rank < world_.size(); ++rank) {
+  for (Rank rank = 0; rank < job_.size(); ++rank) {
     if (is_stuck(rank)) stuck.push_back(rank);
   }
   return stuck;
 }
 
-std::vector<const Need*> WaitGraph::unmet_needs(Rank rank) const {
-  std::vector<const Need*> unmet;
-  for (const Blockage& blockage : blockages(rank)) {
-    for (const Need& need : blockage.needs) {
-      if (!can_be_met(need)) unmet.push_back(&need);
+std::vector<const WaitEdge*> WaitGraph::unmet_edges(Rank rank) const {
+  std::vector<const WaitEdge*> unmet;
+  for (const BlockedThread& blocked : blocked_threads(rank)) {
+    for (const WaitEdge& edge : blocked.edges) {
+      if (!can_be_met(edge)) unmet.push_back(&edge);
     }
   }
   return unmet;

@@ -4,15 +4,15 @@
 #include <memory>
 #include <vector>
 
+#include "aggregator/result/source_map.h"
 #include "aggregator/waits/device_graph.h"
 #include "aggregator/waits/rank_outcome.h"
-#include "aggregator/result/source_map.h"
 
 namespace oddrank {
 
-struct Blockage {
+struct BlockedThread {
   Wait wait;
-  std::vector<Need> needs;  // empty if nothing that the logs show holds it up
+  std::vector<WaitEdge> edges;  // empty if nothing that the logs show holds it up
   bool ends_with_any = false;
   bool may_end_by_itself = false;
   std::vector<const DeviceGraph::Node*> launches;      // oldest first, if it is the device that is held up
@@ -26,16 +26,18 @@ class WaitGraph {
   enum class Inferences : bool { kAll, kOnlyCertain };
 
   // Without `sources`, a rank counts as blocked as soon as one of its threads is.
-  WaitGraph(const World& world, const std::vector<Fate>& fates, const Situation& situation, SourceMap* sources,
-            Inferences inferences = Inferences::kAll);
+  WaitGraph(const JobState& job, const std::vector<RankOutcome>& outcomes, const Situation& situation,
+            SourceMap* sources, Inferences inferences = Inferences::kAll);
 
-  [[nodiscard]] const std::vector<Blockage>& blockages(Rank rank) const { return node(rank).blockages; }
+  [[nodiscard]] const std::vector<BlockedThread>& blocked_threads(Rank rank) const {
+    return node(rank).blocked_threads;
+  }
   // Blocked for good. Ranks that have left are not stuck, though they cannot act either.
   [[nodiscard]] bool is_stuck(Rank rank) const {
-    return (!node(rank).can_act || is_doomed(rank)) && !node(rank).has_left;
+    return (!node(rank).can_act || has_stuck_device(rank)) && !node(rank).has_left;
   }
   // Its host is not known to be blocked, but its device can never go on.
-  [[nodiscard]] bool is_doomed(Rank rank) const { return node(rank).is_doomed; }
+  [[nodiscard]] bool has_stuck_device(Rank rank) const { return node(rank).has_stuck_device; }
   // Its device is busy with other kernels, and has yet to get to the calls that the rank has launched.
   [[nodiscard]] bool is_behind_kernel(Rank rank) const { return node(rank).is_behind_kernel; }
   [[nodiscard]] const DeviceGraph& devices() const { return devices_; }
@@ -45,19 +47,19 @@ class WaitGraph {
   [[nodiscard]] bool is_waiting(Rank rank) const { return node(rank).is_waiting; }
   [[nodiscard]] Ranks stuck_ranks() const;
   // The needs of a stuck rank that cannot be met.
-  [[nodiscard]] std::vector<const Need*> unmet_needs(Rank rank) const;
+  [[nodiscard]] std::vector<const WaitEdge*> unmet_edges(Rank rank) const;
   // How long the rank has been waiting with no sign of progress; 0 if it is not waiting.
   [[nodiscard]] Nanoseconds waited(Rank rank) const { return node(rank).waited; }
   [[nodiscard]] const MessageMatcher::Snapshot& open_messages(const GroupState& group) const;
 
  private:
   struct Node {
-    std::vector<Blockage> blockages;
+    std::vector<BlockedThread> blocked_threads;
     bool has_left = false;
     bool has_busy_thread = false;
     bool is_waiting = false;
     bool can_act = false;
-    bool is_doomed = false;
+    bool has_stuck_device = false;
     bool is_behind_kernel = false;
     Nanoseconds waited = 0;
   };
@@ -66,32 +68,32 @@ class WaitGraph {
     static const Node unknown{.can_act = true};
     return rank != kUnknownRank ? nodes_[static_cast<std::size_t>(rank)] : unknown;
   }
-  Node build_node(Rank rank, const Fate& fate, const Situation& situation, SourceMap* sources);
-  Blockage analyse(Rank rank, const Wait& wait);
-  std::optional<Blockage> analyse_device(Rank rank, const Fate& fate);
-  std::optional<Need> need_of(const CallPtr& call);
-  std::optional<Need> own_need_of(const CallPtr& call);
-  std::optional<Need> need_of_collective(const CallPtr& call, const GroupState& group);
-  std::optional<Need> need_of_message(const CallPtr& call, const GroupState& group);
+  Node build_node(Rank rank, const RankOutcome& outcome, const Situation& situation, SourceMap* sources);
+  BlockedThread analyse(Rank rank, const Wait& wait);
+  std::optional<BlockedThread> analyse_device(Rank rank, const RankOutcome& outcome);
+  std::optional<WaitEdge> edge_of(const CallPtr& call);
+  std::optional<WaitEdge> own_edge_of(const CallPtr& call);
+  std::optional<WaitEdge> edge_of_collective(const CallPtr& call, const GroupState& group);
+  std::optional<WaitEdge> edge_of_message(const CallPtr& call, const GroupState& group);
 
   // These are in host_waits.cpp.
-  Blockage analyse_thread(Rank rank, const ThreadActivity& thread);
-  Blockage analyse_launching(Rank rank, const Wait& wait);
-  Blockage analyse_leaving(Rank rank, const Wait& wait);
+  BlockedThread analyse_thread(Rank rank, const ThreadActivity& thread);
+  BlockedThread analyse_launching(Rank rank, const Wait& wait);
+  BlockedThread analyse_leaving(Rank rank, const Wait& wait);
   void link_connections();
-  std::optional<Need> need_of_joining(const Call& joining, const CallPtr& parent);
+  std::optional<WaitEdge> edge_of_joining(const Call& joining, const CallPtr& parent);
 
-  [[nodiscard]] bool can_be_met(const Need& need) const;
-  [[nodiscard]] bool can_end(const Blockage& blockage) const;
+  [[nodiscard]] bool can_be_met(const WaitEdge& edge) const;
+  [[nodiscard]] bool can_end(const BlockedThread& blocked) const;
   void propagate();
 
-  const World& world_;
+  const JobState& job_;
   Inferences inferences_;
   std::vector<Node> nodes_;
   DeviceGraph devices_;
-  std::map<std::pair<const GroupState*, std::uint64_t>, std::optional<Need>> collective_needs_;
+  std::map<std::pair<const GroupState*, std::uint64_t>, std::optional<WaitEdge>> collective_edges_;
   std::map<const Group*, std::shared_ptr<const Ranks>> member_lists_;
-  std::map<const Group*, std::optional<Need>> joining_needs_;
+  std::map<const Group*, std::optional<WaitEdge>> joining_edges_;
   std::map<const GroupState*, std::shared_ptr<const Ranks>> staying_members_;
   mutable std::map<const GroupState*, MessageMatcher::Snapshot> snapshots_;
 };

@@ -7,8 +7,8 @@
 #include <filesystem>
 #include <map>
 
-#include "launcher/runs/job_file.h"
 #include "launcher/base/parallel.h"
+#include "launcher/runs/job_file.h"
 #include "tests/support/log_image.h"
 #include "tracer/reader/packer.h"
 #include "tracer/recorder/numbering.h"
@@ -232,11 +232,11 @@ void write_run(const Job& job, int size, const std::filesystem::path& folder, bo
     for (LogPacker packer((LogReader(path))); !packer.is_done();) packed << packer.next(1U << 20);
     std::filesystem::remove(path);
   });
-  JobRecord stored{.command = {"torchrun", "train.py"},
-                   .directory = "/job",
-                   .situation = {Stop::kCannotGoOn, job.end() + 2 * kSecond, 1},
-                   .host = "node0",
-                   .spans_nodes = true};
+  JobFile stored{.command = {"torchrun", "train.py"},
+                 .directory = "/job",
+                 .situation = {Stop::kCannotGoOn, job.end() + 2 * kSecond, 1},
+                 .host = "node0",
+                 .spans_nodes = true};
   for (int rank = 0; rank < size; ++rank) {
     stored.observations[name_of(rank)] = {};
     stored.clock_offsets[name_of(rank)] = -skew_of(rank);

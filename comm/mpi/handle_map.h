@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "comm/mpi/abi.h"
-#include "tracer/base/spin_lock.h"
 #include "tracer/base/address_map.h"
+#include "tracer/base/spin_lock.h"
 
 namespace oddrank::mpi {
 

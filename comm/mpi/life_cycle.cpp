@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "comm/mpi/handlers.h"
-#include "tracer/hooking/imports.h"
 #include "tracer/base/launcher_variables.h"
+#include "tracer/hooking/imports.h"
 
 namespace oddrank::mpi {
 namespace {

@@ -12,8 +12,8 @@
 #include "cuda/streams/activity_status.h"
 #include "cuda/streams/driver.h"
 #include "cuda/streams/event_watch.h"
-#include "tracer/recorder/create_once.h"
 #include "tracer/base/launcher_variables.h"
+#include "tracer/recorder/create_once.h"
 
 namespace oddrank::nccl {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "comm/nccl/handlers.h"
 #include "cuda/streams/stream_order.h"
-#include "tracer/hooking/hook_pool.h"
 #include "tracer/base/environment.h"
+#include "tracer/hooking/hook_pool.h"
 
 namespace oddrank::nccl {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
-#include "tracer/base/cupti_search.h"
 #include "cuda/streams/driver.h"
-#include "tracer/log/vocabulary.h"
+#include "tracer/base/cupti_search.h"
 #include "tracer/hooking/symbols.h"
+#include "tracer/log/vocabulary.h"
 
 namespace oddrank::cupti {
 

@@ -12,10 +12,10 @@
 #include "cuda/fingerprint/kernel_compiler.h"
 #include "cuda/streams/driver.h"
 #include "cuda/streams/stream_order.h"
+#include "tracer/hooking/symbols.h"
 #include "tracer/recorder/background_thread.h"
 #include "tracer/recorder/create_once.h"
 #include "tracer/recorder/process_recorder.h"
-#include "tracer/hooking/symbols.h"
 #include "tracer/values/fingerprint.h"
 
 namespace oddrank::cupti {

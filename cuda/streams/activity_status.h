@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "tracer/recorder/process_recorder.h"
 #include "tracer/base/environment.h"
+#include "tracer/recorder/process_recorder.h"
 
 namespace oddrank::device {
 

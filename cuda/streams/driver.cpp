@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <span>
 
-#include "tracer/log/vocabulary.h"
 #include "tracer/hooking/symbols.h"
+#include "tracer/log/vocabulary.h"
 
 namespace oddrank::device {
 namespace {

@@ -9,12 +9,12 @@
 
 #include <unistd.h>
 #include "aggregator/diagnose.h"
+#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/mpi_sources.h"
 #include "launcher/base/console.h"
 #include "launcher/flight_recorder/flight_recorder.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/rank_process.h"
-#include "launcher/analysis/load_run.h"
-#include "launcher/analysis/mpi_sources.h"
 #include "report/source_lines.h"
 #include "tracer/log/clock.h"
 
@@ -45,7 +45,7 @@ class StoredHistories final : public Histories {
 
   const OperatorTrace* of(Rank rank) override {
     constexpr std::size_t kKept = 2;
-    if (!attempt_.logs.contains(rank) || attempt_.world.statistics().operators == 0) return nullptr;
+    if (!attempt_.logs.contains(rank) || attempt_.state.statistics().operators == 0) return nullptr;
     const auto known = std::ranges::find(traces_, rank, &std::pair<Rank, OperatorTrace>::first);
     if (known != traces_.end()) {
       traces_.splice(traces_.end(), traces_, known);
@@ -77,10 +77,10 @@ class StoredHistories final : public Histories {
 
 bool has_joined(const Attempt& attempt) {
   return std::ranges::any_of(
-      attempt.logs, [&](const auto& entry) { return attempt.world.rank(entry.first).has(identity_flags::kJoined); });
+      attempt.logs, [&](const auto& entry) { return attempt.state.rank(entry.first).has(identity_flags::kJoined); });
 }
 
-std::string explain_empty_run(const JobRecord& job, const std::filesystem::path& logs) {
+std::string explain_empty_run(const JobFile& job, const std::filesystem::path& logs) {
   constexpr std::uintmax_t kSmallestLog = 1U << 20;
   std::error_code error;
   if (!std::filesystem::exists(logs, error)) return fmt::format("the folder {} has been removed", logs.string());
@@ -98,7 +98,7 @@ std::string explain_empty_run(const JobRecord& job, const std::filesystem::path&
          "LD_PRELOAD and PYTHONPATH";
 }
 
-void add_run_coverage(LogSet& logs, const JobRecord& job, const RunFolder& folder, Report& report) {
+void add_run_coverage(LogSet& logs, const JobFile& job, const RunFolder& folder, Report& report) {
   for (const std::string& problem : logs.problems()) report.coverage.add_gap(problem);
   for (const auto& [name, observation] : job.observations) {
     if (!logs.has_seen(name)) report.coverage.add_gap(fmt::format("the log {} has been removed", name));
@@ -109,8 +109,8 @@ void add_run_coverage(LogSet& logs, const JobRecord& job, const RunFolder& folde
   if (job.situation.stop == Stop::kInterrupted) report.coverage.is_complete = false;
 }
 
-void advise_on_absent_logs(LogSet& logs, const JobRecord& job, const RunFolder& folder, Coverage& coverage) {
-  const auto lacks_logs = [](const Attempt& attempt) { return std::ssize(attempt.logs) < attempt.world.size(); };
+void advise_on_absent_logs(LogSet& logs, const JobFile& job, const RunFolder& folder, Coverage& coverage) {
+  const auto lacks_logs = [](const Attempt& attempt) { return std::ssize(attempt.logs) < attempt.state.size(); };
   if (!job.spans_nodes || (!logs.attempts().empty() && std::ranges::none_of(logs.attempts(), lacks_logs))) return;
   coverage.notes.push_back(
       fmt::format("a node that could not hand in its logs keeps them in its own {} or in {}HOST. To read them there, "
@@ -120,7 +120,7 @@ void advise_on_absent_logs(LogSet& logs, const JobRecord& job, const RunFolder& 
 
 }  // namespace
 
-Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder, DwarfSymbolizer& symbolizer) {
+Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer) {
   Report report{{job.command, job.directory, 0, static_cast<int>(logs.attempts().size()), job.situation.exit_status,
                  job.situation.stop},
                 folder.path()};
@@ -134,10 +134,10 @@ Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder,
     if (is_over && situation.stop != Stop::kInterrupted) situation.stop = Stop::kJobEnded;
     StoredHistories histories(attempt, job.situation.stop == Stop::kJobEnded ? LogSet::kNoLimit : job.situation.now);
     Diagnosis diagnosis =
-        diagnose(attempt.world, situation, symbolizer, situation.stop != Stop::kStillRunning ? &histories : nullptr);
+        diagnose(attempt.state, situation, symbolizer, situation.stop != Stop::kStillRunning ? &histories : nullptr);
     // A worker that only starts the real ranks has nothing to add.
     if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
-    report.job.ranks = std::max(report.job.ranks, attempt.world.size());
+    report.job.ranks = std::max(report.job.ranks, attempt.state.size());
     report.statistics.collectives += diagnosis.statistics.collectives;
     report.statistics.messages += diagnosis.statistics.messages;
     report.statistics.operators += diagnosis.statistics.operators;
@@ -162,25 +162,25 @@ Nanoseconds present_moment(LogSet& logs) {
   for (const Attempt& attempt : logs.attempts()) {
     for (const auto& [rank, log] : attempt.logs) {
       if (is_local(log)) return shifted(read_clock(), log.reader.clock_offset());
-      latest = std::max(latest, attempt.world.rank(rank).last_progress);
+      latest = std::max(latest, attempt.state.rank(rank).last_progress);
     }
   }
   return latest;
 }
 
 Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
-  const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
-  JobRecord job = stored.value_or(JobRecord{});
+  const std::optional<JobFile> stored = JobFile::read(folder.job_file());
+  JobFile job = stored.value_or(JobFile{});
   const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
 
   ProgressLine progress;
   LogServer own(folder.log_folders(job.local_folder), LogServer::Time::kPostMortem, &progress);
-  std::vector<Shard*> shards{&own};
+  std::vector<LogSource*> sources{&own};
   if (team != nullptr) {
     team->share(job.local_folder);
-    std::ranges::copy(team->helpers(), std::back_inserter(shards));
+    std::ranges::copy(team->helpers(), std::back_inserter(sources));
   }
-  LogSet logs = examine({shards, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
+  LogSet logs = examine({sources, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
   if (job.situation.stop == Stop::kStillRunning) job.situation.now = present_moment(logs);
 
   DwarfSymbolizer symbolizer;

@@ -1,11 +1,11 @@
 // Puts a run's report together. `run` and `analyze` both end here.
 #pragma once
 
+#include "launcher/analysis/load_run.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/run_folder.h"
-#include "launcher/analysis/load_run.h"
 #include "report/report.h"
 
 namespace oddrank {
@@ -16,7 +16,7 @@ class MpiTeam;
 Nanoseconds present_moment(LogSet& logs);
 
 // From logs that have been fed up to the record's moment.
-Report build_report(LogSet& logs, const JobRecord& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
+Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
 
 // From the files alone. Throws NewerLogFormat.
 Report analyze_folder(const RunFolder& folder, Depth depth = Depth::kUsual, MpiTeam* team = nullptr);

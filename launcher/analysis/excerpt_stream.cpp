@@ -48,7 +48,7 @@ class ExcerptStream {
       behind.pop();
       RankLog& log = *inflow.target.log;
       if (inflow.unread() == 0 && inflow.has_more) refill(false);
-      const Bytes rest = log.feeder.add_excerpt({*inflow.target.world, log.rank(), log.reader, terms_.cutoff},
+      const Bytes rest = log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, terms_.cutoff},
                                                 bytes_in(inflow.buffer).subspan(inflow.used), kCallsInTurn);
       inflow.used = inflow.buffer.size() - rest.size();
       if (inflow.unread() != 0 || inflow.has_more) {
@@ -62,18 +62,18 @@ class ExcerptStream {
  private:
   void refill(bool is_first) {
     std::vector<std::vector<std::uint32_t>> asked(assignments_.size());
-    for (std::size_t shard = 0; shard < assignments_.size(); ++shard) {
-      for (std::uint32_t index = 0; const Inflow& inflow : inflows_[shard]) {
-        if (inflow.has_more && inflow.unread() < bytes_each_ / 2) asked[shard].push_back(index);
+    for (std::size_t source = 0; source < assignments_.size(); ++source) {
+      for (std::uint32_t index = 0; const Inflow& inflow : inflows_[source]) {
+        if (inflow.has_more && inflow.unread() < bytes_each_ / 2) asked[source].push_back(index);
         ++index;
       }
-      if (asked[shard].empty()) continue;
-      assignments_[shard].shard->ask(
-          request::Excerpt{is_first ? std::optional(plan_for(assignments_[shard])) : std::nullopt, terms_.is_whole,
-                           asked[shard], bytes_each_});
+      if (asked[source].empty()) continue;
+      assignments_[source].source->ask(
+          request::Excerpt{is_first ? std::optional(plan_for(assignments_[source])) : std::nullopt, terms_.is_whole,
+                           asked[source], bytes_each_});
     }
-    for (std::size_t shard = 0; shard < assignments_.size(); ++shard) {
-      if (!asked[shard].empty()) take(assignments_[shard].shard->answer(), asked[shard], inflows_[shard]);
+    for (std::size_t source = 0; source < assignments_.size(); ++source) {
+      if (!asked[source].empty()) take(assignments_[source].source->answer(), asked[source], inflows_[source]);
     }
   }
 
@@ -110,7 +110,7 @@ class ExcerptStream {
     RankLog& log = *inflow.target.log;
     log.observation.main_thread = log.reader.header().pid;
     log.observation.log_defect = inflow.defect.empty() ? defect_of(log.reader) : inflow.defect;
-    inflow.target.world->observe(log.rank(), log.observation);
+    inflow.target.state->observe(log.rank(), log.observation);
     std::string().swap(inflow.buffer);
     inflow.used = 0;
     if (terms_.progress != nullptr) terms_.progress->advance();

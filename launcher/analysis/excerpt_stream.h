@@ -2,9 +2,9 @@
 
 #include <vector>
 
-#include "launcher/runs/log_set.h"
-#include "launcher/base/progress.h"
 #include "launcher/analysis/log_source.h"
+#include "launcher/base/progress.h"
+#include "launcher/runs/log_set.h"
 
 namespace oddrank {
 
@@ -12,9 +12,9 @@ namespace oddrank {
 struct Assignment {
   struct Log {
     RankLog* log;
-    World* world;
+    JobState* state;
   };
-  Shard* shard;
+  LogSource* source;
   std::vector<Log> logs;
   std::vector<std::uint64_t> series;
 };

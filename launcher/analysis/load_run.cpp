@@ -22,15 +22,15 @@ std::int64_t boot_time_of(const format::FileHeader& header) {
   return static_cast<std::int64_t>(header.created_unix - header.created);
 }
 
-std::optional<LogReader> fetch_into_memory(Shard& shard, const std::string& name,
+std::optional<LogReader> fetch_into_memory(LogSource& source, const std::string& name,
                                            std::shared_ptr<FileDescriptor>& file) {
-  if (const LogReader* own = shard.reader(name)) return own->rewound();
+  if (const LogReader* own = source.reader(name)) return own->rewound();
   if (!file) {
     auto fresh = std::make_shared<FileDescriptor>(memfd_create("oddrank", MFD_CLOEXEC));
     const auto append = [&](std::string_view part) {
       return write(fresh->get(), part.data(), part.size()) == std::ssize(part);
     };
-    if (!fetch_log(shard, name, append)) return std::nullopt;
+    if (!fetch_log(source, name, append)) return std::nullopt;
     file = std::move(fresh);
   }
   try {
@@ -48,9 +48,9 @@ class Examiner {
     list();
     adopt();
     std::vector<Assignment> assignments = assign();
-    const Tally tally = survey(assignments);
-    set_clocks(tally);
-    const Plan plan = make_plan(tally);
+    const BlockDigests digests = scan(assignments);
+    set_clocks(digests);
+    const Plan plan = make_plan(digests);
     feed_excerpts(assignments, {plan, task_.depth != Depth::kCommunication, task_.cutoff, task_.progress});
     add_outages();
     return std::move(logs_);
@@ -59,37 +59,37 @@ class Examiner {
  private:
   struct Offer {
     LogInfo info;
-    std::vector<std::size_t> shards;  // that can read it; only its own host's, if that is among them
+    std::vector<std::size_t> sources;  // that can read it; only its own host's, if that is among them
   };
 
   void list() {
-    for (Shard* shard : task_.shards) shard->ask(request::List{});
+    for (LogSource* source : task_.sources) source->ask(request::List{});
     std::set<std::string> problems;
-    for (std::size_t shard = 0; shard < task_.shards.size(); ++shard) {
-      Reply reply = task_.shards[shard]->answer();
+    for (std::size_t source = 0; source < task_.sources.size(); ++source) {
+      Reply reply = task_.sources[source]->answer();
       if (const auto* refusal = std::get_if<Refusal>(&reply)) problems.insert(refusal->reason);
       auto* listing = std::get_if<Listing>(&reply);
       if (listing == nullptr) continue;
       problems.insert(listing->problems.begin(), listing->problems.end());
-      for (LogInfo& info : listing->logs) add_offer(std::move(info), shard);
+      for (LogInfo& info : listing->logs) add_offer(std::move(info), source);
     }
     for (const std::string& problem : problems) logs_.add_problem(problem);
   }
 
-  void add_offer(LogInfo info, std::size_t shard) {
+  void add_offer(LogInfo info, std::size_t source) {
     if (info.identity.rank >= info.identity.world_size || info.identity.world_size > kMaxWorldSize) return;
     info.header.host.back() = '\0';
     const auto stored = task_.job.clock_offsets.find(info.name);
     const std::optional<std::int64_t> offset = stored != task_.job.clock_offsets.end() ? stored->second
-                                               : info.is_local ? task_.shards[shard]->clock_offset()
+                                               : info.is_local ? task_.sources[source]->clock_offset()
                                                                : std::nullopt;
     if (offset) offsets_[clock_of(info.header)] = *offset;
     clocks_.insert(clock_of(info.header));
     Offer& offer = offers_[info.name];
-    if (offer.shards.empty() || (info.is_local && !offer.info.is_local)) {
-      offer = {std::move(info), {shard}};
+    if (offer.sources.empty() || (info.is_local && !offer.info.is_local)) {
+      offer = {std::move(info), {source}};
     } else if (info.is_local == offer.info.is_local) {
-      offer.shards.push_back(shard);
+      offer.sources.push_back(source);
     }
   }
 
@@ -118,18 +118,18 @@ class Examiner {
 
   std::vector<Assignment> assign() {
     std::vector<Assignment> assignments;
-    assignments.reserve(task_.shards.size());
-    for (Shard* shard : task_.shards) assignments.push_back({shard});
+    assignments.reserve(task_.sources.size());
+    for (LogSource* source : task_.sources) assignments.push_back({source});
     // Neighbouring ranks stay together, since they share most groups.
     constexpr std::size_t kMostInRow = 8;
     const std::size_t in_row =
         std::clamp<std::size_t>(offers_.size() / std::max<std::size_t>(assignments.size(), 1), 1, kMostInRow);
     std::size_t turn = 0;
     for (Attempt& attempt : logs_.attempts()) {
-      attempt_numbers_.emplace(&attempt.world, attempt_numbers_.size());
+      attempt_numbers_.emplace(&attempt.state, attempt_numbers_.size());
       for (auto& [rank, log] : attempt.logs) {
-        const std::vector<std::size_t>& able = offers_.at(log.name()).shards;
-        assignments[able[turn++ / in_row % able.size()]].logs.push_back({&log, &attempt.world});
+        const std::vector<std::size_t>& able = offers_.at(log.name()).sources;
+        assignments[able[turn++ / in_row % able.size()]].logs.push_back({&log, &attempt.state});
         records_ += log.reader.written(format::Lane::kCommunication) -
                     log.reader.header().lanes[static_cast<std::size_t>(format::Lane::kCommunication)].overwritten;
       }
@@ -138,35 +138,35 @@ class Examiner {
     return assignments;
   }
 
-  Tally survey(std::vector<Assignment>& assignments) {
+  BlockDigests scan(std::vector<Assignment>& assignments) {
     const bool needs_meetings = clocks_.size() > 1 && offsets_.size() < clocks_.size();
     for (const Assignment& assignment : assignments) {
-      request::Survey request;
-      for (const auto [log, world] : assignment.logs) {
+      request::Scan request;
+      for (const auto [log, state] : assignment.logs) {
         const format::FileHeader& header = log->reader.header();
-        request.logs.push_back({log->name(), attempt_numbers_.at(world), cutoff_for(header),
+        request.logs.push_back({log->name(), attempt_numbers_.at(state), cutoff_for(header),
                                 needs_meetings ? std::optional(clock_of(header)) : std::nullopt});
       }
-      assignment.shard->ask(std::move(request));
+      assignment.source->ask(std::move(request));
     }
-    Tally total;
+    BlockDigests total;
     for (Assignment& assignment : assignments) {
-      Reply reply = assignment.shard->answer();
-      if (auto* tally = std::get_if<Tally>(&reply)) {
-        for (const auto& [key, series] : tally->series) assignment.series.push_back(key);
-        total.merge(std::move(*tally));
+      Reply reply = assignment.source->answer();
+      if (auto* digests = std::get_if<BlockDigests>(&reply)) {
+        for (const auto& [key, series] : digests->series) assignment.series.push_back(key);
+        total.merge(std::move(*digests));
       }
-      for (const auto [log, world] : assignment.logs) {
-        log->fetch = [shard = assignment.shard, name = log->name(),
+      for (const auto [log, state] : assignment.logs) {
+        log->fetch = [source = assignment.source, name = log->name(),
                       file = std::shared_ptr<FileDescriptor>()]() mutable {
-          return fetch_into_memory(*shard, name, file);
+          return fetch_into_memory(*source, name, file);
         };
       }
     }
     return total;
   }
 
-  void set_clocks(const Tally& tally) {
+  void set_clocks(const BlockDigests& digests) {
     const std::vector<RankLog*> logs = logs_.all_logs();
     const RankLog* reference = nullptr;
     for (const RankLog* log : logs) {
@@ -174,7 +174,7 @@ class Examiner {
       if (is_of_launcher) offsets_.emplace(clock_of(log->reader.header()), 0);
       if (reference == nullptr && offsets_.contains(clock_of(log->reader.header()))) reference = log;
     }
-    align_by_meetings(tally);
+    align_by_meetings(digests);
     for (RankLog* log : logs) {
       const format::FileHeader& header = log->reader.header();
       if (!offsets_.contains(clock_of(header))) {
@@ -182,24 +182,26 @@ class Examiner {
         const format::FileHeader& known = reference->reader.header();
         offsets_.emplace(clock_of(known), 0);
         offsets_.emplace(clock_of(header), offsets_.at(clock_of(known)) + boot_time_of(header) - boot_time_of(known));
-        align_by_meetings(tally);
+        align_by_meetings(digests);
       }
       set_clock(*log, offsets_.at(clock_of(header)));
     }
   }
 
   // Adds the offsets that follow from the known ones. A fault is at the end of the logs, so the latest offset counts.
-  void align_by_meetings(const Tally& tally) {
+  void align_by_meetings(const BlockDigests& digests) {
     std::map<ClockId, std::vector<Meeting>> meetings;
-    for (const auto& [key, series] : tally.series) {
-      for (const auto& [clock, own] : series.meetings_by_clock) std::ranges::copy(own.meetings, std::back_inserter(meetings[clock]));
+    for (const auto& [key, series] : digests.series) {
+      for (const auto& [clock, own] : series.meetings_by_clock)
+        std::ranges::copy(own.meetings, std::back_inserter(meetings[clock]));
     }
     std::vector<ClockId> ids(clocks_.begin(), clocks_.end());
     const auto unknown = std::ranges::stable_partition(ids, [&](ClockId id) { return offsets_.contains(id); });
     const std::size_t known = ids.size() - unknown.size();
     std::vector<ClockOffset> clocks(ids.size());
     for (std::size_t index = 0; index < known; ++index) clocks[index] = ClockOffset(offsets_.at(ids[index]));
-    const std::vector<std::size_t> loose = align_clocks(clocks, known, [&](std::size_t index) { return meetings[ids[index]]; });
+    const std::vector<std::size_t> loose =
+        align_clocks(clocks, known, [&](std::size_t index) { return meetings[ids[index]]; });
     for (std::size_t index = known; index < ids.size(); ++index) {
       if (!std::ranges::binary_search(loose, index)) offsets_.emplace(ids[index], clocks[index].latest());
     }
@@ -212,13 +214,13 @@ class Examiner {
         stored != task_.job.observations.end() ? stored->second : shifted(std::move(log.observation), offset);
   }
 
-  Plan make_plan(const Tally& tally) {
+  Plan make_plan(const BlockDigests& digests) {
     if (task_.depth == Depth::kEveryCall || (task_.depth == Depth::kUsual && records_ <= kMostRecordsReadInFull))
       return {};
     std::unordered_map<std::uint64_t, Statistics> omitted;
-    Plan plan = plan_omissions(tally, omitted);
-    for (const auto& [world, number] : attempt_numbers_) {
-      if (omitted.contains(number)) world->omit(omitted.at(number));
+    Plan plan = plan_omissions(digests, omitted);
+    for (const auto& [state, number] : attempt_numbers_) {
+      if (omitted.contains(number)) state->omit(omitted.at(number));
     }
     return plan;
   }
@@ -227,13 +229,13 @@ class Examiner {
     for (const JobOutage& outage : task_.job.outages) {
       Attempt* last = nullptr;
       for (Attempt& attempt : logs_.attempts()) {
-        if (attempt.job == outage.job && attempt.world.size() == outage.world_size) last = &attempt;
+        if (attempt.job == outage.job && attempt.state.size() == outage.world_size) last = &attempt;
       }
       const auto is_outside = [&](Rank rank) { return rank < 0 || rank >= outage.world_size; };
       if (last == nullptr || std::ranges::any_of(outage.ranks, is_outside)) {
         logs_.add_problem(fmt::format("contact with node {} was lost", outage.host));
       } else {
-        last->world.add_outage(outage);
+        last->state.add_outage(outage);
       }
     }
   }
@@ -243,7 +245,7 @@ class Examiner {
   std::map<std::string, Offer> offers_;
   std::set<ClockId> clocks_;
   std::map<ClockId, std::int64_t> offsets_;
-  std::map<World*, std::uint64_t> attempt_numbers_;
+  std::map<JobState*, std::uint64_t> attempt_numbers_;
   std::uint64_t records_ = 0;
 };
 
@@ -257,10 +259,10 @@ Observation shifted(Observation observation, std::int64_t offset) {
 
 LogSet examine(const Examination& examination) { return Examiner(examination).run(); }
 
-bool fetch_log(Shard& shard, const std::string& name, const std::function<bool(std::string_view)>& write) {
+bool fetch_log(LogSource& source, const std::string& name, const std::function<bool(std::string_view)>& write) {
   for (bool is_first = true;; is_first = false) {
-    shard.ask(request::Fetch{name, is_first});
-    const Reply reply = shard.answer();
+    source.ask(request::Fetch{name, is_first});
+    const Reply reply = source.answer();
     const auto* parts = std::get_if<Parts>(&reply);
     if (parts == nullptr || parts->parts.size() != 1 || !write(parts->parts.front().bytes)) return false;
     if (!parts->parts.front().has_more) return true;

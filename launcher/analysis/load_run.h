@@ -4,10 +4,10 @@
 #include <functional>
 #include <vector>
 
+#include "launcher/analysis/log_source.h"
+#include "launcher/base/progress.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
-#include "launcher/base/progress.h"
-#include "launcher/analysis/log_source.h"
 
 namespace oddrank {
 
@@ -19,8 +19,8 @@ enum class Depth : std::uint8_t {
 };
 
 struct Examination {
-  std::vector<Shard*> shards;  // they must outlive the result
-  const JobRecord& job;
+  std::vector<LogSource*> sources;  // they must outlive the result
+  const JobFile& job;
   Depth depth = Depth::kUsual;
   Nanoseconds cutoff = LogSet::kNoLimit;
   ProgressLine* progress = nullptr;
@@ -32,6 +32,6 @@ LogSet examine(const Examination& examination);
 Observation shifted(Observation observation, std::int64_t offset);
 
 // Passes the packed file to `write` in parts. False if it did not come whole.
-bool fetch_log(Shard& shard, const std::string& name, const std::function<bool(std::string_view)>& write);
+bool fetch_log(LogSource& source, const std::string& name, const std::function<bool(std::string_view)>& write);
 
 }  // namespace oddrank

@@ -40,28 +40,28 @@ Reply LogServer::reply_to(request::List /*request*/) {
   return listing;
 }
 
-Reply LogServer::reply_to(const request::Survey& request) {
-  surveyed_.clear();
-  for (const request::Survey::Log& log : request.logs) {
+Reply LogServer::reply_to(const request::Scan& request) {
+  scanned_.clear();
+  for (const request::Scan::Log& log : request.logs) {
     if (!logs_.contains(log.name)) return Refusal{"there is no log " + log.name};
   }
-  surveyed_.resize(request.logs.size());
+  scanned_.resize(request.logs.size());
   if (progress_ != nullptr) progress_->begin("taking digests", request.logs.size());
-  Tally total;
+  BlockDigests total;
   std::mutex lock;
   in_parallel(request.logs.size(), [&](std::size_t index) {
-    const request::Survey::Log& log = request.logs[index];
-    surveyed_[index] = std::make_unique<SurveyedLog>(logs_.at(log.name).reader, log);
-    Tally tally = surveyed_[index]->survey();
+    const request::Scan::Log& log = request.logs[index];
+    scanned_[index] = std::make_unique<ScannedLog>(logs_.at(log.name).reader, log);
+    BlockDigests digests = scanned_[index]->scan();
     if (progress_ != nullptr) progress_->advance();
     const std::lock_guard guard(lock);
-    total.merge(std::move(tally));
+    total.merge(std::move(digests));
   });
   return total;
 }
 
 Reply LogServer::reply_to(request::Excerpt& request) {
-  const auto is_unknown = [&](std::uint32_t log) { return log >= surveyed_.size() || !surveyed_[log]; };
+  const auto is_unknown = [&](std::uint32_t log) { return log >= scanned_.size() || !scanned_[log]; };
   if (std::ranges::any_of(request.logs, is_unknown) ||
       std::set(request.logs.begin(), request.logs.end()).size() != request.logs.size()) {
     return Refusal{"those logs have not been surveyed"};
@@ -69,7 +69,7 @@ Reply LogServer::reply_to(request::Excerpt& request) {
   if (request.plan) plan_ = std::move(*request.plan);
   Parts reply{std::vector<Parts::Part>(request.logs.size())};
   in_parallel(request.logs.size(), [&](std::size_t index) {
-    std::unique_ptr<SurveyedLog>& log = surveyed_[request.logs[index]];
+    std::unique_ptr<ScannedLog>& log = scanned_[request.logs[index]];
     reply.parts[index] = log->next_part(plan_, request.is_whole, std::max<std::uint64_t>(request.bytes_each, 1));
     if (!reply.parts[index].has_more) log.reset();
   });

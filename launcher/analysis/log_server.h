@@ -3,17 +3,17 @@
 #include <map>
 #include <memory>
 
-#include "launcher/runs/log_finder.h"
-#include "launcher/base/progress.h"
-#include "launcher/runs/rank_process.h"
 #include "launcher/analysis/log_source.h"
 #include "launcher/analysis/scanned_log.h"
+#include "launcher/base/progress.h"
+#include "launcher/runs/log_finder.h"
+#include "launcher/runs/rank_process.h"
 #include "tracer/reader/packer.h"
 
 namespace oddrank {
 
 // The shard of the logs that this process can see.
-class LogServer final : public Shard {
+class LogServer final : public LogSource {
  public:
   // While a job runs, its processes are watched, and logs that other hosts are still writing are left to them.
   enum class Time : std::uint8_t { kLive, kPostMortem };
@@ -43,7 +43,7 @@ class LogServer final : public Shard {
 
  private:
   Reply reply_to(request::List request);
-  Reply reply_to(const request::Survey& request);
+  Reply reply_to(const request::Scan& request);
   Reply reply_to(request::Excerpt& request);
   Reply reply_to(const request::Fetch& request);
   Reply reply_to(const request::Sample& request);
@@ -56,7 +56,7 @@ class LogServer final : public Shard {
   DeathWatch deaths_;
   Request request_;
   Plan plan_;
-  std::vector<std::unique_ptr<SurveyedLog>> surveyed_;
+  std::vector<std::unique_ptr<ScannedLog>> scanned_;
   std::optional<LogPacker> packer_;
 };
 

@@ -28,8 +28,8 @@ namespace request {
 // Answered by a Listing.
 struct List {};
 
-// Answered by a Tally.
-struct Survey {
+// Answered by a BlockDigests.
+struct Scan {
   struct Log {
     std::string name;
     std::uint64_t attempt = 0;
@@ -102,13 +102,13 @@ struct Refusal {
   auto fields() { return std::tie(reason); }
 };
 
-using Request = std::variant<request::List, request::Survey, request::Excerpt, request::Fetch, request::Sample>;
-using Reply = std::variant<Refusal, Listing, Tally, Parts>;
+using Request = std::variant<request::List, request::Scan, request::Excerpt, request::Fetch, request::Sample>;
+using Reply = std::variant<Refusal, Listing, BlockDigests, Parts>;
 
 // All shards are asked before any is waited for, so that they work at the same time.
-class Shard {
+class LogSource {
  public:
-  virtual ~Shard() = default;
+  virtual ~LogSource() = default;
   virtual void ask(Request request) = 0;
   // A Refusal if it is out of reach.
   virtual Reply answer() = 0;

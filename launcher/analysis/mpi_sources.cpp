@@ -5,7 +5,7 @@
 
 namespace oddrank {
 
-class MpiTeam::Helper final : public Shard {
+class MpiTeam::Helper final : public LogSource {
  public:
   Helper(MpiLibrary& mpi, int rank) : mpi_(mpi), rank_(rank) {}
 
@@ -51,11 +51,11 @@ std::string MpiTeam::share(const std::string& text) {
   return is_leader() ? text : mpi_->receive(0);
 }
 
-std::vector<Shard*> MpiTeam::helpers() const {
-  std::vector<Shard*> shards;
-  shards.reserve(helpers_.size());
-  for (const auto& helper : helpers_) shards.push_back(helper.get());
-  return shards;
+std::vector<LogSource*> MpiTeam::helpers() const {
+  std::vector<LogSource*> sources;
+  sources.reserve(helpers_.size());
+  for (const auto& helper : helpers_) sources.push_back(helper.get());
+  return sources;
 }
 
 void MpiTeam::serve(LogServer& logs) {

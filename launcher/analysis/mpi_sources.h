@@ -25,7 +25,7 @@ class MpiTeam {
   // Rank 0 passes its text, and all get it.
   std::string share(const std::string& text);
   // At rank 0.
-  [[nodiscard]] std::vector<Shard*> helpers() const;
+  [[nodiscard]] std::vector<LogSource*> helpers() const;
   // At the others, until rank 0 has finished.
   void serve(LogServer& logs);
 

@@ -6,34 +6,34 @@ namespace oddrank {
 
 using format::Lane;
 
-SurveyedLog::SurveyedLog(const LogReader& log, const request::Survey::Log& request)
-    : reader_(log.rewound()), request_(request), glossary_(request.attempt, static_cast<int>(log.identity().rank)) {}
+ScannedLog::ScannedLog(const LogReader& log, const request::Scan::Log& request)
+    : reader_(log.rewound()), request_(request), ids_(request.attempt, static_cast<int>(log.identity().rank)) {}
 
-Tally SurveyedLog::survey() {
+BlockDigests ScannedLog::scan() {
   reader_.freeze();
   const LogFile file = reader_.open();
   const LogReader::StretchSink define = [&](const Stretch& stretch) {
-    for (const Record& record : Records(stretch.records)) glossary_.define(record);
+    for (const Record& record : Records(stretch.records)) ids_.define(record);
   };
   while (reader_.read_stretch(file, Lane::kDefinitions, define)) {
   }
   reader_.seek(Lane::kDefinitions, {});
 
-  Survey survey(glossary_, request_.cutoff, request_.clock);
+  DigestScanner scanner(ids_, request_.cutoff, request_.clock);
   LogReader::Position begin;
   const LogReader::StretchSink add = [&](const Stretch& stretch) {
     const LogReader::Position& end = reader_.position(Lane::kCommunication);
-    stretches_.push_back({std::exchange(begin, end), end.next_record, survey.add(stretch)});
+    stretches_.push_back({std::exchange(begin, end), end.next_record, scanner.add(stretch)});
   };
   while (reader_.read_stretch(file, Lane::kCommunication, add)) {
   }
-  last_call_ = survey.last_call();
-  return survey.finish();
+  last_call_ = scanner.last_call();
+  return scanner.finish();
 }
 
-Parts::Part SurveyedLog::next_part(const Plan& plan, bool is_whole, std::size_t bytes) {
+Parts::Part ScannedLog::next_part(const Plan& plan, bool is_whole, std::size_t bytes) {
   Excerpter& excerpter =
-      excerpter_ ? *excerpter_ : excerpter_.emplace(glossary_, plan, request_.cutoff, last_call_, is_whole);
+      excerpter_ ? *excerpter_ : excerpter_.emplace(ids_, plan, request_.cutoff, last_call_, is_whole);
   Parts::Part part{.has_more = true};
   const LogFile file = reader_.open();
   const LogReader::StretchSink add = [&](const Stretch& stretch) { excerpter.add(stretch, part.bytes); };
@@ -52,7 +52,7 @@ Parts::Part SurveyedLog::next_part(const Plan& plan, bool is_whole, std::size_t 
   return part;
 }
 
-bool SurveyedLog::add_communication(const LogFile& file, const LogReader::StretchSink& sink) {
+bool ScannedLog::add_communication(const LogFile& file, const LogReader::StretchSink& sink) {
   while (next_stretch_ < stretches_.size() && excerpter_ && !excerpter_->needs(stretches_[next_stretch_].index))
     ++next_stretch_;
   if (next_stretch_ == stretches_.size()) return false;

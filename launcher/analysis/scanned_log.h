@@ -7,11 +7,11 @@
 namespace oddrank {
 
 // One log as it was at one moment: first digested, and then handed out as an excerpt.
-class SurveyedLog {
+class ScannedLog {
  public:
-  SurveyedLog(const LogReader& log, const request::Survey::Log& request);
+  ScannedLog(const LogReader& log, const request::Scan::Log& request);
 
-  Tally survey();
+  BlockDigests scan();
   // The plan must outlive this, and stay the same.
   Parts::Part next_part(const Plan& plan, bool is_whole, std::size_t bytes);
 
@@ -26,8 +26,8 @@ class SurveyedLog {
   bool add_communication(const LogFile& file, const LogReader::StretchSink& sink);
 
   LogReader reader_;
-  request::Survey::Log request_;
-  Glossary glossary_;
+  request::Scan::Log request_;
+  IdHashes ids_;
   CallId last_call_ = 0;
   std::vector<Marked> stretches_;
   std::size_t next_stretch_ = 0;

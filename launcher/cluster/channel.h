@@ -4,8 +4,8 @@
 #include <vector>
 
 #include <utility>
-#include "launcher/cluster/invitation.h"
 #include "launcher/analysis/wire.h"
+#include "launcher/cluster/invitation.h"
 
 namespace oddrank {
 

@@ -7,15 +7,15 @@ namespace oddrank {
 namespace {
 
 constexpr Nanoseconds kRound = 100 * kMillisecond;
-constexpr Nanoseconds kPulseInterval = 500 * kMillisecond;
+constexpr Nanoseconds kHeartbeatInterval = 500 * kMillisecond;
 constexpr Nanoseconds kTimeForReport = 600 * kSecond;
 // A host that closes the connection is up, and would take a new one at once if the aggregator still ran.
 constexpr Nanoseconds kPatienceAfterClose = 3 * kSecond;
 
 }  // namespace
 
-Collector::Collector(Ticket ticket, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job)
-    : ticket_(std::move(ticket)),
+Collector::Collector(Invitation invitation, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job)
+    : invitation_(std::move(invitation)),
       timeout_(timeout),
       hello_{random_word(8), own_host_name().data(), has_own_job},
       logs_({folder}, LogServer::Time::kLive) {}
@@ -23,18 +23,18 @@ Collector::Collector(Ticket ticket, const std::filesystem::path& folder, Nanosec
 void Collector::work(int waker) {
   logs_.refresh();
   const Nanoseconds now = read_clock();
-  if (!is_gathered_) pulses_.read(false);
+  if (!is_gathered_) heartbeat_source_.read(false);
   if (aggregator_ != 0 && now > last_heard_ + (is_gathered_ ? kTimeForReport : timeout_))
     network_.drop(std::exchange(aggregator_, 0));
   if (aggregator_ == 0 && !farewell_) keep_calling(now);
-  if (aggregator_ != 0 && !is_gathered_ && now >= next_pulse_) {
-    message::Pulse pulse = pulses_.take(read_clock());
-    pulse.exit_status = exit_status_;
-    send(std::move(pulse));
-    next_pulse_ = now + kPulseInterval - kRound / 2;
+  if (aggregator_ != 0 && !is_gathered_ && now >= next_heartbeat_) {
+    message::Heartbeat heartbeat = heartbeat_source_.take(read_clock());
+    heartbeat.exit_status = exit_status_;
+    send(std::move(heartbeat));
+    next_heartbeat_ = now + kHeartbeatInterval - kRound / 2;
   }
   network_.run(kRound, std::array{waker, logs_.descriptor()}, [&, had_farewell = farewell_.has_value()] {
-    return farewell_.has_value() != had_farewell || (aggregator_ != 0 && !is_gathered_ && next_pulse_ == 0);
+    return farewell_.has_value() != had_farewell || (aggregator_ != 0 && !is_gathered_ && next_heartbeat_ == 0);
   });
 }
 
@@ -42,12 +42,12 @@ void Collector::work(int waker) {
 void Collector::keep_calling(Nanoseconds now) {
   constexpr std::size_t kQuickCalls = 100;
   if (now < next_call_) return;
-  network_.call(ticket_.key(), ticket_.addresses[calls_ % ticket_.addresses.size()], ticket_.port);
+  network_.call(invitation_.key(), invitation_.addresses[calls_ % invitation_.addresses.size()], invitation_.port);
   next_call_ = now + (++calls_ < kQuickCalls ? kRound : 5 * kRound);
 }
 
 void Collector::report_exit(int status) {
-  if (std::exchange(exit_status_, status) != status) next_pulse_ = 0;
+  if (std::exchange(exit_status_, status) != status) next_heartbeat_ = 0;
 }
 
 bool Collector::is_abandoned() const {
@@ -59,9 +59,9 @@ void Collector::joined(PeerId peer) {
   if (aggregator_ != 0) return network_.drop(peer);
   aggregator_ = peer;
   last_heard_ = read_clock();
-  calls_ = next_pulse_ = 0;
+  calls_ = next_heartbeat_ = 0;
   was_closed_ = false;
-  pulses_.forget_roll();
+  heartbeat_source_.forget_rank_list();
   send(hello_);
 }
 

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "launcher/cluster/network.h"
 #include "launcher/cluster/heartbeat_source.h"
+#include "launcher/cluster/network.h"
 
 namespace oddrank {
 
 // A node's end: sends pulses, answers requests for detail, and calls again whenever the aggregator is lost.
 class Collector final : private Network::Listener {
  public:
-  Collector(Ticket ticket, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job);
+  Collector(Invitation invitation, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job);
 
   // One round of about a tenth of a second, or until `waker` is readable.
   void work(int waker = -1);
@@ -31,16 +31,16 @@ class Collector final : private Network::Listener {
   void send(const message::ToAggregator& message);
   void answer(Request request);
 
-  Ticket ticket_;
+  Invitation invitation_;
   Nanoseconds timeout_;
   message::Hello hello_;
   LogServer logs_;
-  PulseSource pulses_{logs_};
+  HeartbeatSource heartbeat_source_{logs_};
   Network network_{*this};
   PeerId aggregator_ = 0;
   std::size_t calls_ = 0;
   Nanoseconds next_call_ = 0;
-  Nanoseconds next_pulse_ = 0;
+  Nanoseconds next_heartbeat_ = 0;
   Nanoseconds last_heard_ = read_clock();
   bool was_closed_ = false;
   std::optional<int> exit_status_;

@@ -25,37 +25,38 @@ ExaminationSchedule::ExaminationSchedule(std::vector<Nanoseconds> waits)
   waits_.push_back(kLongRest);
 }
 
-bool ExaminationSchedule::is_due(const JobPulse& pulse) {
-  const bool has_new_alarm = std::exchange(alarms_, pulse.alarms) < pulse.alarms;
-  const bool has_rested = is_rest_due(pulse);
-  return is_wait_due(pulse) || has_rested || has_new_alarm;
+bool ExaminationSchedule::is_due(const JobHeartbeat& heartbeat) {
+  const bool has_new_alarm = std::exchange(alarms_, heartbeat.alarms) < heartbeat.alarms;
+  const bool has_rested = is_rest_due(heartbeat);
+  return is_wait_due(heartbeat) || has_rested || has_new_alarm;
 }
 
 // Every rank waits, as in a deadlock. Each time that it proves to be none, a longer rest is needed.
-bool ExaminationSchedule::is_rest_due(const JobPulse& pulse) {
-  if (since(pulse.now, last_rest_examination_) > kTimeToForget &&
-      !is_same_moment(long_rest_examined_, pulse.last_progress))
+bool ExaminationSchedule::is_rest_due(const JobHeartbeat& heartbeat) {
+  if (since(heartbeat.now, last_rest_examination_) > kTimeToForget &&
+      !is_same_moment(long_rest_examined_, heartbeat.last_progress))
     rest_needed_ = kShortRest;
-  const Nanoseconds rest = since(pulse.now, pulse.last_progress);
-  if (pulse.is_any_busy || pulse.waiting_since == 0 || rest < rest_needed_ ||
-      since(pulse.oldest_news, pulse.last_progress) < rest_needed_ / 2)
+  const Nanoseconds rest = since(heartbeat.now, heartbeat.last_progress);
+  if (heartbeat.is_any_busy || heartbeat.waiting_since == 0 || rest < rest_needed_ ||
+      since(heartbeat.oldest_news, heartbeat.last_progress) < rest_needed_ / 2)
     return false;
-  if (rest >= kLongRest && is_same_moment(std::exchange(long_rest_examined_, pulse.last_progress), pulse.last_progress))
+  if (rest >= kLongRest &&
+      is_same_moment(std::exchange(long_rest_examined_, heartbeat.last_progress), heartbeat.last_progress))
     return false;
   rest_needed_ = std::min(2 * rest, kLongRest);
-  last_rest_examination_ = pulse.now;
+  last_rest_examination_ = heartbeat.now;
   return true;
 }
 
-bool ExaminationSchedule::is_wait_due(const JobPulse& pulse) {
-  if (pulse.waiting_since == 0) return false;
-  if (!is_same_moment(std::exchange(examined_wait_began_, pulse.waiting_since), pulse.waiting_since))
+bool ExaminationSchedule::is_wait_due(const JobHeartbeat& heartbeat) {
+  if (heartbeat.waiting_since == 0) return false;
+  if (!is_same_moment(std::exchange(examined_wait_began_, heartbeat.waiting_since), heartbeat.waiting_since))
     examined_wait_ = 0;
   Nanoseconds next = examined_wait_ != 0 ? 2 * examined_wait_ : kLongRest;
   for (const Nanoseconds wait : waits_) {
     if (wait > examined_wait_) next = std::min(next, wait);
   }
-  const Nanoseconds waited = since(pulse.oldest_news, pulse.waiting_since);
+  const Nanoseconds waited = since(heartbeat.oldest_news, heartbeat.waiting_since);
   if (waited < next) return false;
   examined_wait_ = waited;
   return true;

@@ -7,7 +7,7 @@
 namespace oddrank {
 
 // All nodes' pulses together, on the aggregator's clock.
-struct JobPulse {
+struct JobHeartbeat {
   Nanoseconds now = 0;
   Nanoseconds oldest_news = 0;  // when the least recent of the pulses was taken
   Nanoseconds last_progress = 0;
@@ -23,11 +23,11 @@ class ExaminationSchedule {
   explicit ExaminationSchedule(std::vector<Nanoseconds> waits);
 
   // If so, it takes the examination to be made.
-  bool is_due(const JobPulse& pulse);
+  bool is_due(const JobHeartbeat& heartbeat);
 
  private:
-  bool is_rest_due(const JobPulse& pulse);
-  bool is_wait_due(const JobPulse& pulse);
+  bool is_rest_due(const JobHeartbeat& heartbeat);
+  bool is_wait_due(const JobHeartbeat& heartbeat);
 
   std::vector<Nanoseconds> waits_;
   std::size_t alarms_ = 0;

@@ -4,9 +4,9 @@
 
 #include <cstring>
 
-#include "launcher/cluster/log_delivery.h"
-#include "launcher/base/console.h"
 #include "launcher/analysis/load_run.h"
+#include "launcher/base/console.h"
+#include "launcher/cluster/log_delivery.h"
 
 namespace oddrank {
 namespace {
@@ -51,7 +51,7 @@ std::optional<LogInfo> take_part(Delivery& delivery) {
 }  // namespace
 
 std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std::filesystem::path& folder,
-                                     JobRecord& record) {
+                                     JobFile& record) {
   for (Node* node : nodes) node->ask(request::List{});
   std::vector<Delivery> deliveries;
   std::size_t total = 0;

@@ -5,7 +5,7 @@
 namespace oddrank {
 namespace {
 
-constexpr std::size_t kCheckpointsOfRank = 10;
+constexpr std::size_t kSamplesOfRank = 10;
 constexpr std::uint64_t kLatestRecords = 4096;
 
 bool is_rank(const RankLog& log) {
@@ -14,11 +14,12 @@ bool is_rank(const RankLog& log) {
 
 }  // namespace
 
-void PulseSource::read(bool may_skip) {
+void HeartbeatSource::read(bool may_skip) {
   while (followed_.size() < logs_.logs().size()) {
     const RankLog* log = logs_.logs()[followed_.size()];
-    followed_.push_back({log, log->reader.rewound(),
-                         PulseTaker(mix(log->reader.identity().world_size, log->reader.identity().job), log->rank())});
+    followed_.push_back(
+        {log, log->reader.rewound(),
+         HeartbeatTaker(mix(log->reader.identity().world_size, log->reader.identity().job), log->rank())});
   }
   for (Followed& one : followed_) {
     if (one.log->reader.is_packed() || one.is_done) continue;
@@ -35,30 +36,31 @@ void PulseSource::read(bool may_skip) {
   }
 }
 
-message::Pulse PulseSource::take(Nanoseconds now) {
-  message::Pulse pulse{.now = now};
+message::Heartbeat HeartbeatSource::take(Nanoseconds now) {
+  message::Heartbeat heartbeat{.now = now};
   for (Followed& one : followed_) {
     if (!is_rank(*one.log)) continue;
-    for (const Checkpoint& checkpoint : one.taker.take_checkpoints(kCheckpointsOfRank)) {
-      if (sent_.add(checkpoint)) pulse.checkpoints.push_back(checkpoint);
+    for (const DigestSample& sample : one.taker.take_samples(kSamplesOfRank)) {
+      if (sent_.add(sample)) heartbeat.samples.push_back(sample);
     }
     const Nanoseconds progress = one.taker.last_progress();
-    pulse.last_progress = std::max({pulse.last_progress, progress, one.log->observation.gone_at});
+    heartbeat.last_progress = std::max({heartbeat.last_progress, progress, one.log->observation.gone_at});
     if (one.log->observation.is_gone) continue;
-    ++pulse.living;
-    pulse.busy += one.taker.is_waiting() || one.taker.has_finalized() ? 0 : 1;
-    if (one.taker.is_waiting() && (pulse.waiting_since == 0 || progress < pulse.waiting_since))
-      pulse.waiting_since = progress;
+    ++heartbeat.living;
+    heartbeat.busy += one.taker.is_waiting() || one.taker.has_finalized() ? 0 : 1;
+    if (one.taker.is_waiting() && (heartbeat.waiting_since == 0 || progress < heartbeat.waiting_since))
+      heartbeat.waiting_since = progress;
   }
-  if (std::exchange(logs_in_roll_, followed_.size()) == followed_.size()) return pulse;
+  if (std::exchange(logs_listed_, followed_.size()) == followed_.size()) return heartbeat;
   for (const Followed& one : followed_) {
     if (!is_rank(*one.log)) continue;
     const event::Identity& identity = one.reader.identity();
-    if (!pulse.roll || pulse.roll->job != identity.job)
-      pulse.roll = {identity.job, static_cast<int>(identity.world_size)};
-    if (std::ranges::count(pulse.roll->ranks, one.log->rank()) == 0) pulse.roll->ranks.push_back(one.log->rank());
+    if (!heartbeat.rank_list || heartbeat.rank_list->job != identity.job)
+      heartbeat.rank_list = {identity.job, static_cast<int>(identity.world_size)};
+    if (std::ranges::count(heartbeat.rank_list->ranks, one.log->rank()) == 0)
+      heartbeat.rank_list->ranks.push_back(one.log->rank());
   }
-  return pulse;
+  return heartbeat;
 }
 
 }  // namespace oddrank

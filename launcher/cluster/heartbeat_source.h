@@ -2,34 +2,34 @@
 
 #include <vector>
 
-#include "launcher/cluster/messages.h"
 #include "launcher/analysis/log_server.h"
+#include "launcher/cluster/messages.h"
 
 namespace oddrank {
 
 // Follows the logs of one node, and sums them up in a few bytes.
-class PulseSource {
+class HeartbeatSource {
  public:
-  explicit PulseSource(const LogServer& logs) : logs_(logs) {}
+  explicit HeartbeatSource(const LogServer& logs) : logs_(logs) {}
 
   // Skipping to the latest calls is cheaper, but leaves checkpoints that only ranks read at the same moment share.
   void read(bool may_skip);
-  message::Pulse take(Nanoseconds now);
+  message::Heartbeat take(Nanoseconds now);
   // The next pulse repeats it.
-  void forget_roll() { logs_in_roll_ = 0; }
+  void forget_rank_list() { logs_listed_ = 0; }
 
  private:
   struct Followed {
     const RankLog* log;
     LogReader reader;
-    PulseTaker taker;
+    HeartbeatTaker taker;
     bool is_done = false;
   };
 
   const LogServer& logs_;
   std::vector<Followed> followed_;
-  CheckpointBook sent_;
-  std::size_t logs_in_roll_ = 0;
+  DigestSampleBook sent_;
+  std::size_t logs_listed_ = 0;
 };
 
 }  // namespace oddrank

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
-#include "launcher/base/console.h"
 #include "launcher/analysis/source_wire.h"
+#include "launcher/base/console.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
@@ -57,7 +57,7 @@ void Node::take(const message::Ping& ping) {
 
 Hub::Hub(std::optional<int> port, Nanoseconds timeout, Clock clock) : timeout_(timeout), clock_(std::move(clock)) {
   try {
-    ticket_ = Ticket::issue(network_.reserve(static_cast<std::uint16_t>(port.value_or(0))));
+    invitation_ = Invitation::issue(network_.reserve(static_cast<std::uint16_t>(port.value_or(0))));
   } catch (const std::system_error& error) {
     // With no network at all, a job on one node still runs.
     if (port)
@@ -67,13 +67,13 @@ Hub::Hub(std::optional<int> port, Nanoseconds timeout, Clock clock) : timeout_(t
 }
 
 void Hub::open() {
-  if (is_open_ || ticket_.port == 0) return;
+  if (is_open_ || invitation_.port == 0) return;
   // The job has been started by now, with the limit that the user set.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  network_.accept(ticket_.key());
+  network_.accept(invitation_.key());
   is_open_ = true;
 }
 
@@ -92,7 +92,7 @@ void Hub::tend(Node& node, bool is_ping_due) {
   if (node.is_lost() || node.silence() < (node.peer_ != 0 ? timeout_ : std::min(timeout_, kShortestOutage))) return;
   node.outage_ = &note_outage(node);
   say(fmt::format("lost contact with node {}{}", node.host(),
-                  node.roll_.ranks.empty() ? "" : " (" + name_ranks(node.roll_.ranks) + ")"));
+                  node.rank_list_.ranks.empty() ? "" : " (" + name_ranks(node.rank_list_.ranks) + ")"));
 }
 
 JobOutage& Hub::note_outage(const Node& node) {
@@ -101,9 +101,9 @@ JobOutage& Hub::note_outage(const Node& node) {
   outage.began = node.last_heard_;
   outage.was_closed = node.peer_ == 0;
   // With no rank left on it, only its logs are lost.
-  if (node.pulse_.living != 0)
+  if (node.heartbeat_.living != 0)
     std::tie(outage.job, outage.world_size, outage.ranks) =
-        std::tie(node.roll_.job, node.roll_.world_size, node.roll_.ranks);
+        std::tie(node.rank_list_.job, node.rank_list_.world_size, node.rank_list_.ranks);
   return outage;
 }
 
@@ -125,10 +125,10 @@ void Hub::received(PeerId peer, std::string_view message) {
   if (const auto* ping = std::get_if<message::Ping>(&decoded)) node.take(*ping);
   if (auto* reply = std::get_if<Reply>(&decoded); reply != nullptr && std::exchange(node.is_asked_, false))
     node.reply_ = std::move(*reply);
-  if (auto* pulse = std::get_if<message::Pulse>(&decoded)) {
-    for (const Checkpoint& checkpoint : std::exchange(pulse->checkpoints, {})) checkpoints_.add(checkpoint);
-    if (pulse->roll) node.roll_ = std::move(*pulse->roll);
-    node.pulse_ = std::move(*pulse);
+  if (auto* heartbeat = std::get_if<message::Heartbeat>(&decoded)) {
+    for (const DigestSample& sample : std::exchange(heartbeat->samples, {})) samples_.add(sample);
+    if (heartbeat->rank_list) node.rank_list_ = std::move(*heartbeat->rank_list);
+    node.heartbeat_ = std::move(*heartbeat);
   }
 }
 
@@ -159,7 +159,7 @@ void Hub::hear(Node& node) {
     std::exchange(node.outage_, nullptr)->ended = now;
     if (outage->ranks.empty() || outages_.size() > kMostOutages)
       outages_.remove_if([&](const JobOutage& one) { return &one == outage; });
-  } else if (node.silence() >= kShortestOutage && !node.is_asked_ && node.pulse_.living != 0 &&
+  } else if (node.silence() >= kShortestOutage && !node.is_asked_ && node.heartbeat_.living != 0 &&
              outages_.size() < kMostOutages) {
     note_outage(node).ended = now;
   }

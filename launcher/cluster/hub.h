@@ -3,17 +3,17 @@
 #include <list>
 #include <map>
 
+#include "launcher/base/clock.h"
 #include "launcher/cluster/messages.h"
 #include "launcher/cluster/network.h"
 #include "launcher/runs/job_file.h"
-#include "launcher/base/clock.h"
 
 namespace oddrank {
 
 class Hub;
 
 // Another node, as the aggregator knows it.
-class Node final : public Shard {
+class Node final : public LogSource {
  public:
   Node(Hub& hub, message::Hello hello) : hub_(hub), hello_(std::move(hello)) {}
 
@@ -27,8 +27,8 @@ class Node final : public Shard {
 
   [[nodiscard]] const std::string& host() const { return hello_.host; }
   [[nodiscard]] bool has_own_job() const { return hello_.has_own_job; }
-  [[nodiscard]] const message::Pulse& pulse() const { return pulse_; }
-  [[nodiscard]] const message::Roll& roll() const { return roll_; }
+  [[nodiscard]] const message::Heartbeat& heartbeat() const { return heartbeat_; }
+  [[nodiscard]] const message::RankList& rank_list() const { return rank_list_; }
   [[nodiscard]] bool is_lost() const { return outage_ != nullptr; }
   [[nodiscard]] bool is_retired() const { return is_retired_; }
   // It has been heard just now, and its clock is known.
@@ -43,8 +43,8 @@ class Node final : public Shard {
   Hub& hub_;
   message::Hello hello_;
   PeerId peer_ = 0;
-  message::Pulse pulse_;
-  message::Roll roll_;
+  message::Heartbeat heartbeat_;
+  message::RankList rank_list_;
   Nanoseconds last_heard_ = 0;
   Nanoseconds listened_when_heard_ = 0;
   std::optional<std::int64_t> offset_;
@@ -62,7 +62,7 @@ class Hub final : private Network::Listener {
   // Reserves the port, but takes no connection until `open`. Throws UsageError if a chosen port cannot be had.
   Hub(std::optional<int> port, Nanoseconds timeout, Clock clock);
 
-  [[nodiscard]] const Ticket& ticket() const { return ticket_; }
+  [[nodiscard]] const Invitation& invitation() const { return invitation_; }
   void open();
   [[nodiscard]] bool is_open() const { return is_open_; }
 
@@ -72,7 +72,7 @@ class Hub final : private Network::Listener {
   void tell_all(const message::ToCollector& message);
 
   [[nodiscard]] std::list<Node>& nodes() { return nodes_; }
-  [[nodiscard]] CheckpointBook& checkpoints() { return checkpoints_; }
+  [[nodiscard]] DigestSampleBook& samples() { return samples_; }
   [[nodiscard]] const std::list<JobOutage>& outages() const { return outages_; }
   [[nodiscard]] std::uint64_t refused() const { return network_.refused(); }
 
@@ -91,11 +91,11 @@ class Hub final : private Network::Listener {
   Nanoseconds timeout_;
   Clock clock_;
   Network network_{*this};
-  Ticket ticket_;
+  Invitation invitation_;
   bool is_open_ = false;
   std::list<Node> nodes_;
   std::map<PeerId, Node*> peers_;
-  CheckpointBook checkpoints_;
+  DigestSampleBook samples_;
   std::list<JobOutage> outages_;
   // Silence counts only while somebody listens, so a pause of the aggregator loses no node.
   Nanoseconds listened_ = 0;

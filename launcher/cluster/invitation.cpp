@@ -47,21 +47,22 @@ std::string random_word(std::size_t bytes) {
   return fmt::format("{:02x}", fmt::join(random, ""));
 }
 
-Ticket Ticket::issue(std::uint16_t port) { return {random_word(sizeof(Key)), port, own_addresses()}; }
+Invitation Invitation::issue(std::uint16_t port) { return {random_word(sizeof(Key)), port, own_addresses()}; }
 
-std::optional<Ticket> Ticket::parse(const std::string& text) {
+std::optional<Invitation> Invitation::parse(const std::string& text) {
   std::istringstream words(text);
-  Ticket ticket;
-  words >> ticket.secret >> ticket.port;
-  for (std::string address; ticket.addresses.size() < kMostAddresses && words >> address;)
-    ticket.addresses.push_back(address);
-  if (ticket.addresses.empty() || ticket.port == 0 || ticket.secret.size() != 2 * sizeof(Key)) return std::nullopt;
-  return ticket;
+  Invitation invitation;
+  words >> invitation.secret >> invitation.port;
+  for (std::string address; invitation.addresses.size() < kMostAddresses && words >> address;)
+    invitation.addresses.push_back(address);
+  if (invitation.addresses.empty() || invitation.port == 0 || invitation.secret.size() != 2 * sizeof(Key))
+    return std::nullopt;
+  return invitation;
 }
 
-std::string Ticket::to_text() const { return fmt::format("{} {} {}", secret, port, fmt::join(addresses, " ")); }
+std::string Invitation::to_text() const { return fmt::format("{} {} {}", secret, port, fmt::join(addresses, " ")); }
 
-Key Ticket::key() const {
+Key Invitation::key() const {
   const char* own = std::getenv(settings::kUserSecret);
   const std::string both = secret + (own != nullptr ? own : "");
   Key key{};

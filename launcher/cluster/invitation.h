@@ -11,14 +11,14 @@ namespace oddrank {
 using Key = std::array<unsigned char, 32>;
 
 // What a collector needs to reach its aggregator. It travels in the job's environment, or through its store.
-struct Ticket {
+struct Invitation {
   std::string secret;
   std::uint16_t port = 0;
   std::vector<std::string> addresses;
 
   // With a new secret, and this host's addresses.
-  static Ticket issue(std::uint16_t port);
-  static std::optional<Ticket> parse(const std::string& text);
+  static Invitation issue(std::uint16_t port);
+  static std::optional<Invitation> parse(const std::string& text);
 
   [[nodiscard]] std::string to_text() const;
   // It also depends on ODDRANK_SECRET, which users may set on all nodes.

@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "launcher/cluster/invitation.h"
 #include "launcher/base/console.h"
 #include "launcher/base/parallel.h"
+#include "launcher/cluster/invitation.h"
 #include "tracer/base/environment.h"
 
 namespace oddrank {

@@ -16,7 +16,7 @@ struct Hello {
 };
 
 // The ranks of the node's latest launch.
-struct Roll {
+struct RankList {
   std::string job;
   int world_size = 0;
   Ranks ranks;
@@ -25,17 +25,17 @@ struct Roll {
 };
 
 // Times are on the node's clock.
-struct Pulse {
+struct Heartbeat {
   Nanoseconds now = 0;
   Nanoseconds last_progress = 0;
   Nanoseconds waiting_since = 0;  // of the rank that has waited longest; 0 if none waits
   std::uint32_t living = 0;
   std::uint32_t busy = 0;
-  std::vector<Checkpoint> checkpoints;
-  std::optional<Roll> roll;  // when it has changed
+  std::vector<DigestSample> samples;
+  std::optional<RankList> rank_list;  // when it has changed
   std::optional<int> exit_status;
 
-  auto fields() { return std::tie(now, last_progress, waiting_since, living, busy, checkpoints, roll, exit_status); }
+  auto fields() { return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status); }
 };
 
 // Sent back with the node's time filled in.
@@ -56,14 +56,14 @@ struct Gathered {
 };
 
 struct Farewell {
-  std::string text;     // the whole report
-  std::string verdict;  // its closing lines
+  std::string text;                // the whole report
+  std::string verdict;             // its closing lines
   std::optional<int> exit_status;  // none if the job goes on without this node
 
   auto fields() { return std::tie(text, verdict, exit_status); }
 };
 
-using ToAggregator = std::variant<Hello, Pulse, Ping, Reply>;
+using ToAggregator = std::variant<Hello, Heartbeat, Ping, Reply>;
 using ToCollector = std::variant<Ping, Request, Stop, Gathered, Farewell>;
 
 }  // namespace oddrank::message

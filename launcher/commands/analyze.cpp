@@ -3,10 +3,10 @@
 
 #include "launcher/analysis/analysis.h"
 #include "launcher/base/console.h"
+#include "launcher/commands/policy_options.h"
 #include "launcher/policy/policy.h"
 #include "launcher/supervisor/publisher.h"
 #include "launcher/views/rendering.h"
-#include "launcher/commands/policy_options.h"
 
 namespace oddrank::cli {
 namespace {

@@ -10,10 +10,10 @@
 #include <sys/file.h>
 #include <fstream>
 #include <thread>
-#include "launcher/cluster/collector.h"
-#include "launcher/commands/collect.h"
-#include "launcher/cluster/log_delivery.h"
 #include "launcher/base/console.h"
+#include "launcher/cluster/collector.h"
+#include "launcher/cluster/log_delivery.h"
+#include "launcher/commands/collect.h"
 #include "tracer/base/node_folder.h"
 
 namespace oddrank {
@@ -44,8 +44,8 @@ std::string setting(const char* name) {
 }  // namespace
 
 int collect() {
-  const std::optional<Ticket> ticket = Ticket::parse(setting(settings::kTicket));
-  if (!ticket || !is_other_node()) throw UsageError("oddrank starts collectors by itself. See oddrank --help");
+  const std::optional<Invitation> invitation = Invitation::parse(setting(settings::kInvitation));
+  if (!invitation || !is_other_node()) throw UsageError("oddrank starts collectors by itself. See oddrank --help");
   if (!leave_rank_behind()) return exit_status::kSuccess;
 
   // Where the disk is shared, this tells an aggregator with no rank beside it to listen.
@@ -53,7 +53,7 @@ int collect() {
   std::ofstream(shared / settings::kSpansNodesFile).close();
 
   const std::filesystem::path source = node_folder();
-  Collector collector(*ticket, source, std::strtoull(setting(settings::kNodeTimeout).c_str(), nullptr, 10), false);
+  Collector collector(*invitation, source, std::strtoull(setting(settings::kNodeTimeout).c_str(), nullptr, 10), false);
   do {
     collector.work();
     if (std::filesystem::exists(source / settings::kLeavingFile)) collector.report_exit(0);

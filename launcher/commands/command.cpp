@@ -1,7 +1,7 @@
 #include "launcher/commands/command.h"
 
-#include "tracer/log/selection.h"
 #include <filesystem>
+#include "tracer/log/selection.h"
 
 namespace oddrank::cli {
 namespace {

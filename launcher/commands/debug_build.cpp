@@ -6,12 +6,12 @@
 #include <csignal>
 #include <map>
 
-#include "launcher/commands/build_steps.h"
 #include "launcher/base/console.h"
-#include "launcher/runs/run_folder.h"
 #include "launcher/base/shell.h"
-#include "report/json_text.h"
+#include "launcher/commands/build_steps.h"
 #include "launcher/commands/command.h"
+#include "launcher/runs/run_folder.h"
+#include "report/json_text.h"
 
 namespace oddrank::cli {
 namespace {
@@ -156,8 +156,9 @@ int debug_build(const DebugBuildOptions& options) {
 Command add_debug_build(const CommandLine& line) {
   const auto held = std::make_shared<DebugBuildOptions>();
   DebugBuildOptions& options = *held;
-  CLI::App* command = add_command(line.app, "debug-build", "Recompile some files of a CMake build with -g -O0, and relink",
-                                  {"oddrank debug-build build src/halo.cpp", "oddrank debug-build build --restore"});
+  CLI::App* command =
+      add_command(line.app, "debug-build", "Recompile some files of a CMake build with -g -O0, and relink",
+                  {"oddrank debug-build build src/halo.cpp", "oddrank debug-build build --restore"});
   command->add_option("folder", options.folder, "A finished Ninja or Make build")->required()->type_name("BUILD_DIR");
   CLI::Option* sources = command->add_option("files", options.sources, "The source files")->type_name("FILE");
   command->add_flag("--dry-run", options.is_dry_run, "Only print what would be done");

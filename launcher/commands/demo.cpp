@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "launcher/base/console.h"
-#include "launcher/supervisor/installation.h"
 #include "launcher/base/shell.h"
 #include "launcher/commands/command.h"
+#include "launcher/supervisor/installation.h"
 
 namespace oddrank::cli {
 namespace {

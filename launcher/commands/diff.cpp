@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "launcher/base/console.h"
+#include "launcher/commands/command.h"
 #include "launcher/runs/stored_run.h"
 #include "report/listings/divergence.h"
-#include "launcher/commands/command.h"
 
 namespace oddrank::cli {
 namespace {
@@ -22,10 +22,10 @@ struct DiffOptions {
 
 std::vector<std::array<Rank, 2>> choose_pairs(const DiffOptions& options, const std::array<StoredRun, 2>& runs) {
   if (!options.ranks.empty()) return {{options.ranks.front(), options.ranks.back()}};
-  const int size = runs[0].attempt().world.size();
-  if (size != runs[1].attempt().world.size()) {
+  const int size = runs[0].attempt().state.size();
+  if (size != runs[1].attempt().state.size()) {
     throw UsageError(fmt::format("the runs have {} and {} ranks. Choose one of each with --rank", size,
-                                 runs[1].attempt().world.size()));
+                                 runs[1].attempt().state.size()));
   }
   std::vector<std::array<Rank, 2>> pairs;
   pairs.reserve(static_cast<std::size_t>(size));

@@ -6,12 +6,12 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "tracer/base/cupti_search.h"
 #include "launcher/base/console.h"
-#include "launcher/supervisor/installation.h"
 #include "launcher/base/shell.h"
-#include "report/json_text.h"
 #include "launcher/commands/command.h"
+#include "launcher/supervisor/installation.h"
+#include "report/json_text.h"
+#include "tracer/base/cupti_search.h"
 
 namespace oddrank::cli {
 namespace {
@@ -138,8 +138,9 @@ int doctor(const std::string& python) {
 
 Command add_doctor(const CommandLine& line) {
   const auto python = std::make_shared<std::string>();
-  CLI::App* command = add_command(line.app, "doctor", "Say what can be recorded on this machine, and how to get the rest",
-                                  {"oddrank doctor --python .venv/bin/python"});
+  CLI::App* command =
+      add_command(line.app, "doctor", "Say what can be recorded on this machine, and how to get the rest",
+                  {"oddrank doctor --python .venv/bin/python"});
   add_python(command, *python);
   return {command, [python] { return doctor(*python); }};
 }

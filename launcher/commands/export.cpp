@@ -4,14 +4,14 @@
 #include <cstring>
 #include <fstream>
 
+#include "aggregator/digests/clock_alignment.h"
 #include "launcher/base/console.h"
+#include "launcher/commands/command.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/stored_run.h"
 #include "launcher/views/call_tracker.h"
-#include "aggregator/digests/clock_alignment.h"
 #include "report/perfetto/rank_timeline.h"
 #include "tracer/reader/notation.h"
-#include "launcher/commands/command.h"
 
 namespace oddrank::cli {
 namespace {
@@ -75,11 +75,13 @@ bool is_meeting(const CallSpan& call) {
 
 class TimelineExport {
  public:
-  TimelineExport(const Attempt& attempt, const JobRecord& job, Ranks ranks) : attempt_(attempt), ranks_(std::move(ranks)) {
+  TimelineExport(const Attempt& attempt, const JobFile& job, Ranks ranks)
+      : attempt_(attempt), ranks_(std::move(ranks)) {
     // A rank's log does not say who its peers in an NCCL communicator are. Theirs do.
     for (const auto& [rank, log] : attempt.logs) {
       scan_lane(log.reader, format::Lane::kDefinitions, [&, rank = rank](Event&& event) {
-        if (const auto* membership = std::get_if<event::Membership>(&event.body)) catalog_.seat(*membership, rank);
+        if (const auto* membership = std::get_if<event::Membership>(&event.body))
+          catalog_.add_member(*membership, rank);
       });
     }
     align(job);
@@ -108,7 +110,7 @@ class TimelineExport {
   std::vector<Meeting> meetings_of(const Ranks& ranks) {
     std::vector<Meeting> meetings;
     for (const Rank rank : ranks) {
-      CallTracker tracker(catalog_, rank, attempt_.world.size());
+      CallTracker tracker(catalog_, rank, attempt_.state.size());
       std::vector<CallSpanPtr> calls;
       for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kCommunication}) {
         scan_lane(log(rank), lane, [&](Event&& event) {
@@ -128,18 +130,20 @@ class TimelineExport {
 
   // Ranks share a clock if their hosts have one name and were booted at one time. The first guess is what
   // `oddrank run` measured or, without that, what the wall clocks say.
-  void align(const JobRecord& job) {
+  void align(const JobFile& job) {
     const auto measured = [&](Rank rank) -> std::optional<std::int64_t> {
       const auto stored = job.clock_offsets.find(attempt_.logs.at(rank).name());
       if (stored != job.clock_offsets.end()) return stored->second;
       return job.host == log(rank).header().host.data() ? std::optional<std::int64_t>(0) : std::nullopt;
     };
-    const bool is_measured = !job.clock_offsets.empty() && std::ranges::all_of(ranks_, [&](Rank rank) { return measured(rank).has_value(); });
+    const bool is_measured = !job.clock_offsets.empty() &&
+                             std::ranges::all_of(ranks_, [&](Rank rank) { return measured(rank).has_value(); });
     std::vector<Ranks> users;
     std::multimap<std::string, std::size_t> by_host;
     for (const Rank rank : ranks_) {
       const format::FileHeader& header = log(rank).header();
-      const std::int64_t guess = is_measured ? measured(rank).value_or(0) : static_cast<std::int64_t>(header.created_unix - header.created);
+      const std::int64_t guess =
+          is_measured ? measured(rank).value_or(0) : static_cast<std::int64_t>(header.created_unix - header.created);
       auto [known, end] = by_host.equal_range(header.host.data());
       while (known != end && std::abs(clocks_[known->second].apply(0) - guess) > std::int64_t{kSecond}) ++known;
       if (known == end) {
@@ -150,11 +154,13 @@ class TimelineExport {
       users[clock_of_[rank] = known->second].push_back(rank);
     }
     Ranks loose;
-    for (const std::size_t clock : align_clocks(clocks_, 1, [&](std::size_t clock) { return meetings_of(users[clock]); }))
+    for (const std::size_t clock :
+         align_clocks(clocks_, 1, [&](std::size_t clock) { return meetings_of(users[clock]); }))
       loose.insert(loose.end(), users[clock].begin(), users[clock].end());
     if (!loose.empty()) {
-      say(fmt::format("no completed collective joins {} to the host of rank {}, so {}",
- name_ranks(loose), ranks_.front(), is_measured ? "the offsets that were measured during the run were used" : "the wall clocks were trusted"));
+      say(fmt::format(
+          "no completed collective joins {} to the host of rank {}, so {}", name_ranks(loose), ranks_.front(),
+          is_measured ? "the offsets that were measured during the run were used" : "the wall clocks were trusted"));
     } else if (clocks_.size() > 1) {
       say(fmt::format("the clocks of {} hosts are aligned to within {}", clocks_.size(),
                       describe_short_duration(std::ranges::max(clocks_, {}, &ClockOffset::uncertainty).uncertainty())));
@@ -167,7 +173,7 @@ class TimelineExport {
   }
 
   std::size_t write_rank(perfetto::TraceWriter& writer, Rank rank, const NumberSet& steps) {
-    CallTracker tracker(catalog_, rank, attempt_.world.size());
+    CallTracker tracker(catalog_, rank, attempt_.state.size());
     std::vector<CallSpanPtr> calls;
     std::vector<Event> others;
     bool has_gap = false;
@@ -215,7 +221,7 @@ int export_timeline(const ExportOptions& options) {
   const std::optional<NumberSet> steps = NumberSet::parse(options.steps);
   if (!wanted || !steps) throw UsageError("--ranks and --steps take numbers such as 3, 0,4-7 or 100-");
   const StoredRun run(options.folder, options.attempt);
-  const int size = run.attempt().world.size();
+  const int size = run.attempt().state.size();
   Ranks ranks;
   Ranks missing;
   for (Rank rank = 0; rank < size; ++rank) {

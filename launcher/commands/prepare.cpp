@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "launcher/base/console.h"
-#include "launcher/supervisor/installation.h"
 #include "launcher/commands/command.h"
+#include "launcher/supervisor/installation.h"
 
 namespace oddrank::cli {
 namespace {

@@ -1,14 +1,14 @@
 #include <fmt/core.h>
 
-#include "launcher/cluster/reach.h"
 #include "launcher/base/console.h"
+#include "launcher/cluster/reach.h"
+#include "launcher/commands/policy_options.h"
+#include "launcher/runs/status_exchange.h"
 #include "launcher/supervisor/collector_node.h"
 #include "launcher/supervisor/installation.h"
-#include "launcher/runs/status_exchange.h"
+#include "launcher/supervisor/job_process.h"
 #include "launcher/supervisor/supervisor.h"
 #include "report/formats.h"
-#include "launcher/commands/policy_options.h"
-#include "launcher/supervisor/job_process.h"
 
 namespace oddrank::cli {
 namespace {
@@ -23,21 +23,22 @@ int wait_unsupervised(JobProcess& job, const std::exception& error) {
   return job.exit_status() != 0 ? *job.exit_status() : exit_status::kInconclusive;
 }
 
-int supervise(RunSite& site, JobProcess& job, const Publisher& publisher) {
-  if (site.options.cluster.port || may_span_nodes(site.options.command)) site.lead();
-  std::variant<Report, Ticket> outcome = Supervisor(site, job, publisher).watch();
-  if (const auto* aggregator = std::get_if<Ticket>(&outcome)) {
-    const int status = follow(*aggregator, site, job);
-    site.tidy();
+int supervise(RunContext& context, JobProcess& job, const Publisher& publisher) {
+  if (context.options.cluster.port || may_span_nodes(context.options.command)) context.lead();
+  std::variant<Report, Invitation> outcome = Supervisor(context, job, publisher).watch();
+  if (const auto* aggregator = std::get_if<Invitation>(&outcome)) {
+    const int status = serve_as_collector(*aggregator, context, job);
+    context.tidy();
     return status;
   }
-  site.tidy();
-  remove_status_files(site.folder);
+  context.tidy();
+  remove_status_files(context.folder);
   const Report& report = std::get<Report>(outcome);
-  const int status = publisher.conclude(report, site.folder);
-  if (!site.hub.nodes().empty()) {
-    const std::string place = fmt::format("  Logs and reports: {} on {}\n", printable(site.folder.path().string()), printable(site.record.host));
-    site.hub.tell_all(message::Farewell{render_text(report) + place, render_verdict(report) + place, status});
+  const int status = publisher.conclude(report, context.folder);
+  if (!context.hub.nodes().empty()) {
+    const std::string place = fmt::format("  Logs and reports: {} on {}\n", printable(context.folder.path().string()),
+                                          printable(context.record.host));
+    context.hub.tell_all(message::Farewell{render_text(report) + place, render_verdict(report) + place, status});
   }
   return status;
 }
@@ -52,17 +53,17 @@ int run(const RunOptions& options) {
         "record");
   }
   const Publisher publisher(options);
-  RunSite site(options);
+  RunContext context(options);
   std::optional<JobProcess> job;
   try {
-    job.emplace(options.command, job_environment(site.settings(), options));
+    job.emplace(options.command, job_environment(context.settings(), options));
   } catch (const UsageError&) {
-    site.release();
+    context.release();
     throw;
   }
 
   try {
-    return supervise(site, *job, publisher);
+    return supervise(context, *job, publisher);
   } catch (const std::exception& error) {
     return wait_unsupervised(*job, error);
   }

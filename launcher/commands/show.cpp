@@ -11,18 +11,18 @@
 #include "aggregator/result/source_map.h"
 #include "launcher/analysis/analysis.h"
 #include "launcher/base/console.h"
+#include "launcher/base/shell.h"
+#include "launcher/commands/command.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/run_folder.h"
-#include "launcher/base/shell.h"
 #include "launcher/runs/stored_run.h"
-#include "report/listings/event_listing.h"
 #include "report/formats.h"
 #include "report/json_text.h"
-#include "tracer/reader/notation.h"
+#include "report/listings/event_listing.h"
 #include "tracer/log/selection.h"
-#include "launcher/commands/command.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank::cli {
 namespace {
@@ -154,24 +154,25 @@ void aim_at_finding(ShowOptions& options) {
     options.rank = finding.at("locations").at(0).at("ranks").at(0).get<int>();
 }
 
-struct Seating {
+struct RankMembership {
   Rank rank;
   event::Membership membership;
 };
 
 // A rank's log does not say who its peers in an NCCL communicator are. Theirs do.
-std::vector<Seating> read_seating(const Attempt& attempt) {
-  std::vector<Seating> seating;
+std::vector<RankMembership> read_memberships(const Attempt& attempt) {
+  std::vector<RankMembership> memberships;
   for (const auto& [rank, log] : attempt.logs) {
     scan_lane(log.reader, format::Lane::kDefinitions, [&, rank = rank](Event&& event) {
-      if (const auto* membership = std::get_if<event::Membership>(&event.body)) seating.push_back({rank, *membership});
+      if (const auto* membership = std::get_if<event::Membership>(&event.body))
+        memberships.push_back({rank, *membership});
     });
   }
-  return seating;
+  return memberships;
 }
 
 // Returns whether the log is whole.
-bool list_events(const LogReader& unread, const std::vector<Seating>& seating, const ShowOptions& options,
+bool list_events(const LogReader& unread, const std::vector<RankMembership>& memberships, const ShowOptions& options,
                  DwarfSymbolizer& symbolizer, std::ostream& output) {
   std::vector<Event> device_work;
   const RankTrace trace(unread, symbolizer, [&](Event&& event) {
@@ -185,7 +186,7 @@ bool list_events(const LogReader& unread, const std::vector<Seating>& seating, c
   };
   EventListing listing(rank, static_cast<int>(unread.identity().world_size), unread.header().created, locate,
                        trace.operators);
-  for (const Seating& seat : seating) listing.seat(seat.rank, seat.membership);
+  for (const RankMembership& member : memberships) listing.add_member(member.rank, member.membership);
   for (const Event& event : std::exchange(device_work, {})) {
     if (const auto* work = std::get_if<event::DeviceWork>(&event.body)) listing.expect(*work);
     if (const auto* execution = std::get_if<event::Execution>(&event.body)) listing.expect(*execution);
@@ -214,13 +215,13 @@ bool write_per_rank(const Attempt& attempt, const ShowOptions& options, DwarfSym
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) throw UsageError(fmt::format("cannot write to the folder {}: {}", folder.string(), error.message()));
-  bool is_whole = options.rank || std::ssize(attempt.logs) == attempt.world.size();
-  if (!is_whole) say(fmt::format("only {} of {} ranks have a log", attempt.logs.size(), attempt.world.size()));
-  const std::vector<Seating> seating = read_seating(attempt);
+  bool is_whole = options.rank || std::ssize(attempt.logs) == attempt.state.size();
+  if (!is_whole) say(fmt::format("only {} of {} ranks have a log", attempt.logs.size(), attempt.state.size()));
+  const std::vector<RankMembership> memberships = read_memberships(attempt);
   for (const auto& [rank, log] : attempt.logs) {
     if (options.rank.value_or(rank) != rank) continue;
     std::ofstream file(folder / fmt::format("rank-{}.{}", rank, options.format == "jsonl" ? "jsonl" : "txt"));
-    is_whole &= list_events(log.reader, seating, options, symbolizer, file);
+    is_whole &= list_events(log.reader, memberships, options, symbolizer, file);
   }
   return is_whole;
 }
@@ -235,7 +236,7 @@ int show(const ShowOptions& given) {
   DwarfSymbolizer symbolizer;
   const bool is_whole = options.per_rank_folder
                             ? write_per_rank(run.attempt(), options, symbolizer)
-                            : list_events(*log, read_seating(run.attempt()), options, symbolizer, std::cout);
+                            : list_events(*log, read_memberships(run.attempt()), options, symbolizer, std::cout);
   return is_whole ? exit_status::kSuccess : exit_status::kInconclusive;
 }
 

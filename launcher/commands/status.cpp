@@ -1,11 +1,11 @@
 #include <cstring>
 
 #include "launcher/analysis/analysis.h"
-#include "launcher/base/console.h"
 #include "launcher/analysis/load_run.h"
 #include "launcher/analysis/log_server.h"
-#include "launcher/runs/status_exchange.h"
+#include "launcher/base/console.h"
 #include "launcher/commands/command.h"
+#include "launcher/runs/status_exchange.h"
 
 namespace oddrank::cli {
 namespace {
@@ -16,7 +16,7 @@ struct StatusOptions {
 };
 
 JobStatus status_from_logs(const RunFolder& folder) {
-  JobRecord record = JobRecord::read(folder.job_file()).value_or(JobRecord{});
+  JobFile record = JobFile::read(folder.job_file()).value_or(JobFile{});
   const bool is_running = record.situation.stop == Stop::kStillRunning;
   if (is_running) say("its `oddrank run` does not answer, so this is from the logs that can be read here");
   LogServer own(folder.log_folders(record.local_folder), LogServer::Time::kPostMortem);
@@ -31,7 +31,7 @@ JobStatus status_from_logs(const RunFolder& folder) {
 int status(const StatusOptions& options) {
   const RunFolder folder = RunFolder::open(options.folder);
   const bool as_json = options.format == "json";
-  const std::optional<JobRecord> record = JobRecord::read(folder.job_file());
+  const std::optional<JobFile> record = JobFile::read(folder.job_file());
   std::optional<std::string> text =
       record && record->situation.stop == Stop::kStillRunning ? request_status(folder, as_json) : std::nullopt;
   if (!text) text = (as_json ? render_status_json : render_status_text)(status_from_logs(folder));
@@ -44,8 +44,8 @@ int status(const StatusOptions& options) {
 Command add_status(const CommandLine& line) {
   const auto held = std::make_shared<StatusOptions>();
   StatusOptions& options = *held;
-  CLI::App* command = add_command(line.app, "status", "Show where the ranks of a running job are, and who waits for whom",
-                                  {"oddrank status out"});
+  CLI::App* command = add_command(
+      line.app, "status", "Show where the ranks of a running job are, and who waits for whom", {"oddrank status out"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--format", options.format, "Format of the status")
       ->check(CLI::IsMember({"text", "json"}))

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include "launcher/runs/call_reader.h"
 #include "launcher/base/console.h"
+#include "launcher/commands/command.h"
+#include "launcher/runs/call_reader.h"
 #include "launcher/runs/stored_run.h"
 #include "report/listings/module_table.h"
 #include "tracer/reader/notation.h"
-#include "launcher/commands/command.h"
 
 namespace oddrank::cli {
 namespace {
@@ -24,9 +24,9 @@ int summary(const SummaryOptions& options) {
   DwarfSymbolizer symbolizer;
   Ranks ranks;
   Ranks wrapped;
-  bool is_whole = std::ssize(run.attempt().logs) == run.attempt().world.size();
+  bool is_whole = std::ssize(run.attempt().logs) == run.attempt().state.size();
   for (const auto& [rank, log] : run.attempt().logs) {
-    CallReader reader(rank, run.attempt().world.size());
+    CallReader reader(rank, run.attempt().state.size());
     const RankTrace trace(log.reader, symbolizer, [&](Event&& event) { reader.add(std::move(event)); });
     table.add(rank, trace.operators);
     for (const Call& call : reader.calls) table.add(call);

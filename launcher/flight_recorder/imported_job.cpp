@@ -34,7 +34,7 @@ class JobAssembler {
   }
 
  private:
-  void seat(ImportedGroup& group, Rank rank) {
+  void add_member(ImportedGroup& group, Rank rank) {
     if (!group.index_of.emplace(rank, static_cast<int>(group.members.size())).second) return;
     if (++places_ > kMaxPlacesInGroups) throw BadDump("their groups have more than two million members in all");
     group.members.push_back(rank);
@@ -53,11 +53,11 @@ class JobAssembler {
     const auto [number, is_new] = numbers_.try_emplace({entry.group->name, backend, listed}, job_.groups.size());
     if (is_new) {
       fresh.is_inferred = listed == nullptr && !fresh.is_default();
-      for (Rank member = 0; fresh.is_default() && member < job_.size(); ++member) seat(fresh, member);
-      for (const Rank member : listed != nullptr ? *listed : Ranks{}) seat(fresh, member);
+      for (Rank member = 0; fresh.is_default() && member < job_.size(); ++member) add_member(fresh, member);
+      for (const Rank member : listed != nullptr ? *listed : Ranks{}) add_member(fresh, member);
       job_.groups.push_back(std::move(fresh));
     }
-    seat(job_.groups[number->second], rank);
+    add_member(job_.groups[number->second], rank);
     return known->second = number->second;
   }
 

@@ -30,10 +30,10 @@ class Surroundings final : public Symbolizer, public Histories {
 class Replay {
  public:
   Replay(const ImportedJob& job, Extent extent)
-      : job_(job), extent_(extent), world_(job.size()), players_(job.ranks.size()), is_defined_(job.groups.size()) {}
+      : job_(job), extent_(extent), state_(job.size()), players_(job.ranks.size()), is_defined_(job.groups.size()) {}
 
   Diagnosis run() {
-    world_.mark_as_from_dumps();
+    state_.mark_as_from_dumps();
     // In the order of time, so that few calls wait in the aggregator for their counterparts.
     std::priority_queue<std::pair<Nanoseconds, Rank>, std::vector<std::pair<Nanoseconds, Rank>>, std::greater<>> next;
     for (Rank rank = 0; rank < job_.size(); ++rank) {
@@ -52,7 +52,7 @@ class Replay {
     for (Rank rank = 0; rank < job_.size(); ++rank) {
       if (job_.rank(rank).dump != nullptr) end(rank);
     }
-    Diagnosis diagnosis = diagnose(world_, {Stop::kJobEnded, now_ + 60 * kSecond}, surroundings, &surroundings);
+    Diagnosis diagnosis = diagnose(state_, {Stop::kJobEnded, now_ + 60 * kSecond}, surroundings, &surroundings);
     // Ranks that are stuck in such a call are absent from the next, which is only a consequence.
     const auto is_cause = [](const Finding& finding) {
       return finding.severity == Severity::kError && !rests_on_absence(finding);
@@ -82,7 +82,7 @@ class Replay {
 
   template <class Body>
   void emit(Rank rank, Body body) {
-    world_.add(rank, {now_, std::move(body)});
+    state_.add(rank, {now_, std::move(body)});
   }
 
   void begin(Rank rank) {
@@ -166,14 +166,14 @@ class Replay {
     } else {
       emit(rank, event::Wait{{.thread = kThread, .mode = WaitMode::kAll}, awaited});
     }
-    world_.observe(rank, {.main_thread = kThread,
+    state_.observe(rank, {.main_thread = kThread,
                           .is_gone = awaited.empty(),
                           .log_defect = own.is_behind ? "ends early" : own.dump->damage});
   }
 
   const ImportedJob& job_;
   Extent extent_;
-  World world_;
+  JobState state_;
   std::vector<Player> players_;
   std::vector<bool> is_defined_;
   std::set<std::string> library_roots_;
@@ -184,8 +184,7 @@ class Replay {
 
 bool rests_on_absence(const Finding& finding) {
   // A call that was skipped shows in the one that took its place.
-  return !finding.cycle.empty() ||
-         (finding.kind == FindingKind::kMissingCollective && !finding.is_skip);
+  return !finding.cycle.empty() || (finding.kind == FindingKind::kMissingCollective && !finding.is_skip);
 }
 
 Diagnosis replay(const ImportedJob& job, Extent extent) { return Replay(job, extent).run(); }

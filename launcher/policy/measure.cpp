@@ -115,7 +115,7 @@ class RankMeter {
 };
 
 Profile measure_attempt(const Attempt& attempt, bool is_comm, Symbolizer& symbolizer) {
-  Profile profile{attempt.world.size()};
+  Profile profile{attempt.state.size()};
   Ranks unfollowed;
   for (const auto& [rank, log] : attempt.logs) {
     RankMeter meter(log.reader, rank, profile.ranks);
@@ -137,7 +137,7 @@ Measurement measure(const Report& report) {
   if (!std::filesystem::exists(std::filesystem::path(report.folder) / "job.json", ignored))
     throw NothingRecorded("only what `oddrank run` has recorded can be measured");
   const RunFolder folder = RunFolder::open(report.folder);
-  const bool is_comm = JobRecord::read(folder.job_file()).value_or(JobRecord{}).level == "comm";
+  const bool is_comm = JobFile::read(folder.job_file()).value_or(JobFile{}).level == "comm";
   LogSet logs(folder.logs());
   logs.discover();
   DwarfSymbolizer symbolizer;

@@ -5,13 +5,13 @@
 #include <cerrno>
 #include <cstring>
 
+#include "launcher/base/console.h"
+#include "launcher/base/shell.h"
 #include "launcher/policy/baseline_file.h"
 #include "launcher/policy/changes.h"
 #include "launcher/policy/measure.h"
-#include "launcher/base/console.h"
-#include "launcher/runs/run_folder.h"
 #include "launcher/policy/suppressions.h"
-#include "launcher/base/shell.h"
+#include "launcher/runs/run_folder.h"
 
 namespace oddrank {
 namespace {

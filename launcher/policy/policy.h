@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "launcher/policy/profile.h"
 #include "launcher/policy/policy_options.h"
+#include "launcher/policy/profile.h"
 #include "report/report.h"
 
 namespace oddrank {

@@ -4,9 +4,9 @@
 
 #include "aggregator/result/finding.h"
 #include "launcher/base/console.h"
+#include "launcher/base/shell.h"
 #include "launcher/base/suggestion.h"
 #include "launcher/policy/toml_file.h"
-#include "launcher/base/shell.h"
 
 namespace oddrank {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "launcher/base/console.h"
-#include "launcher/base/suggestion.h"
 #include "launcher/base/shell.h"
+#include "launcher/base/suggestion.h"
 
 namespace oddrank {
 

@@ -61,7 +61,7 @@ std::optional<T> optional_from(const Json& json) {
 
 }  // namespace
 
-std::string JobRecord::to_text() const {
+std::string JobFile::to_text() const {
   Json logs = Json::object();
   for (const auto& [name, observation] : observations) logs[name] = to_json(observation);
   Json lost = Json::array();
@@ -82,7 +82,7 @@ std::string JobRecord::to_text() const {
               1);
 }
 
-std::optional<JobRecord> JobRecord::read(const std::filesystem::path& file) {
+std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
   std::error_code error;
   if (std::filesystem::file_size(file, error) > kLargestFile) return std::nullopt;
   try {
@@ -94,11 +94,11 @@ std::optional<JobRecord> JobRecord::read(const std::filesystem::path& file) {
     }
     const auto* stop = std::ranges::find(kStopNames, json.at("end").get<std::string>());
     if (stop == kStopNames.end()) return std::nullopt;
-    JobRecord record{json.at("command"),
-                     json.at("directory"),
-                     optional_from<std::string>(json.at("level")),
-                     {static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time"),
-                      optional_from<int>(json.at("exit_status"))}};
+    JobFile record{json.at("command"),
+                   json.at("directory"),
+                   optional_from<std::string>(json.at("level")),
+                   {static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time"),
+                    optional_from<int>(json.at("exit_status"))}};
     for (const auto& [name, observation] : json.at("logs").items())
       record.observations[name] = observation_from(observation);
     record.host = json.value("host", "");

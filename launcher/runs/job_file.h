@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "aggregator/state/rank_state.h"
 #include "aggregator/result/situation.h"
+#include "aggregator/state/rank_state.h"
 
 namespace oddrank {
 
@@ -17,7 +17,7 @@ struct JobOutage : Outage {
   int world_size = 0;
 };
 
-struct JobRecord {
+struct JobFile {
   std::vector<std::string> command;
   std::string directory;
   std::optional<std::string> level;
@@ -32,7 +32,7 @@ struct JobRecord {
 
   [[nodiscard]] std::string to_text() const;
   // Nothing if the file is missing or damaged. Throws NewerLogFormat.
-  static std::optional<JobRecord> read(const std::filesystem::path& file);
+  static std::optional<JobFile> read(const std::filesystem::path& file);
 };
 
 }  // namespace oddrank

@@ -52,13 +52,13 @@ void LogSet::adopt(RankLog log, std::size_t found_together) {
     // The program has replaced itself with exec, as some do to change their environment.
     if (is_same_process(earlier, log.reader.header()) && !has_communicated) {
       attempt->logs.erase(rank);
-      attempt->world.restart(rank);
+      attempt->state.restart(rank);
     } else {
       attempt = nullptr;
     }
   }
   if (attempt == nullptr)
-    attempt = &attempts_.emplace_back(Attempt{identity.job, World(static_cast<int>(identity.world_size))});
+    attempt = &attempts_.emplace_back(Attempt{identity.job, JobState(static_cast<int>(identity.world_size))});
   attempt->hosts.emplace(log.reader.header().host.data());
   attempt->logs.emplace(rank, std::move(log));
 }
@@ -68,7 +68,7 @@ Attempt* LogSet::attempt_for(const LogReader& reader) {
   const event::Identity& identity = reader.identity();
   Attempt* chosen = nullptr;
   for (Attempt& known : attempts_) {
-    if (known.job != identity.job || known.world.size() != static_cast<int>(identity.world_size)) continue;
+    if (known.job != identity.job || known.state.size() != static_cast<int>(identity.world_size)) continue;
     if (chosen == nullptr || chosen->logs.contains(static_cast<Rank>(identity.rank)) ||
         known.hosts.contains(reader.header().host.data()))
       chosen = &known;
@@ -85,27 +85,27 @@ std::vector<RankLog*> LogSet::all_logs() {
 bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
   const Nanoseconds start = read_clock();
   struct Source {
-    World* world;
+    JobState* state;
     RankLog* log;
     bool operator<(const Source& other) const { return log->feeder.read_up_to() > other.log->feeder.read_up_to(); }
   };
   // The log that is furthest behind goes first, so that few calls wait for their counterparts.
   std::priority_queue<Source> behind;
   for (Attempt& attempt : attempts_) {
-    for (auto& [rank, log] : attempt.logs) behind.push({&attempt.world, &log});
+    for (auto& [rank, log] : attempt.logs) behind.push({&attempt.state, &log});
   }
   while (!behind.empty() && (budget == kNoLimit || read_clock() - start < budget)) {
     const Source source = behind.top();
     RankLog& log = *source.log;
     behind.pop();
-    const RecordFeeder::Target target{*source.world, log.rank(), log.reader, cutoff};
+    const RecordFeeder::Target target{*source.state, log.rank(), log.reader, cutoff};
     const bool has_more = log.reader.read_stretches([&](const Stretch& stretch) { log.feeder.add(target, stretch); });
     log.observation.main_thread = log.reader.header().pid;
     log.observation.log_defect = defect_of(log.reader);
     if (has_more) {
       behind.push(source);
     } else {
-      source.world->observe(log.rank(), log.observation);
+      source.state->observe(log.rank(), log.observation);
     }
   }
   return behind.empty();

@@ -16,7 +16,7 @@ namespace oddrank {
 // One launch of a set of ranks. An elastic restart, or a script that runs several jobs, makes more.
 struct Attempt {
   std::string job;
-  World world;
+  JobState state;
   std::map<Rank, RankLog> logs;
   std::set<std::string> hosts;
 };

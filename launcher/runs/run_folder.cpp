@@ -57,7 +57,7 @@ bool has_just_begun_elsewhere(const RunFolder& folder) {
        is_being_claimed() && std::chrono::steady_clock::now() < deadline;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
-  const std::optional<JobRecord> record = JobRecord::read(folder.job_file());
+  const std::optional<JobFile> record = JobFile::read(folder.job_file());
   if (!record || record->situation.stop != Stop::kStillRunning || record->host.empty() ||
       record->host == own_host_name().data())
     return false;

@@ -10,8 +10,8 @@
 
 #include "launcher/runs/dwfl_session.h"
 #include "launcher/runs/rank_process.h"
-#include "tracer/log/clock.h"
 #include "tracer/base/file_descriptor.h"
+#include "tracer/log/clock.h"
 
 namespace oddrank {
 namespace {

@@ -30,7 +30,7 @@ bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
 
 }  // namespace
 
-JobStatus describe_status(LogSet& logs, const Situation& situation, const JobRecord& record, Symbolizer& symbolizer) {
+JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& record, Symbolizer& symbolizer) {
   JobStatus status{situation.stop,  situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
                    record.directory};
   for (const JobOutage& outage : record.outages) {
@@ -40,7 +40,7 @@ JobStatus describe_status(LogSet& logs, const Situation& situation, const JobRec
   std::set<std::string> hosts = logs.attempts().back().hosts;
   hosts.insert(status.lost_nodes.begin(), status.lost_nodes.end());
   status.nodes = static_cast<int>(hosts.size());
-  status.overview = take_overview(logs.attempts().back().world, situation, symbolizer);
+  status.overview = take_overview(logs.attempts().back().state, situation, symbolizer);
   return status;
 }
 

@@ -7,9 +7,9 @@
 
 namespace oddrank {
 
-
 StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
-    : job_(JobRecord::read(RunFolder::open(folder).job_file()).value_or(JobRecord{})), logs_(RunFolder::open(folder).log_folders(job_.local_folder)) {
+    : job_(JobFile::read(RunFolder::open(folder).job_file()).value_or(JobFile{})),
+      logs_(RunFolder::open(folder).log_folders(job_.local_folder)) {
   logs_.discover();
   const auto count = static_cast<int>(logs_.attempts().size());
   if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));
@@ -20,8 +20,8 @@ StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
 }
 
 const LogReader& StoredRun::log(Rank rank) const {
-  if (rank < 0 || rank >= attempt_->world.size()) {
-    throw UsageError(fmt::format("there is no rank {}: the job has ranks 0 to {}", rank, attempt_->world.size() - 1));
+  if (rank < 0 || rank >= attempt_->state.size()) {
+    throw UsageError(fmt::format("there is no rank {}: the job has ranks 0 to {}", rank, attempt_->state.size() - 1));
   }
   if (!attempt_->logs.contains(rank)) give_up(fmt::format("rank {} has no log that can be read", rank));
   return attempt_->logs.at(rank).reader;

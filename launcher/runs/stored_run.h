@@ -5,9 +5,9 @@
 
 #include "aggregator/result/source_map.h"
 #include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "tracer/reader/operator_trace.h"
-#include "launcher/runs/job_file.h"
 
 namespace oddrank {
 
@@ -21,14 +21,14 @@ class StoredRun {
   // The last attempt, unless one is named. Throws UsageError or NothingRecorded, as does `log`.
   StoredRun(const std::string& folder, std::optional<int> attempt);
 
-  [[nodiscard]] const JobRecord& job() const { return job_; }
+  [[nodiscard]] const JobFile& job() const { return job_; }
   [[nodiscard]] const Attempt& attempt() const { return *attempt_; }
   [[nodiscard]] const LogReader& log(Rank rank) const;
 
  private:
   [[noreturn]] void give_up(const std::string& message) const;
 
-  JobRecord job_;
+  JobFile job_;
   LogSet logs_;
   const Attempt* attempt_;
 };

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "launcher/base/console.h"
 #include "launcher/cluster/collector.h"
 #include "launcher/cluster/log_delivery.h"
-#include "launcher/base/console.h"
 #include "launcher/supervisor/grace_period.h"
 #include "tracer/base/process_info.h"
 
@@ -43,23 +43,23 @@ void await_farewell(Collector& collector, Job& job) {
 
 }  // namespace
 
-int follow(const Ticket& aggregator, RunSite& site, Job& job) {
-  const RunFolder& folder = site.folder;
-  JobRecord& record = site.record;
-  Collector collector(aggregator, site.source, from_seconds(site.options.cluster.node_timeout), true);
-  const Stop stop = serve_during_job(collector, site.options, job);
+int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& job) {
+  const RunFolder& folder = context.folder;
+  JobFile& record = context.record;
+  Collector collector(aggregator, context.source, from_seconds(context.options.cluster.node_timeout), true);
+  const Stop stop = serve_during_job(collector, context.options, job);
   const bool has_outlived_aggregator = collector.farewell().has_value();
   await_farewell(collector, job);
   collector.logs().refresh();
-  move_logs(collector.logs(), site.source, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
+  move_logs(collector.logs(), context.source, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
 
   const message::Farewell farewell = collector.farewell().value_or(message::Farewell{});
   // In a folder that the nodes share, this is the first node's to write.
-  const std::optional<JobRecord> stored = JobRecord::read(folder.job_file());
+  const std::optional<JobFile> stored = JobFile::read(folder.job_file());
   if (stored && stored->host == record.host) {
     record.spans_nodes = true;
     record.situation = {stop == Stop::kInterrupted ? stop : Stop::kJobEnded, read_clock(), job.exit_status()};
-    site.write_record();
+    context.write_record();
     if (!farewell.text.empty()) RunFolder::write(folder.path() / "report.txt", farewell.text);
   }
 

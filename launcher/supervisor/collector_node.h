@@ -7,6 +7,6 @@
 namespace oddrank {
 
 // What `oddrank run` does on each node but the first: it is that node's collector. Returns the exit status.
-int follow(const Ticket& aggregator, RunSite& site, Job& job);
+int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& job);
 
 }  // namespace oddrank

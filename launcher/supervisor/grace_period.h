@@ -10,7 +10,8 @@ namespace oddrank {
 class GracePeriod {
  public:
   // Passes the signal on, unless the job has got it already.
-  GracePeriod(Job& job, Job::Interruption interruption, Nanoseconds now, Nanoseconds length) : began_(now), ends_(now + length) {
+  GracePeriod(Job& job, Job::Interruption interruption, Nanoseconds now, Nanoseconds length)
+      : began_(now), ends_(now + length) {
     if (!interruption.has_reached_job) job.pass_on(interruption.signal);
   }
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "launcher/analysis/load_run.h"
 #include "launcher/cluster/gathering.h"
 #include "launcher/cluster/log_delivery.h"
-#include "launcher/analysis/load_run.h"
 
 namespace oddrank {
 namespace {
@@ -22,53 +22,55 @@ std::vector<Nanoseconds> waits_of(const RunOptions& options) {
 
 bool is_at_work(const Node& node) {
   return !node.is_lost() && !node.is_retired() &&
-         (node.pulse().living != 0 || (node.has_own_job() && !node.pulse().exit_status));
+         (node.heartbeat().living != 0 || (node.has_own_job() && !node.heartbeat().exit_status));
 }
 
 }  // namespace
 
-DigestLookout::DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record,
-                             const std::filesystem::path& source, const std::filesystem::path& folder, Clock clock)
-    : clock_(std::move(clock)), hub_(hub),
+HeartbeatMonitor::HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& record,
+                                   const std::filesystem::path& own_folder, const std::filesystem::path& folder,
+                                   Clock clock)
+    : clock_(std::move(clock)),
+      hub_(hub),
       record_(record),
-      source_(source),
+      own_folder_(own_folder),
       folder_(folder),
-      own_({source, folder}, LogServer::Time::kLive),
+      own_({own_folder, folder}, LogServer::Time::kLive),
       schedule_(waits_of(options)) {}
 
-std::optional<Job::Interruption> DigestLookout::sleep(Job& job) {
+std::optional<Job::Interruption> HeartbeatMonitor::sleep(Job& job) {
   hub_.run(kPollInterval, std::array{job.descriptor(), own_.descriptor()});
   return job.wait(0);
 }
 
-std::optional<Nanoseconds> DigestLookout::keep_up() {
+std::optional<Nanoseconds> HeartbeatMonitor::keep_up() {
   own_.refresh();
-  pulses_.read(!hub_.is_open());
-  own_pulse_ = pulses_.take(clock_());
-  if (own_pulse_.roll) own_roll_ = *own_pulse_.roll;
-  for (const Checkpoint& checkpoint : own_pulse_.checkpoints) hub_.checkpoints().add(checkpoint);
+  heartbeat_source_.read(!hub_.is_open());
+  own_heartbeat_ = heartbeat_source_.take(clock_());
+  if (own_heartbeat_.rank_list) own_rank_list_ = *own_heartbeat_.rank_list;
+  for (const DigestSample& sample : own_heartbeat_.samples) hub_.samples().add(sample);
   const Nanoseconds now = clock_();
   release_finished_nodes(now);
-  if (!schedule_.is_due(sum_pulses(now))) return std::nullopt;
+  if (!schedule_.is_due(sum_heartbeats(now))) return std::nullopt;
   catch_up(LogSet::kNoLimit);
   return now;
 }
 
-JobPulse DigestLookout::sum_pulses(Nanoseconds now) {
-  JobPulse sum{.now = now, .oldest_news = now, .alarms = hub_.checkpoints().conflicts() + hub_.outages().size()};
-  const auto add = [&](const message::Pulse& pulse, std::int64_t offset) {
-    sum.oldest_news = std::min(sum.oldest_news, shifted(pulse.now, offset));
-    sum.last_progress = std::max(sum.last_progress, shifted(pulse.last_progress, offset));
-    sum.is_any_busy |= pulse.busy != 0;
-    const Nanoseconds since = shifted(pulse.waiting_since, offset);
+JobHeartbeat HeartbeatMonitor::sum_heartbeats(Nanoseconds now) {
+  JobHeartbeat sum{.now = now, .oldest_news = now, .alarms = hub_.samples().conflicts() + hub_.outages().size()};
+  const auto add = [&](const message::Heartbeat& heartbeat, std::int64_t offset) {
+    sum.oldest_news = std::min(sum.oldest_news, shifted(heartbeat.now, offset));
+    sum.last_progress = std::max(sum.last_progress, shifted(heartbeat.last_progress, offset));
+    sum.is_any_busy |= heartbeat.busy != 0;
+    const Nanoseconds since = shifted(heartbeat.waiting_since, offset);
     if (since != 0 && (sum.waiting_since == 0 || since < sum.waiting_since)) sum.waiting_since = since;
   };
-  add(own_pulse_, 0);
-  for (const Node* node : nodes_in_touch()) add(node->pulse(), node->clock_offset().value_or(0));
+  add(own_heartbeat_, 0);
+  for (const Node* node : nodes_in_touch()) add(node->heartbeat(), node->clock_offset().value_or(0));
   return sum;
 }
 
-std::vector<Node*> DigestLookout::nodes_in_touch() {
+std::vector<Node*> HeartbeatMonitor::nodes_in_touch() {
   std::vector<Node*> nodes;
   for (Node& node : hub_.nodes()) {
     if (node.is_in_touch()) nodes.push_back(&node);
@@ -76,40 +78,40 @@ std::vector<Node*> DigestLookout::nodes_in_touch() {
   return nodes;
 }
 
-void DigestLookout::catch_up(Nanoseconds cutoff) {
+void HeartbeatMonitor::catch_up(Nanoseconds cutoff) {
   logs_ = LogSet(std::vector<std::filesystem::path>());
-  shards_ = {&own_};
-  std::ranges::copy(nodes_in_touch(), std::back_inserter(shards_));
+  sources_ = {&own_};
+  std::ranges::copy(nodes_in_touch(), std::back_inserter(sources_));
   record_.outages.assign(hub_.outages().begin(), hub_.outages().end());
-  logs_ = examine({shards_, record_, Depth::kCommunication, cutoff});
+  logs_ = examine({sources_, record_, Depth::kCommunication, cutoff});
 }
 
-void DigestLookout::sample(const std::vector<SampledRank>& ranks) {
+void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
   // Each takes those that are its own.
   request::Sample request;
   for (const SampledRank& rank : ranks) request.logs.push_back({rank.log->name(), rank.samples_itself});
-  for (Shard* shard : shards_) shard->ask(request);
-  for (Shard* shard : shards_) shard->answer();
+  for (LogSource* source : sources_) source->ask(request);
+  for (LogSource* source : sources_) source->answer();
   catch_up(LogSet::kNoLimit);
 }
 
-bool DigestLookout::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
+bool HeartbeatMonitor::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
 
-bool DigestLookout::has_living_ranks() {
+bool HeartbeatMonitor::has_living_ranks() {
   return own_.has_living_ranks() || std::ranges::any_of(hub_.nodes(), is_at_work);
 }
 
 // So that its scheduler learns of its end, and can replace it. A collector that a rank started asks for that itself.
-void DigestLookout::release_finished_nodes(Nanoseconds now) {
+void HeartbeatMonitor::release_finished_nodes(Nanoseconds now) {
   std::vector<Node*> finished = nodes_in_touch();
   std::erase_if(finished, [&](const Node* node) {
-    if (!node->pulse().exit_status || is_at_work(*node)) return true;
+    if (!node->heartbeat().exit_status || is_at_work(*node)) return true;
     return node->has_own_job() && now < ended_at_.try_emplace(node, now).first->second + kLongestDetention;
   });
   release(finished);
 }
 
-void DigestLookout::release(const std::vector<Node*>& nodes) {
+void HeartbeatMonitor::release(const std::vector<Node*>& nodes) {
   for (const std::string& name : gather_logs(nodes, folder_, record_)) own_.expect(name);
   for (Node* node : nodes) {
     node->send(message::Farewell{});
@@ -117,26 +119,27 @@ void DigestLookout::release(const std::vector<Node*>& nodes) {
   }
 }
 
-void DigestLookout::release_collectors() {
+void HeartbeatMonitor::release_collectors() {
   std::vector<Node*> collectors = nodes_in_touch();
   std::erase_if(collectors, std::mem_fn(&Node::has_own_job));
   release(collectors);
 }
 
-void DigestLookout::stop_nodes() { hub_.tell_all(message::Stop{}); }
+void HeartbeatMonitor::stop_nodes() { hub_.tell_all(message::Stop{}); }
 
-bool DigestLookout::has_heard_all_ranks() {
+bool HeartbeatMonitor::has_heard_all_ranks() {
   std::map<std::string, int> missing;
-  const auto add = [&](const message::Roll& roll) {
-    if (!roll.ranks.empty())
-      missing.try_emplace(roll.job, roll.world_size).first->second -= static_cast<int>(roll.ranks.size());
+  const auto add = [&](const message::RankList& rank_list) {
+    if (!rank_list.ranks.empty())
+      missing.try_emplace(rank_list.job, rank_list.world_size).first->second -=
+          static_cast<int>(rank_list.ranks.size());
   };
-  add(own_roll_);
-  for (const Node& node : hub_.nodes()) add(node.roll());
+  add(own_rank_list_);
+  for (const Node& node : hub_.nodes()) add(node.rank_list());
   return std::ranges::any_of(missing, [](const auto& entry) { return entry.second <= 0; });
 }
 
-void DigestLookout::await_nodes() {
+void HeartbeatMonitor::await_nodes() {
   const auto are_ready = [&] { return has_heard_all_ranks() && std::ranges::none_of(hub_.nodes(), is_at_work); };
   for (const Nanoseconds deadline = clock_() + kPatienceAtEnd; !are_ready() && clock_() < deadline;)
     hub_.run(kPollInterval, {}, are_ready);
@@ -147,11 +150,12 @@ void DigestLookout::await_nodes() {
   while (std::ranges::any_of(hub_.nodes(), is_in_doubt)) hub_.run(kPollInterval);
 }
 
-bool DigestLookout::gather() {
+bool HeartbeatMonitor::gather() {
   own_.refresh();
   if (hub_.is_open()) {
-    pulses_.read(true);
-    if (const message::Pulse last = pulses_.take(clock_()); last.roll) own_roll_ = *last.roll;
+    heartbeat_source_.read(true);
+    if (const message::Heartbeat last = heartbeat_source_.take(clock_()); last.rank_list)
+      own_rank_list_ = *last.rank_list;
     await_nodes();
   }
   std::vector<Node*> nodes = nodes_in_touch();
@@ -163,16 +167,17 @@ bool DigestLookout::gather() {
   }
   hub_.run(0);
   record_.outages.assign(hub_.outages().begin(), hub_.outages().end());
-  if (!hub_.nodes().empty() || source_ != folder_) move_logs(own_, source_, folder_, false);
+  if (!hub_.nodes().empty() || own_folder_ != folder_) move_logs(own_, own_folder_, folder_, false);
   return std::erase_if(record_.observations, [&](const auto& entry) {
            return !present.contains(entry.first) &&
                   !std::filesystem::exists(folder_ / (entry.first + std::string(kPackedSuffix)));
          }) == 0;
 }
 
-int DigestLookout::exit_status_of_nodes() {
+int HeartbeatMonitor::exit_status_of_nodes() {
   for (const Node& node : hub_.nodes()) {
-    if (!node.is_retired() && node.pulse().exit_status.value_or(0) != 0) return node.pulse().exit_status.value_or(0);
+    if (!node.is_retired() && node.heartbeat().exit_status.value_or(0) != 0)
+      return node.heartbeat().exit_status.value_or(0);
   }
   return 0;
 }

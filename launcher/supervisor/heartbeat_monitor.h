@@ -1,19 +1,19 @@
 #pragma once
 
 #include "launcher/cluster/examination_schedule.h"
-#include "launcher/cluster/hub.h"
 #include "launcher/cluster/heartbeat_source.h"
-#include "launcher/supervisor/run_options.h"
+#include "launcher/cluster/hub.h"
 #include "launcher/supervisor/monitor.h"
+#include "launcher/supervisor/run_options.h"
 
 namespace oddrank {
 
 // Follows only pulses, and examines the logs when those look wrong. For several nodes, and for ranks too quick to read.
-class DigestLookout final : public Lookout {
+class HeartbeatMonitor final : public Monitor {
  public:
   // `source` is where this host's ranks write, and `folder` where all logs end up.
-  DigestLookout(const RunOptions& options, Hub& hub, JobRecord& record, const std::filesystem::path& source,
-                const std::filesystem::path& folder, Clock clock);
+  HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& record, const std::filesystem::path& own_folder,
+                   const std::filesystem::path& folder, Clock clock);
 
   std::optional<Job::Interruption> sleep(Job& job) override;
   std::optional<Nanoseconds> keep_up() override;
@@ -34,7 +34,7 @@ class DigestLookout final : public Lookout {
   [[nodiscard]] int exit_status_of_nodes();
 
  private:
-  [[nodiscard]] JobPulse sum_pulses(Nanoseconds now);
+  [[nodiscard]] JobHeartbeat sum_heartbeats(Nanoseconds now);
   std::vector<Node*> nodes_in_touch();
   void release_finished_nodes(Nanoseconds now);
   void release(const std::vector<Node*>& nodes);
@@ -43,15 +43,15 @@ class DigestLookout final : public Lookout {
 
   Clock clock_;
   Hub& hub_;
-  JobRecord& record_;
-  std::filesystem::path source_;
+  JobFile& record_;
+  std::filesystem::path own_folder_;
   std::filesystem::path folder_;
   LogServer own_;
-  PulseSource pulses_{own_};
-  message::Pulse own_pulse_;
-  message::Roll own_roll_;
+  HeartbeatSource heartbeat_source_{own_};
+  message::Heartbeat own_heartbeat_;
+  message::RankList own_rank_list_;
   ExaminationSchedule schedule_;
-  std::vector<Shard*> shards_;
+  std::vector<LogSource*> sources_;
   LogSet logs_{std::vector<std::filesystem::path>()};
   std::map<const Node*, Nanoseconds> ended_at_;
 };

@@ -15,8 +15,8 @@
 
 #include <fstream>
 #include "launcher/base/console.h"
-#include "tracer/log/clock.h"
 #include "tracer/base/process_info.h"
+#include "tracer/log/clock.h"
 
 namespace oddrank {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "tracer/base/file_descriptor.h"
 #include "launcher/supervisor/job.h"
+#include "tracer/base/file_descriptor.h"
 
 namespace oddrank {
 

@@ -2,11 +2,11 @@
 
 #include <optional>
 
-#include "launcher/supervisor/job.h"
+#include "launcher/base/clock.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/stack_sampler.h"
-#include "launcher/base/clock.h"
+#include "launcher/supervisor/job.h"
 
 namespace oddrank {
 
@@ -14,11 +14,10 @@ inline constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
 // With the settling time, this keeps the whole within three seconds of the last rank blocking.
 inline constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 
-
 // How the supervisor learns what the ranks do.
-class Lookout {
+class Monitor {
  public:
-  virtual ~Lookout() = default;
+  virtual ~Monitor() = default;
 
   virtual std::optional<Job::Interruption> sleep(Job& job) = 0;
   // Takes in the news. Returns the moment that the logs have been read up to, if they are worth judging.

@@ -25,7 +25,8 @@ void Publisher::review(Report& report) const { policy_.review(report); }
 
 void Publisher::write_early(const Report& report, const RunFolder& folder) const {
   for (const Format& format : kFormats) {
-    if (!format.file.empty() && !format.reads_logs) RunFolder::write(folder.path() / format.file, render(report, format.name));
+    if (!format.file.empty() && !format.reads_logs)
+      RunFolder::write(folder.path() / format.file, render(report, format.name));
   }
 }
 

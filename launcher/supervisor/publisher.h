@@ -1,8 +1,8 @@
 #pragma once
 
-#include "launcher/supervisor/run_options.h"
 #include "launcher/policy/policy.h"
 #include "launcher/runs/run_folder.h"
+#include "launcher/supervisor/run_options.h"
 #include "report/report.h"
 
 namespace oddrank {

@@ -15,11 +15,11 @@ constexpr std::uint64_t kLargestBacklog = 150'000;
 
 }  // namespace
 
-std::optional<Job::Interruption> FullLookout::sleep(Job& job) {
+std::optional<Job::Interruption> RecordMonitor::sleep(Job& job) {
   return job.wait(is_caught_up_ ? kPollInterval : 0, deaths_.descriptor());
 }
 
-std::optional<Nanoseconds> FullLookout::keep_up() {
+std::optional<Nanoseconds> RecordMonitor::keep_up() {
   const Nanoseconds now = clock_();
   const Nanoseconds spent = read_clock(CLOCK_THREAD_CPUTIME_ID);
   look_around(LogSet::kNoLimit);
@@ -30,9 +30,9 @@ std::optional<Nanoseconds> FullLookout::keep_up() {
   return is_caught_up_ ? std::optional(now) : std::nullopt;
 }
 
-bool FullLookout::is_too_costly() const { return may_give_up_ && (is_swamped_ || debt_ > kLargestDebt); }
+bool RecordMonitor::is_too_costly() const { return may_give_up_ && (is_swamped_ || debt_ > kLargestDebt); }
 
-std::uint64_t FullLookout::backlog() {
+std::uint64_t RecordMonitor::backlog() {
   constexpr format::Lane kCalls = format::Lane::kCommunication;
   std::uint64_t records = 0;
   for (RankLog* log : logs_.all_logs()) {
@@ -43,23 +43,23 @@ std::uint64_t FullLookout::backlog() {
   return records;
 }
 
-void FullLookout::catch_up(Nanoseconds cutoff) {
+void RecordMonitor::catch_up(Nanoseconds cutoff) {
   look_around(cutoff);
   logs_.feed(cutoff);
 }
 
 // Processes are looked at before their logs, so that the log of one that has gone is read to its end.
-void FullLookout::look_around(Nanoseconds cutoff) {
+void RecordMonitor::look_around(Nanoseconds cutoff) {
   logs_.discover(cutoff);
   deaths_.observe(logs_.all_logs(), clock_());
 }
 
-void FullLookout::sample(const std::vector<SampledRank>& ranks) {
+void RecordMonitor::sample(const std::vector<SampledRank>& ranks) {
   sample_stacks(ranks);
   logs_.feed(LogSet::kNoLimit, kLongestCatchUp);
 }
 
-bool FullLookout::has_living_ranks() {
+bool RecordMonitor::has_living_ranks() {
   return std::ranges::any_of(logs_.all_logs(),
                              [](const RankLog* log) { return is_local(*log) && !log->observation.is_gone; });
 }

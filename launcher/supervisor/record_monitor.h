@@ -1,14 +1,15 @@
 #pragma once
 
-#include "launcher/supervisor/monitor.h"
 #include "launcher/runs/rank_process.h"
+#include "launcher/supervisor/monitor.h"
 
 namespace oddrank {
 
 // Reads every record of every rank as it is written. For a job on one node.
-class FullLookout final : public Lookout {
+class RecordMonitor final : public Monitor {
  public:
-  FullLookout(const std::filesystem::path& folder, bool may_give_up, Clock clock) : clock_(std::move(clock)), logs_(folder), may_give_up_(may_give_up) {}
+  RecordMonitor(const std::filesystem::path& folder, bool may_give_up, Clock clock)
+      : clock_(std::move(clock)), logs_(folder), may_give_up_(may_give_up) {}
 
   std::optional<Job::Interruption> sleep(Job& job) override;
   std::optional<Nanoseconds> keep_up() override;

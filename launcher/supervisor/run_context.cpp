@@ -5,8 +5,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "launcher/cluster/reach.h"
 #include "launcher/base/console.h"
+#include "launcher/cluster/reach.h"
 #include "tracer/base/launcher_variables.h"
 #include "tracer/base/node_folder.h"
 
@@ -23,10 +23,10 @@ std::string choose_local_folder(const ClusterOptions& options) {
 
 }  // namespace
 
-RunSite::RunSite(const RunOptions& run_options, Clock run_clock)
+RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
     : options(run_options),
       clock(std::move(run_clock)),
- hub(options.cluster.port, from_seconds(options.cluster.node_timeout), clock),
+      hub(options.cluster.port, from_seconds(options.cluster.node_timeout), clock),
       folder(RunFolder::claim(options.out)),
       source(folder.logs()) {
   try {
@@ -50,48 +50,48 @@ RunSite::RunSite(const RunOptions& run_options, Clock run_clock)
   }
 }
 
-std::map<std::string, std::string> RunSite::settings() const {
+std::map<std::string, std::string> RunContext::settings() const {
   return {{settings::kLogFolder, std::filesystem::absolute(source)},
           {settings::kRunLogs, std::filesystem::absolute(folder.logs())},
           {settings::kHomeNode, own_node()},
           {settings::kHomeNetwork, own_network()},
           {settings::kLaunchStep, launcher_step()},
           {settings::kLocalFolder, record.local_folder},
-          {settings::kTicket, hub.ticket().to_text()},
+          {settings::kInvitation, hub.invitation().to_text()},
           {settings::kNodeTimeout, std::to_string(from_seconds(options.cluster.node_timeout))}};
 }
 
-void RunSite::lead() {
+void RunContext::lead() {
   if (std::exchange(record.spans_nodes, true)) return;
   hub.open();
   write_record();
 }
 
-std::optional<Ticket> RunSite::find_role() {
+std::optional<Invitation> RunContext::find_role() {
   std::error_code error;
   const auto is_marked = [&](const std::filesystem::path& place) {
     return std::filesystem::exists(place / settings::kSpansNodesFile, error);
   };
   if (!record.spans_nodes && (is_marked(source) || (source != folder.logs() && is_marked(folder.logs())))) lead();
-  if (has_ticket_) return std::nullopt;
-  std::ifstream file(source / settings::kTicketFile);
+  if (has_invitation_) return std::nullopt;
+  std::ifstream file(source / settings::kInvitationFile);
   std::string text;
-  std::optional<Ticket> ticket = std::getline(file, text) ? Ticket::parse(text) : std::nullopt;
-  if (!ticket) return std::nullopt;
-  has_ticket_ = true;
+  std::optional<Invitation> invitation = std::getline(file, text) ? Invitation::parse(text) : std::nullopt;
+  if (!invitation) return std::nullopt;
+  has_invitation_ = true;
   folder.move_in();
-  if (ticket->secret != hub.ticket().secret) return ticket;
+  if (invitation->secret != hub.invitation().secret) return invitation;
   record.spans_nodes = false;
   lead();
   return std::nullopt;
 }
 
-void RunSite::tidy() const {
+void RunContext::tidy() const {
   unlink((folder.logs() / settings::kSpansNodesFile).c_str());
-  for (const char* name : {settings::kSpansNodesFile, settings::kTicketFile}) unlink((source / name).c_str());
+  for (const char* name : {settings::kSpansNodesFile, settings::kInvitationFile}) unlink((source / name).c_str());
 }
 
-void RunSite::release() const {
+void RunContext::release() const {
   if (source != folder.logs()) rmdir(source.c_str());
   folder.release();
 }

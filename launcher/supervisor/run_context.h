@@ -3,21 +3,21 @@
 #include <map>
 
 #include "launcher/cluster/hub.h"
-#include "launcher/supervisor/run_options.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/run_folder.h"
+#include "launcher/supervisor/run_options.h"
 
 namespace oddrank {
 
 // Where a run takes place: its folders, its record, and its end of the network.
-struct RunSite {
+struct RunContext {
   // Throws UsageError, and then leaves nothing behind.
-  explicit RunSite(const RunOptions& options, Clock clock = system_clock);
+  explicit RunContext(const RunOptions& options, Clock clock = system_clock);
 
   // What the job's processes must know of all that.
   [[nodiscard]] std::map<std::string, std::string> settings() const;
   // Opens the hub once the job is known to span nodes. Returns the aggregator's ticket if that is another node.
-  std::optional<Ticket> find_role();
+  std::optional<Invitation> find_role();
   bool write_record() const { return RunFolder::write(folder.job_file(), record.to_text()); }
   void lead();
   // Removes what the job left for `find_role`, which includes the secret.
@@ -29,11 +29,11 @@ struct RunSite {
   Clock clock;
   Hub hub;
   RunFolder folder;
-  JobRecord record;
+  JobFile record;
   std::filesystem::path source;  // where this host's ranks write
 
  private:
-  bool has_ticket_ = false;
+  bool has_invitation_ = false;
 };
 
 }  // namespace oddrank

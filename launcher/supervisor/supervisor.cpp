@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "launcher/analysis/analysis.h"
-#include "launcher/cluster/log_delivery.h"
 #include "launcher/base/console.h"
+#include "launcher/cluster/log_delivery.h"
 #include "launcher/runs/status_exchange.h"
+#include "launcher/supervisor/grace_period.h"
 #include "report/formats.h"
 #include "tracer/reader/notation.h"
-#include "launcher/supervisor/grace_period.h"
 
 namespace oddrank {
 namespace {
@@ -23,38 +23,39 @@ constexpr Nanoseconds kPatienceAcrossNodes = 40 * kSecond;
 
 void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled) {
   for (const Rank rank : ranks)
-    sampled.push_back({&attempt.logs.at(rank), attempt.world.rank(rank).has(identity_flags::kSamplesItself)});
+    sampled.push_back({&attempt.logs.at(rank), attempt.state.rank(rank).has(identity_flags::kSamplesItself)});
 }
 
 }  // namespace
 
-std::variant<Report, Ticket> Supervisor::watch() {
+std::variant<Report, Invitation> Supervisor::watch() {
   next_review_ = clock_() + kReviewInterval;
   for (;;) {
     const auto interruption = ranks().sleep(job_);
     if (interruption) return follow_interruption(*interruption);
-    if (std::optional<Ticket> aggregator = site_.find_role()) return std::move(*aggregator);
-    choose_lookout();
+    if (std::optional<Invitation> aggregator = context_.find_role()) return std::move(*aggregator);
+    choose_monitor();
     const std::optional<Nanoseconds> moment = ranks().keep_up();
     // Ranks that outlive the command, as when a script starts them in the background, are still the job.
     if (job_.exit_status() && !ranks().has_living_ranks()) return finish();
 
     const std::optional<Stop> stop = has_launcher_hung(clock_()) ? Stop::kCannotGoOn
-                                     : moment                        ? judge(*moment)
-                                                                     : std::nullopt;
+                                     : moment                    ? judge(*moment)
+                                                                 : std::nullopt;
     if (stop && !options_.keep_alive) return stop_job(*stop);
     if (stop && !is_kept_alive_) keep_alive(*stop);
     if (moment || stop) is_kept_alive_ = stop.has_value();
     notices_.show_due(clock_());
-    if (take_status_request(site_.folder)) tell_status();
+    if (take_status_request(context_.folder)) tell_status();
   }
 }
 
-void Supervisor::choose_lookout() {
-  if (digests_ || !(record_.spans_nodes || full_->is_too_costly())) return;
+void Supervisor::choose_monitor() {
+  if (heartbeats_ || !(record_.spans_nodes || records_->is_too_costly())) return;
   if (!record_.spans_nodes) notices_.show(live_report(), false, false);
-  digests_ = std::make_unique<DigestLookout>(options_, site_.hub, record_, site_.source, site_.folder.logs(), clock_);
-  full_.reset();
+  heartbeats_ = std::make_unique<HeartbeatMonitor>(options_, context_.hub, record_, context_.source,
+                                                   context_.folder.logs(), clock_);
+  records_.reset();
 }
 
 // Open MPI 4's mpirun can hang for good after its ranks have aborted.
@@ -74,17 +75,17 @@ bool Supervisor::has_launcher_hung(Nanoseconds now) {
 
 std::optional<Stop> Supervisor::judge(Nanoseconds now) {
   for (bool may_sample = !is_kept_alive_;; may_sample = false) {
-    Outlook worst;
+    Liveness worst;
     std::vector<SampledRank> to_sample;
     bool is_unchecked = false;
     for (Attempt& attempt : ranks().logs().attempts()) {
-      const Outlook outlook = assess(attempt.world, now, symbolizer_, from_seconds(options_.patience));
-      worst.is_doomed |= outlook.is_doomed;
-      worst.cannot_go_on |= outlook.cannot_go_on;
-      worst.longest_wait = std::max(worst.longest_wait, outlook.longest_wait);
-      add_sampled(attempt, outlook.ranks_to_sample, to_sample);
-      for (const Rank rank : outlook.ranks_to_sample)
-        is_unchecked |= outlook.cannot_go_on && attempt.world.rank(rank).current_sample() == nullptr;
+      const Liveness liveness = assess(attempt.state, now, symbolizer_, from_seconds(options_.patience));
+      worst.has_stuck_device |= liveness.has_stuck_device;
+      worst.cannot_go_on |= liveness.cannot_go_on;
+      worst.longest_wait = std::max(worst.longest_wait, liveness.longest_wait);
+      add_sampled(attempt, liveness.ranks_to_sample, to_sample);
+      for (const Rank rank : liveness.ranks_to_sample)
+        is_unchecked |= liveness.cannot_go_on && attempt.state.rank(rank).current_sample() == nullptr;
     }
     // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
     if (may_sample && !to_sample.empty() && (now >= next_thread_check_ || is_unchecked)) {
@@ -95,8 +96,8 @@ std::optional<Stop> Supervisor::judge(Nanoseconds now) {
     }
     if (worst.cannot_go_on) return Stop::kCannotGoOn;
     if (options_.hang_timeout && worst.longest_wait >= from_seconds(*options_.hang_timeout)) return Stop::kHangTimeout;
-    if (worst.is_doomed && !std::exchange(has_told_of_doom_, true)) tell_of_doom();
-    has_told_of_doom_ = worst.is_doomed;
+    if (worst.has_stuck_device && !std::exchange(has_told_of_stuck_device_, true)) tell_of_stuck_device();
+    has_told_of_stuck_device_ = worst.has_stuck_device;
     // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
     const Nanoseconds notice_after = from_seconds(options_.notice_after);
     give_notices(now, worst.longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
@@ -117,7 +118,7 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
     noticed_wait_ = longest_wait;
   } else if (is_node_lost && longest_wait >= kSettlingTime) {
     notices_.show(live_report(), true, false);
-  } else if (digests_) {
+  } else if (heartbeats_) {
     // If the mismatch hangs the job, the report itself will be out by then.
     notices_.show_later(live_report(), now + 3 * kSettlingTime);
   } else if (now >= next_review_) {
@@ -129,11 +130,11 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
 Nanoseconds Supervisor::longest_wait_now() {
   Nanoseconds longest = 0;
   for (Attempt& attempt : ranks().logs().attempts())
-    longest = std::max(longest, assess(attempt.world, clock_(), symbolizer_).longest_wait);
+    longest = std::max(longest, assess(attempt.state, clock_(), symbolizer_).longest_wait);
   return longest;
 }
 
-void Supervisor::tell_of_doom() {
+void Supervisor::tell_of_stuck_device() {
   sample_all();
   notices_.show(live_report(), true, false);
   say(fmt::format("a device can never go on. Unless the program gives up on it, the job is {} after {} (--patience)",
@@ -143,10 +144,10 @@ void Supervisor::tell_of_doom() {
 void Supervisor::sample_all() {
   std::vector<SampledRank> sampled;
   for (Attempt& attempt : ranks().logs().attempts()) {
-    const Outlook outlook = assess(attempt.world, clock_(), symbolizer_);
-    if (outlook.longest_wait == 0) continue;
-    add_sampled(attempt, outlook.busy_ranks, sampled);
-    add_sampled(attempt, outlook.ranks_to_sample, sampled);
+    const Liveness liveness = assess(attempt.state, clock_(), symbolizer_);
+    if (liveness.longest_wait == 0) continue;
+    add_sampled(attempt, liveness.busy_ranks, sampled);
+    add_sampled(attempt, liveness.ranks_to_sample, sampled);
   }
   if (!sampled.empty()) ranks().sample(sampled);
 }
@@ -154,14 +155,14 @@ void Supervisor::sample_all() {
 void Supervisor::tell_status() {
   ranks().catch_up(LogSet::kNoLimit);
   sample_all();
-  answer_status_request(site_.folder,
+  answer_status_request(context_.folder,
                         describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, record_, symbolizer_));
 }
 
 Report Supervisor::report_on(const Situation& situation) {
-  JobRecord so_far = record_;
+  JobFile so_far = record_;
   so_far.situation = situation;
-  Report report = build_report(ranks().logs(), so_far, site_.folder, symbolizer_);
+  Report report = build_report(ranks().logs(), so_far, context_.folder, symbolizer_);
   live_findings_.remember(report);
   publisher_.review(report);
   return report;
@@ -183,7 +184,7 @@ Report Supervisor::snapshot(Stop stop) {
 }
 
 Report Supervisor::finish() {
-  if (!digests_) return conclude(snapshot(Stop::kJobEnded));
+  if (!heartbeats_) return conclude(snapshot(Stop::kJobEnded));
   record_.situation = {Stop::kJobEnded, clock_()};
   return conclude(std::nullopt);
 }
@@ -192,13 +193,13 @@ Report Supervisor::stop_job(Stop stop) {
   if (stop == Stop::kHangTimeout) sample_all();
   Report report = snapshot(stop);
   // Written first, in case oddrank itself is not given the time to finish.
-  publisher_.write_early(report, site_.folder);
-  if (digests_) {
-    digests_->stop_nodes();
-    digests_->release_collectors();
+  publisher_.write_early(report, context_.folder);
+  if (heartbeats_) {
+    heartbeats_->stop_nodes();
+    heartbeats_->release_collectors();
   }
-  const bool has_remote_ranks =
-      std::ranges::any_of(site_.hub.nodes(), [](const Node& node) { return !node.has_own_job() && !node.is_lost(); });
+  const bool has_remote_ranks = std::ranges::any_of(
+      context_.hub.nodes(), [](const Node& node) { return !node.has_own_job() && !node.is_lost(); });
   job_.end_all(has_remote_ranks ? kPatienceAcrossNodes : kPatienceWhenStuck);
   return conclude(std::move(report));
 }
@@ -207,7 +208,7 @@ void Supervisor::keep_alive(Stop stop) {
   sample_all();
   Report report = report_on({stop, clock_()});
   report.job.stop = Stop::kStillRunning;
-  publisher_.write_early(report, site_.folder);
+  publisher_.write_early(report, context_.folder);
   for (const Finding& finding : report.findings)
     write_to(stderr, "\n" + render_finding(report, finding, wants_colour(stderr)) + "\n");
   say("the job is kept alive; Ctrl-C ends it. To debug a rank:");
@@ -224,14 +225,14 @@ Report Supervisor::follow_interruption(Job::Interruption interruption) {
   ranks().catch_up(LogSet::kNoLimit);
   sample_all();
   Report report = snapshot(Stop::kInterrupted);
-  publisher_.write_early(report, site_.folder);
-  site_.write_record();
+  publisher_.write_early(report, context_.folder);
+  context_.write_record();
 
   job_.wait(0);  // A repeat of the signal that came meanwhile is no second request.
   GracePeriod grace(job_, interruption, clock_(), from_seconds(options_.grace));
   say(fmt::format("{}: the job has {} to end; a second signal kills it", name_signal(interruption.signal),
                   describe_duration(from_seconds(options_.grace))));
-  if (digests_) digests_->release_collectors();
+  if (heartbeats_) heartbeats_->release_collectors();
   while (!job_.exit_status() && grace.left(clock_()) != 0) {
     if (job_.wait(kPollInterval)) grace.take_signal(clock_());
   }
@@ -240,36 +241,36 @@ Report Supervisor::follow_interruption(Job::Interruption interruption) {
   if (job_.exit_status() != 0 || report.verdict() == Verdict::kFault) return report;
 
   // A job that handles the signal and succeeds has a whole run to be judged by.
-  JobRecord whole = record_;
+  JobFile whole = record_;
   whole.situation = {Stop::kJobEnded, clock_(), 0};
   whole.observations.clear();
-  RunFolder::write(site_.folder.job_file(), whole.to_text());
-  Report finished = analyze_folder(site_.folder);
+  RunFolder::write(context_.folder.job_file(), whole.to_text());
+  Report finished = analyze_folder(context_.folder);
   publisher_.review(finished);
   if (finished.verdict() == Verdict::kClean) return finished;
-  site_.write_record();
+  context_.write_record();
   return report;
 }
 
 Report Supervisor::conclude(std::optional<Report> so_far) {
   record_.situation.exit_status = job_.exit_status();
-  if (!digests_ && so_far) {
-    if (site_.source != site_.folder.logs()) move_local_logs(site_.source, site_.folder.logs());
-    site_.write_record();
+  if (!heartbeats_ && so_far) {
+    if (context_.source != context_.folder.logs()) move_local_logs(context_.source, context_.folder.logs());
+    context_.write_record();
     so_far->job.exit_status = job_.exit_status();
     return std::move(*so_far);
   }
 
-  const bool has_all_logs = digests_->gather();
-  if (job_.exit_status() == 0) record_.situation.exit_status = digests_->exit_status_of_nodes();
+  const bool has_all_logs = heartbeats_->gather();
+  if (job_.exit_status() == 0) record_.situation.exit_status = heartbeats_->exit_status_of_nodes();
   for (auto& [name, observation] : record_.observations)
     observation.is_gone |= record_.situation.stop == Stop::kJobEnded;
-  site_.write_record();
-  Report report = analyze_folder(site_.folder);
+  context_.write_record();
+  Report report = analyze_folder(context_.folder);
   live_findings_.restore(report);
   publisher_.review(report);
   if (so_far && !has_all_logs && report.verdict() != Verdict::kFault) report = std::move(*so_far);
-  if (const std::uint64_t refused = site_.hub.refused(); refused != 0) {
+  if (const std::uint64_t refused = context_.hub.refused(); refused != 0) {
     say(fmt::format("{} connection{} without the job's secret {} refused", refused, refused == 1 ? "" : "s",
                     refused == 1 ? "was" : "were"));
   }

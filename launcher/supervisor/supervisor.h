@@ -3,42 +3,43 @@
 #include <memory>
 #include <variant>
 
-#include "launcher/supervisor/heartbeat_monitor.h"
+#include "aggregator/liveness.h"
 #include "launcher/runs/dwarf_symbolizer.h"
-#include "launcher/supervisor/record_monitor.h"
+#include "launcher/supervisor/heartbeat_monitor.h"
 #include "launcher/supervisor/live_findings.h"
 #include "launcher/supervisor/notices.h"
 #include "launcher/supervisor/publisher.h"
+#include "launcher/supervisor/record_monitor.h"
 #include "launcher/supervisor/run_context.h"
-#include "aggregator/liveness.h"
 
 namespace oddrank {
 
 // Follows a job's logs while it runs, and decides when to stop it.
 class Supervisor {
  public:
-  Supervisor(RunSite& site, Job& job, const Publisher& publisher)
-      : site_(site),
- clock_(site.clock),
-        options_(site.options),
-        record_(site.record),
+  Supervisor(RunContext& context, Job& job, const Publisher& publisher)
+      : context_(context),
+        clock_(context.clock),
+        options_(context.options),
+        record_(context.record),
         job_(job),
         publisher_(publisher),
         // Whoever asks for values wants every one of them looked at.
-        full_(std::make_unique<FullLookout>(site.source, options_.level != "values" && !options_.replica_interval, clock_)) {}
+        records_(std::make_unique<RecordMonitor>(context.source,
+                                                 options_.level != "values" && !options_.replica_interval, clock_)) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
-  std::variant<Report, Ticket> watch();
+  std::variant<Report, Invitation> watch();
 
  private:
-  Lookout& ranks() { return digests_ ? static_cast<Lookout&>(*digests_) : *full_; }
-  void choose_lookout();
+  Monitor& ranks() { return heartbeats_ ? static_cast<Monitor&>(*heartbeats_) : *records_; }
+  void choose_monitor();
   bool has_launcher_hung(Nanoseconds now);
   std::optional<Stop> judge(Nanoseconds now);
 
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
   Nanoseconds longest_wait_now();
-  void tell_of_doom();
+  void tell_of_stuck_device();
   void sample_all();
   void tell_status();
 
@@ -52,15 +53,15 @@ class Supervisor {
   // `so_far` is the report from before the job was stopped.
   Report conclude(std::optional<Report> so_far);
 
-  RunSite& site_;
+  RunContext& context_;
   const Clock& clock_;
   const RunOptions& options_;
-  JobRecord& record_;
+  JobFile& record_;
   Job& job_;
   const Publisher& publisher_;
   // One or the other.
-  std::unique_ptr<FullLookout> full_;
-  std::unique_ptr<DigestLookout> digests_;
+  std::unique_ptr<RecordMonitor> records_;
+  std::unique_ptr<HeartbeatMonitor> heartbeats_;
   DwarfSymbolizer symbolizer_;
   Notices notices_;
   LiveFindings live_findings_;
@@ -71,7 +72,7 @@ class Supervisor {
   std::size_t noticed_outages_ = 0;
   Nanoseconds next_launcher_check_ = 0;
   bool was_launcher_idle_ = false;
-  bool has_told_of_doom_ = false;
+  bool has_told_of_stuck_device_ = false;
   bool is_kept_alive_ = false;
 };
 

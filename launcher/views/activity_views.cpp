@@ -4,8 +4,8 @@
 
 #include <utility>
 #include "launcher/views/read_budget.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -211,7 +211,7 @@ void merge_modules(const ModuleLog& log, std::uint32_t step, std::size_t column,
   }
 }
 
-html::ModuleTree draw_modules(const Subject& subject, const std::vector<RankActivity>& ranks) {
+html::ModuleTree draw_modules(const PageSubject& subject, const std::vector<RankActivity>& ranks) {
   std::optional<std::uint32_t> step = subject.finding != nullptr ? subject.finding->step : std::nullopt;
   const auto has_step = [&](const RankActivity& own) { return step && own.modules.steps().contains(*step); };
   for (auto own = ranks.begin(); own != ranks.end() && std::ranges::none_of(ranks, has_step); ++own) {
@@ -233,7 +233,7 @@ html::ModuleTree draw_modules(const Subject& subject, const std::vector<RankActi
 
 }  // namespace
 
-void draw_activity(const Subject& subject, html::Views& views) {
+void draw_activity(const PageSubject& subject, html::Views& views) {
   constexpr std::uint64_t kRecords = 400'000;
   // Three ranks fit even if their logs are long.
   ReadBudget budget(kRecords, kRecords / 4);

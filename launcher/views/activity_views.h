@@ -6,6 +6,6 @@
 namespace oddrank {
 
 // The module tree and the memory charts, from the operators and allocations of a few ranks.
-void draw_activity(const Subject& subject, html::Views& views);
+void draw_activity(const PageSubject& subject, html::Views& views);
 
 }  // namespace oddrank

@@ -6,10 +6,10 @@
 namespace oddrank {
 
 // Ranks against collectives, for the groups that matter most.
-void draw_grids(const Subject& subject, const RecentCalls& recent, html::Views& views);
+void draw_grids(const PageSubject& subject, const RecentCalls& recent, html::Views& views);
 
 // Where the ranks stood when their logs ended. Empty unless the job broke or stalled.
-html::WaitDiagram draw_waits(const Subject& subject, const RecentCalls& recent);
+html::WaitDiagram draw_waits(const PageSubject& subject, const RecentCalls& recent);
 // All that can be drawn without logs.
 html::WaitDiagram draw_cycle(const Report& report, const Finding& finding);
 

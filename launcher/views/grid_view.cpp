@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include "launcher/views/call_views.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -23,7 +23,7 @@ bool has_trouble(const CallSpanPtr& call) { return state_of(*call) != CellState:
 
 class GridBuilder {
  public:
-  GridBuilder(const Subject& subject, const RecentCalls& recent, const Group& group)
+  GridBuilder(const PageSubject& subject, const RecentCalls& recent, const Group& group)
       : subject_(subject), recent_(recent), group_(group), members_(recent.groups().at(&group)) {}
 
   html::Grid build() {
@@ -144,7 +144,7 @@ class GridBuilder {
     }
   }
 
-  const Subject& subject_;
+  const PageSubject& subject_;
   const RecentCalls& recent_;
   const Group& group_;
   const RecentCalls::Members& members_;
@@ -156,7 +156,7 @@ class GridBuilder {
 
 }  // namespace
 
-void draw_grids(const Subject& subject, const RecentCalls& recent, html::Views& views) {
+void draw_grids(const PageSubject& subject, const RecentCalls& recent, html::Views& views) {
   // In the order of importance. The time only makes that the same each time.
   std::vector<std::pair<std::tuple<bool, bool, bool, int, Nanoseconds>, const Group*>> groups;
   for (const auto& [group, members] : recent.groups()) {

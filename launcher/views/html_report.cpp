@@ -40,7 +40,7 @@ void add_excerpts(const Report& report, html::Views& views) {
   }
 }
 
-Ranks most_telling_first(const Subject& subject) {
+Ranks most_telling_first(const PageSubject& subject) {
   constexpr std::size_t kTurns = 4;
   Ranks ranks;
   std::set<Rank> seen;
@@ -63,14 +63,14 @@ Ranks most_telling_first(const Subject& subject) {
 
 void draw_from_logs(const Report& report, html::Views& views) {
   const RunFolder folder = RunFolder::open(report.folder);
-  LogSet logs(folder.log_folders(JobRecord::read(folder.job_file()).value_or(JobRecord{}).local_folder));
+  LogSet logs(folder.log_folders(JobFile::read(folder.job_file()).value_or(JobFile{}).local_folder));
   logs.discover();
   if (logs.attempts().empty()) return;
   const Finding* finding = report.findings.empty() ? nullptr : &report.findings.front();
   const auto attempts = static_cast<int>(logs.attempts().size());
   const int number = finding != nullptr ? std::clamp(finding->attempt, 1, attempts) : attempts;
   if (attempts > 1) views.notes.push_back(fmt::format("the views are of attempt {} of {}", number, attempts));
-  Subject subject{report, *std::next(logs.attempts().begin(), number - 1), finding};
+  PageSubject subject{report, *std::next(logs.attempts().begin(), number - 1), finding};
   if (finding != nullptr) subject.culprits = {finding->culprits.begin(), finding->culprits.end()};
   subject.ranks = most_telling_first(subject);
 

@@ -12,7 +12,7 @@ const CallSpan* CallWindow::find(std::uint64_t sequence) const {
   return found != calls.end() && (*found)->sequence == sequence ? found->get() : nullptr;
 }
 
-RecentCalls::RecentCalls(const Subject& subject, ShardingCollector& shardings) : subject_(subject) {
+RecentCalls::RecentCalls(const PageSubject& subject, ShardingCollector& shardings) : subject_(subject) {
   // The analysis of a large job takes long anyway.
   constexpr std::uint64_t kRecords = 400'000;
   constexpr std::uint64_t kRecordsPerRank = 200;
@@ -22,7 +22,7 @@ RecentCalls::RecentCalls(const Subject& subject, ShardingCollector& shardings) :
   std::set<std::string> library_roots;
   for (const Rank rank : subject.ranks) {
     LogReader reader = subject.attempt.logs.at(rank).reader;
-    CallTracker tracker(catalog_, rank, subject.attempt.world.size());
+    CallTracker tracker(catalog_, rank, subject.attempt.state.size());
     bool has_gap = false;
     const bool is_read = budget.read(reader, format::Lane::kCommunication, [&](Event&& event) {
       has_gap |= std::holds_alternative<event::Gap>(event.body);

@@ -22,7 +22,7 @@ struct CallWindow {
 
 class RecentCalls {
  public:
-  RecentCalls(const Subject& subject, ShardingCollector& shardings);
+  RecentCalls(const PageSubject& subject, ShardingCollector& shardings);
 
   struct OfRank {
     CallSpanPtr obstacle;
@@ -48,7 +48,7 @@ class RecentCalls {
 
   void keep(CallSpanPtr call);
 
-  const Subject& subject_;
+  const PageSubject& subject_;
   Catalog catalog_;
   std::map<Rank, OfRank> ranks_;
   std::map<const Group*, Members> groups_;

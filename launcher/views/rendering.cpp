@@ -1,7 +1,7 @@
 #include "launcher/views/rendering.h"
 
-#include <cstdlib>
 #include <algorithm>
+#include <cstdlib>
 
 namespace oddrank {
 namespace {

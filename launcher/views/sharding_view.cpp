@@ -35,9 +35,9 @@ void ShardingCollector::choose(const Key& key, Nanoseconds time, const event::La
       finding != nullptr && finding->kind == FindingKind::kShardingDivergence && !finding->locations.empty();
   // On several hosts the finding's time is by another clock, so all that are described alike are candidates.
   const bool is_of_finding =
-      is_divergence && (finding->locations.front().time == time ||
-                        (shardings_.size() < kMostCandidates &&
-                         finding->locations.front().subject == describe_layout(layout, names)));
+      is_divergence &&
+      (finding->locations.front().time == time ||
+       (shardings_.size() < kMostCandidates && finding->locations.front().subject == describe_layout(layout, names)));
   if (!is_of_finding && (is_divergence || shardings_.size() >= kMostTensors)) return;
   // A model's layers are sharded alike, and one of each kind will do.
   if (!kinds_.insert(mix(0, describe_layout(layout, names))).second && !is_of_finding) return;

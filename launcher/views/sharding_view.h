@@ -9,7 +9,7 @@ namespace oddrank {
 // Picks DTensors from the first rank that has any, and finds the other ranks' shards of them.
 class ShardingCollector {
  public:
-  explicit ShardingCollector(const Subject& subject) : subject_(subject) {}
+  explicit ShardingCollector(const PageSubject& subject) : subject_(subject) {}
 
   // One rank after another.
   void add(Rank rank, Nanoseconds time, const event::Layout& layout, const Dictionary& names);
@@ -22,7 +22,7 @@ class ShardingCollector {
 
   void choose(const Key& key, Nanoseconds time, const event::Layout& layout, const Dictionary& names);
 
-  const Subject& subject_;
+  const PageSubject& subject_;
   std::optional<Rank> first_rank_;
   Rank rank_ = kUnknownRank;
   std::map<std::uint64_t, Key> latest_;  // for each set of ranks

@@ -8,7 +8,7 @@
 namespace oddrank {
 
 // What the page's views are about: the first finding, and the attempt that it was made in.
-struct Subject {
+struct PageSubject {
   const Report& report;
   const Attempt& attempt;
   const Finding* finding = nullptr;

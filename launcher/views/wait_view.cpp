@@ -25,7 +25,7 @@ std::string place_in(const Report& report, const Location* location) {
 
 class WaitDiagramBuilder {
  public:
-  WaitDiagramBuilder(const Subject& subject, const RecentCalls& recent) : subject_(subject), recent_(recent) {
+  WaitDiagramBuilder(const PageSubject& subject, const RecentCalls& recent) : subject_(subject), recent_(recent) {
     std::map<std::tuple<const Group*, std::uint64_t, std::string, bool>, std::size_t> known;
     for (const Rank rank : subject.ranks) {
       if (recent.of(rank) == nullptr) continue;
@@ -120,7 +120,7 @@ class WaitDiagramBuilder {
     return node;
   }
 
-  const Subject& subject_;
+  const PageSubject& subject_;
   const RecentCalls& recent_;
   std::vector<Standstill> folds_;
   std::map<Rank, std::size_t> fold_of_;
@@ -130,7 +130,7 @@ class WaitDiagramBuilder {
 
 }  // namespace
 
-html::WaitDiagram draw_waits(const Subject& subject, const RecentCalls& recent) {
+html::WaitDiagram draw_waits(const PageSubject& subject, const RecentCalls& recent) {
   const Finding* finding = subject.finding;
   if (finding == nullptr || (finding->severity != Severity::kError && finding->kind != FindingKind::kStall)) return {};
   html::WaitDiagram diagram = WaitDiagramBuilder(subject, recent).build();

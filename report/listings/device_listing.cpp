@@ -53,7 +53,7 @@ bool EventListing::on(event::Membership&& membership, ListedEvent& /*listed*/) {
   if (group == nullptr || group->size() != static_cast<int>(membership.size) || group->member(index) != rank_) {
     membership.key = mix(membership.key, membership.id);
     membership.alias = 0;
-    group = catalog_.seat(membership, rank_);
+    group = catalog_.add_member(membership, rank_);
   }
   if (group != nullptr) dictionary_.define(membership.id, *group, index);
   return false;

@@ -32,7 +32,7 @@ class EventListing {
       : rank_(rank), world_size_(world_size), start_(start), locate_(std::move(locate)), trace_(trace) {}
 
   // Any rank's place in an NCCL communicator, so that peers and roots go by their world ranks.
-  void seat(Rank rank, const event::Membership& membership) { catalog_.seat(membership, rank); }
+  void add_member(Rank rank, const event::Membership& membership) { catalog_.add_member(membership, rank); }
   // Announces a later event, so that a kernel is listed with its duration where it was launched.
   void expect(const event::Execution& execution);
   void expect(const event::DeviceWork& work) { runs_[work.correlation]; }

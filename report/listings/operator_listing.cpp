@@ -6,8 +6,8 @@
 
 #include "report/escaping.h"
 #include "report/listings/event_listing.h"
-#include "tracer/reader/notation.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "report/perfetto/call_span.h"
 #include "report/perfetto/trace_writer.h"
-#include "tracer/reader/operator_trace.h"
 #include "tracer/log/selection.h"
+#include "tracer/reader/operator_trace.h"
 
 namespace oddrank::perfetto {
 

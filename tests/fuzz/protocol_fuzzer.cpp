@@ -1,27 +1,27 @@
 // The first byte chooses who sends the rest: a stranger, a collector with the secret, or the aggregator.
 #include "aggregator/digests/clock_alignment.h"
 #include "aggregator/digests/record_feeder.h"
+#include "launcher/analysis/source_wire.h"
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/messages.h"
-#include "launcher/analysis/source_wire.h"
 
 namespace oddrank {
 namespace {
 
 void take_in(const Reply& reply) {
-  if (const auto* tally = std::get_if<Tally>(&reply)) {
-    Tally total = *tally;
-    total.merge(Tally(*tally));
+  if (const auto* digests = std::get_if<BlockDigests>(&reply)) {
+    BlockDigests total = *digests;
+    total.merge(BlockDigests(*digests));
     std::unordered_map<std::uint64_t, Statistics> omitted;
     plan_omissions(total, omitted);
     ClockOffsets offsets{{0, 0}};
     align_clocks(total, offsets);
   } else if (const auto* parts = std::get_if<Parts>(&reply)) {
-    World world(2);
+    JobState state(2);
     LogReader reader("rank-0.oddlog", {}, {});
     RecordFeeder feeder;
     for (const Parts::Part& part : parts->parts)
-      feeder.add_excerpt({world, 0, reader, ~Nanoseconds{0}}, bytes_in(part.bytes), part.bytes.size());
+      feeder.add_excerpt({state, 0, reader, ~Nanoseconds{0}}, bytes_in(part.bytes), part.bytes.size());
   }
 }
 
@@ -34,9 +34,9 @@ void receive(char sender, std::string_view bytes) {
   } else {
     const auto message = wire::decode<message::ToAggregator>(bytes);
     if (const auto* reply = std::get_if<Reply>(&message)) take_in(*reply);
-    if (const auto* pulse = std::get_if<message::Pulse>(&message)) {
-      CheckpointBook book;
-      for (const Checkpoint& checkpoint : pulse->checkpoints) book.add(checkpoint);
+    if (const auto* heartbeat = std::get_if<message::Heartbeat>(&message)) {
+      DigestSampleBook book;
+      for (const DigestSample& sample : heartbeat->samples) book.add(sample);
     }
   }
 }

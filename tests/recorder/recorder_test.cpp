@@ -5,9 +5,9 @@
 #include <filesystem>
 #include <thread>
 
+#include "tracer/base/environment.h"
 #include "tracer/reader/reader.h"
 #include "tracer/recorder/process_recorder.h"
-#include "tracer/base/environment.h"
 
 namespace oddrank {
 namespace {

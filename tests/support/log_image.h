@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "tracer/reader/records.h"
 #include "tracer/log/tail_builder.h"
+#include "tracer/reader/records.h"
 
 namespace oddrank::test {
 

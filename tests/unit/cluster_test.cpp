@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
+#include "launcher/analysis/source_wire.h"
 #include "launcher/cluster/channel.h"
 #include "launcher/cluster/examination_schedule.h"
 #include "launcher/cluster/log_delivery.h"
 #include "launcher/cluster/messages.h"
 #include "launcher/cluster/reach.h"
-#include "launcher/analysis/source_wire.h"
 
 namespace oddrank::test {
 namespace {
@@ -72,12 +72,12 @@ TEST(Channel, RefusesRepeatedAlteredAndOversizedMessages) {
 }
 
 TEST(Wire, RefusesEveryTruncationOfAMessage) {
-  const message::ToAggregator pulse =
-      message::Pulse{.now = 5, .checkpoints = {{1, 2, 3}}, .roll = message::Roll{"job", 4, {2, 3}}, .exit_status = -9};
-  const std::string bytes = wire::encode(pulse);
-  const auto decoded = std::get<message::Pulse>(wire::decode<message::ToAggregator>(bytes));
+  const message::ToAggregator heartbeat = message::Heartbeat{
+      .now = 5, .samples = {{1, 2, 3}}, .rank_list = message::RankList{"job", 4, {2, 3}}, .exit_status = -9};
+  const std::string bytes = wire::encode(heartbeat);
+  const auto decoded = std::get<message::Heartbeat>(wire::decode<message::ToAggregator>(bytes));
   EXPECT_EQ(decoded.exit_status, -9);
-  EXPECT_EQ(decoded.roll.value_or(message::Roll{}).ranks, (Ranks{2, 3}));
+  EXPECT_EQ(decoded.rank_list.value_or(message::RankList{}).ranks, (Ranks{2, 3}));
   for (std::size_t length = 0; length < bytes.size(); ++length)
     EXPECT_THROW(wire::decode<message::ToAggregator>(bytes.substr(0, length)), ProtocolError);
   EXPECT_THROW(wire::decode<message::ToAggregator>(bytes + "x"), ProtocolError);

@@ -150,9 +150,9 @@ TEST(Stall, ATimeoutBlamesTheRankThatWasAwaited) {
 
 TEST(Stall, AHangOnTheDeviceCountsTowardsTheTimeoutButProvesNothing) {
   for (const char* text : {"0: all_reduce f32[4] device", "0: all_reduce f32[4] device\n1: barrier device"}) {
-    const Outlook outlook = Script(2, text).assess_after(60);
-    EXPECT_GE(outlook.longest_wait, 60 * kSecond);
-    EXPECT_FALSE(outlook.cannot_go_on);
+    const Liveness liveness = Script(2, text).assess_after(60);
+    EXPECT_GE(liveness.longest_wait, 60 * kSecond);
+    EXPECT_FALSE(liveness.cannot_go_on);
   }
   EXPECT_EQ(Script(2, "all: all_reduce f32[4] device").assess_after(60).longest_wait, 0U);
 }

@@ -30,16 +30,16 @@ TEST(Devices, AHostThatIsNotSeenToWaitIsReportedAtOnceAndGetsTwoMinutes) {
     1: all_reduce f32[8] on=b unwatched
     0: all_reduce f32[8] on=b unwatched
     1: all_reduce f32[8] on=a unwatched)");
-  EXPECT_FALSE(script.assess_after(0.5).is_doomed);
-  EXPECT_TRUE(script.assess_after(2).is_doomed);
+  EXPECT_FALSE(script.assess_after(0.5).has_stuck_device);
+  EXPECT_TRUE(script.assess_after(2).has_stuck_device);
   EXPECT_FALSE(script.assess_after(119).cannot_go_on);
   EXPECT_TRUE(script.assess_after(121).cannot_go_on);
 }
 
 TEST(Devices, ALongKernelIsNeitherAHangNorAWait) {
-  const Outlook outlook = on_devices(2, "all: all_reduce f32[8]\nall: sync blocks").assess_after(1000);
-  EXPECT_FALSE(outlook.cannot_go_on);
-  EXPECT_EQ(outlook.longest_wait, 0U);
+  const Liveness liveness = on_devices(2, "all: all_reduce f32[8]\nall: sync blocks").assess_after(1000);
+  EXPECT_FALSE(liveness.cannot_go_on);
+  EXPECT_EQ(liveness.longest_wait, 0U);
 }
 
 TEST(Devices, ASendThatHasNotStartedMayYetBeBuffered) {

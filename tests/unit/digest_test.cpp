@@ -167,14 +167,14 @@ TEST(PackedLogs, HoldEveryEventAndGiveWhatIsIntactWhenCutShort) {
 
 // Two members that report at their own pace, and so hardly ever at the same call.
 std::uint64_t call_at_which_conflict_shows(std::uint64_t faulty_call, std::uint64_t calls) {
-  CheckpointBook book;
-  std::array takers{PulseTaker(0, 0), PulseTaker(0, 1)};
+  DigestSampleBook book;
+  std::array takers{HeartbeatTaker(0, 0), HeartbeatTaker(0, 1)};
   std::string group;
   const format::RankRun members{0, 1, 2};
   std::array<std::byte, 24> tail{};
   std::memcpy(tail.data(), &members, sizeof members);
   append_record(group, 1, format::Group{.key = 5, .id = 1, .runs = 1}, tail);
-  for (PulseTaker& taker : takers) taker.add({format::Lane::kDefinitions, bytes_in(group)});
+  for (HeartbeatTaker& taker : takers) taker.add({format::Lane::kDefinitions, bytes_in(group)});
   for (std::uint64_t sequence = 0; sequence < calls; ++sequence) {
     for (std::size_t member = 0; member < 2; ++member) {
       std::string record;
@@ -183,14 +183,14 @@ std::uint64_t call_at_which_conflict_shows(std::uint64_t faulty_call, std::uint6
                     format::Call{.sequence = sequence, .digest = digest, .id = 1, .group = 1, .op = Op::kBarrier});
       takers.at(member).add({format::Lane::kCommunication, bytes_in(record)});
       if ((sequence + 1) % (member == 0 ? 997 : 1009) != 0) continue;
-      for (const Checkpoint& checkpoint : takers.at(member).take_checkpoints(10)) book.add(checkpoint);
+      for (const DigestSample& sample : takers.at(member).take_samples(10)) book.add(sample);
     }
     if (book.conflicts() != 0) return sequence;
   }
   return 0;
 }
 
-TEST(Pulses, RevealAMismatchWithinAFewReports) {
+TEST(Heartbeats, RevealAMismatchWithinAFewReports) {
   EXPECT_EQ(call_at_which_conflict_shows(100'000, 50'000), 0);
   for (const std::uint64_t faulty_call : {5U, 12'345U, 47'000U}) {
     const std::uint64_t shown = call_at_which_conflict_shows(faulty_call, 52'000);

@@ -16,7 +16,7 @@ class OneNode : public testing::Test, private Network::Listener {
 
   OneNode() {
     hub_.open();
-    network_.call(hub_.ticket().key(), "127.0.0.1", hub_.ticket().port);
+    network_.call(hub_.invitation().key(), "127.0.0.1", hub_.invitation().port);
     exchange_until([&] { return !hub_.nodes().empty() && node().is_in_touch(); });
   }
 
@@ -30,12 +30,12 @@ class OneNode : public testing::Test, private Network::Listener {
     }
   }
 
-  void beat(message::Pulse pulse) {
-    pulse.now = now_ + kNodeIsAhead;
-    pulse.living = 2;
-    pulse.roll = {"job", 4, {2, 3}};
-    send(pulse);
-    exchange_until([&] { return node().pulse().now == pulse.now; });
+  void beat(message::Heartbeat heartbeat) {
+    heartbeat.now = now_ + kNodeIsAhead;
+    heartbeat.living = 2;
+    heartbeat.rank_list = {"job", 4, {2, 3}};
+    send(heartbeat);
+    exchange_until([&] { return node().heartbeat().now == heartbeat.now; });
   }
 
   void listen_for(double seconds) {
@@ -56,7 +56,8 @@ class OneNode : public testing::Test, private Network::Listener {
   }
   void received(PeerId /*peer*/, std::string_view bytes) override {
     const auto decoded = wire::decode<message::ToCollector>(bytes);
-    if (const auto* ping = std::get_if<message::Ping>(&decoded)) send(message::Ping{ping->sent, ping->sent + kNodeIsAhead});
+    if (const auto* ping = std::get_if<message::Ping>(&decoded))
+      send(message::Ping{ping->sent, ping->sent + kNodeIsAhead});
   }
   void left(PeerId /*peer*/) override {}
 
@@ -95,8 +96,8 @@ TEST_F(OneNode, AClosedConnectionIsALossAfterThreeSeconds) {
 }
 
 TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
-  JobRecord record;
-  DigestLookout monitor({}, hub_, record, "/no/such/folder", "/no/such/folder", clock_);
+  JobFile record;
+  HeartbeatMonitor monitor({}, hub_, record, "/no/such/folder", "/no/such/folder", clock_);
   for (int second = 0; second < 60; ++second) {
     listen_for(1);
     beat({.last_progress = now_ + kNodeIsAhead, .busy = 2});

@@ -11,9 +11,9 @@
 #include <span>
 #include <thread>
 
-#include "tracer/reader/reader.h"
 #include "tracer/log/tail_builder.h"
 #include "tracer/log/writer.h"
+#include "tracer/reader/reader.h"
 
 namespace oddrank {
 namespace {

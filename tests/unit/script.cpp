@@ -346,29 +346,29 @@ void Script::end(Player& player, const Line& line) {
   player.observation.gone_at = now_ += kMillisecond;
 }
 
-World Script::build(unsigned seed) const {
-  World world(static_cast<int>(players_.size()));
+JobState Script::build(unsigned seed) const {
+  JobState job(static_cast<int>(players_.size()));
   std::vector<std::size_t> order;
   for (std::size_t rank = 0; rank < players_.size(); ++rank) {
     order.insert(order.end(), players_[rank].events.size(), rank);
-    world.observe(static_cast<Rank>(rank), players_[rank].observation);
+    job.observe(static_cast<Rank>(rank), players_[rank].observation);
   }
   if (seed != 0) std::shuffle(order.begin(), order.end(), std::mt19937(seed));
   std::vector<std::size_t> next(players_.size());
-  for (const std::size_t rank : order) world.add(static_cast<Rank>(rank), Event(players_[rank].events[next[rank]++]));
-  return world;
+  for (const std::size_t rank : order) job.add(static_cast<Rank>(rank), Event(players_[rank].events[next[rank]++]));
+  return job;
 }
 
 Diagnosis Script::diagnose(Stop stop, unsigned seed, std::optional<int> exit_status) const {
-  World world = build(seed);
+  JobState job = build(seed);
   NoSymbols symbolizer;
-  return oddrank::diagnose(world, {stop, now_, exit_status}, symbolizer);
+  return oddrank::diagnose(job, {stop, now_, exit_status}, symbolizer);
 }
 
-Outlook Script::assess_after(double seconds) const {
-  World world = build(0);
+Liveness Script::assess_after(double seconds) const {
+  JobState job = build(0);
   NoSymbols symbolizer;
-  return assess(world, now_ + static_cast<Nanoseconds>(seconds * kSecond), symbolizer);
+  return assess(job, now_ + static_cast<Nanoseconds>(seconds * kSecond), symbolizer);
 }
 
 std::string outline(const Diagnosis& diagnosis) {
@@ -377,8 +377,7 @@ std::string outline(const Diagnosis& diagnosis) {
     std::vector<int> lines;
     for (const Location& location : finding.locations) lines.push_back(location.focus ? location.focused()->line : 0);
     findings.push_back(fmt::format("{} {} [{}] {}", name_in(kSeverityNames, finding.severity),
-                                   traits(finding.kind).name, fmt::join(finding.culprits, ","),
-                                   fmt::join(lines, ",")));
+                                   traits(finding.kind).name, fmt::join(finding.culprits, ","), fmt::join(lines, ",")));
   }
   return fmt::format("{}", fmt::join(findings, "\n"));
 }

@@ -28,8 +28,8 @@
 #include <vector>
 
 #include "aggregator/diagnose.h"
-#include "tracer/recorder/numbering.h"
 #include "aggregator/liveness.h"
+#include "tracer/recorder/numbering.h"
 
 namespace oddrank::test {
 
@@ -43,7 +43,7 @@ class Script {
 
   // Adds the ranks' events one rank after another or, with a seed, interleaved at random.
   Diagnosis diagnose(Stop stop = Stop::kJobEnded, unsigned seed = 0, std::optional<int> exit_status = {}) const;
-  Outlook assess_after(double seconds) const;
+  Liveness assess_after(double seconds) const;
 
   [[nodiscard]] int size() const { return static_cast<int>(players_.size()); }
   [[nodiscard]] Nanoseconds now() const { return now_; }
@@ -84,7 +84,7 @@ class Script {
   template <class Body>
   void emit(Player& player, Body body);
   [[nodiscard]] Ranks parse_ranks(const std::string& text) const;
-  [[nodiscard]] World build(unsigned seed) const;
+  [[nodiscard]] JobState build(unsigned seed) const;
 
   Api api_;
   std::vector<Player> players_;

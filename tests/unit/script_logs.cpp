@@ -93,9 +93,9 @@ struct EventWriter {
   void operator()(const auto& /*other*/) { throw std::invalid_argument("this kind of event cannot be written"); }
 };
 
-class EncodingShard final : public Shard {
+class EncodingSource final : public LogSource {
  public:
-  explicit EncodingShard(std::vector<std::filesystem::path> folders)
+  explicit EncodingSource(std::vector<std::filesystem::path> folders)
       : logs_(std::move(folders), LogServer::Time::kPostMortem) {}
   void ask(Request request) override { logs_.ask(wire::decode<Request>(wire::encode(request))); }
   Reply answer() override { return wire::decode<Reply>(wire::encode(logs_.answer())); }
@@ -128,17 +128,17 @@ std::filesystem::path ScriptLogs::file_of(Rank rank) const {
   return folder_ / std::to_string(rank) / fmt::format("rank-{}.oddlog", rank);
 }
 
-Diagnosis ScriptLogs::diagnose(Stop stop, Depth depth, int shards) const {
-  std::list<EncodingShard> owned;
+Diagnosis ScriptLogs::diagnose(Stop stop, Depth depth, int sources) const {
+  std::list<EncodingSource> owned;
   Examination examination{{}, job_, depth};
-  for (int shard = 0; shard < shards; ++shard) {
+  for (int source = 0; source < sources; ++source) {
     std::vector<std::filesystem::path> folders;
-    for (Rank rank = shard; rank < script_.size(); rank += shards) folders.push_back(file_of(rank).parent_path());
-    examination.shards.push_back(&owned.emplace_back(folders));
+    for (Rank rank = source; rank < script_.size(); rank += sources) folders.push_back(file_of(rank).parent_path());
+    examination.sources.push_back(&owned.emplace_back(folders));
   }
   LogSet logs = examine(examination);
   NoSymbols symbols;
-  return oddrank::diagnose(logs.attempts().front().world, {stop, script_.now() + 30 * kSecond, {}}, symbols);
+  return oddrank::diagnose(logs.attempts().front().state, {stop, script_.now() + 30 * kSecond, {}}, symbols);
 }
 
 }  // namespace oddrank::test

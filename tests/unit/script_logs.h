@@ -17,14 +17,14 @@ class ScriptLogs {
   ~ScriptLogs();
 
   // The ranks are dealt out to the shards, whose answers go through the wire's encoding.
-  [[nodiscard]] Diagnosis diagnose(Stop stop, Depth depth, int shards = 1) const;
+  [[nodiscard]] Diagnosis diagnose(Stop stop, Depth depth, int sources = 1) const;
   [[nodiscard]] std::filesystem::path file_of(Rank rank) const;
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
 
  private:
   const Script& script_;
   std::filesystem::path folder_;
-  JobRecord job_;
+  JobFile job_;
 };
 
 }  // namespace oddrank::test

@@ -31,11 +31,11 @@ class Supervised : public testing::Test, private Job {
     const ScriptLogs logs(script);
     now_ = start_ = script.now();
     options_.out = logs.folder() / "out";
-    RunSite site(options_, [this] { return now_; });
-    for (Rank rank = 0; rank < script.size(); ++rank) std::filesystem::copy(logs.file_of(rank), site.source);
+    RunContext context(options_, [this] { return now_; });
+    for (Rank rank = 0; rank < script.size(); ++rank) std::filesystem::copy(logs.file_of(rank), context.source);
     const Publisher publisher(options_);
     testing::internal::CaptureStderr();
-    Report report = std::get<Report>(Supervisor(site, *this, publisher).watch());
+    Report report = std::get<Report>(Supervisor(context, *this, publisher).watch());
     output_ = testing::internal::GetCapturedStderr();
     return report;
   }
@@ -129,7 +129,7 @@ TEST_F(Supervised, ASecondCtrlCEndsTheGrace) {
 TEST(RecordMonitor, GivesUpOnlyOnABacklogAndOnlyIfItMay) {
   const ScriptLogs logs({1, "x80000 all: barrier"});
   const auto is_too_costly = [&](bool may_give_up) {
-    FullLookout monitor(logs.file_of(0).parent_path(), may_give_up, [] { return kSecond; });
+    RecordMonitor monitor(logs.file_of(0).parent_path(), may_give_up, [] { return kSecond; });
     EXPECT_FALSE(monitor.has_seen_ranks());
     monitor.keep_up();
     EXPECT_TRUE(monitor.has_seen_ranks());

@@ -25,12 +25,12 @@ inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // its own pl
 inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
 inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs
 inline constexpr const char* kCommand = "ODDRANK_COMMAND";
-inline constexpr const char* kTicket = "ODDRANK_TICKET";
+inline constexpr const char* kInvitation = "ODDRANK_TICKET";
 inline constexpr const char* kUserSecret = "ODDRANK_SECRET";
 inline constexpr const char* kNodeTimeout = "ODDRANK_NODE_TIMEOUT";  // in nanoseconds
 // Files in the log folder, by which a rank says that the job spans nodes, and torchrun's agent names the aggregator.
 inline constexpr const char* kSpansNodesFile = "spans-nodes";
-inline constexpr const char* kTicketFile = "ticket";
+inline constexpr const char* kInvitationFile = "ticket";
 // In another node's folder: what its collector holds a lock on, and the word that it is about to be killed.
 inline constexpr const char* kCollectorFile = "collector";
 inline constexpr const char* kLeavingFile = "leaving";

@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <string>
 
+#include "tracer/base/environment.h"
 #include "tracer/base/file_descriptor.h"
 #include "tracer/base/process_info.h"
-#include "tracer/base/environment.h"
 
 namespace oddrank {
 

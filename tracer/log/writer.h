@@ -11,9 +11,9 @@
 #include <cerrno>
 #include <mutex>
 
+#include "tracer/base/spin_lock.h"
 #include "tracer/log/clock.h"
 #include "tracer/log/format.h"
-#include "tracer/base/spin_lock.h"
 
 namespace oddrank {
 

@@ -27,7 +27,7 @@ const Group* Catalog::intern(event::Group group, int world_size) {
   return &groups_.emplace(group.key, std::move(value)).first->second;
 }
 
-const Group* Catalog::seat(const event::Membership& membership, Rank rank) {
+const Group* Catalog::add_member(const event::Membership& membership, Rank rank) {
   const auto size = static_cast<int>(membership.size);
   Group*& group = communicators_[membership.key];
   if (group == nullptr) {
@@ -71,7 +71,7 @@ bool Dictionary::absorb(const LogOwner& owner, Event& event) {
 }
 
 void Dictionary::absorb(const LogOwner& owner, const event::Membership& membership) {
-  if (const Group* group = owner.catalog.seat(membership, owner.rank))
+  if (const Group* group = owner.catalog.add_member(membership, owner.rank))
     define(membership.id, *group, static_cast<int>(membership.index));
 }
 

@@ -19,7 +19,7 @@ class Catalog {
   const Group* intern(event::Group group, int world_size);
   const std::string* intern(std::string name) { return &*names_.insert(std::move(name)).first; }
   // Enters the rank in its communicator. Null if that has another size, or the place is taken.
-  const Group* seat(const event::Membership& membership, Rank rank);
+  const Group* add_member(const event::Membership& membership, Rank rank);
   // The communicator of that key, if any member has named it. Both keys lead to it once an alias is known.
   [[nodiscard]] const Group* communicator(std::uint64_t key) const;
 
@@ -33,8 +33,8 @@ class Catalog {
 
 // The events that say what an id stands for.
 template <class Body>
-concept Definition = std::is_same_v<Body, event::Site> || std::is_same_v<Body, event::Type> || std::is_same_v<Body, event::Name> ||
-    std::is_same_v<Body, event::Group> || std::is_same_v<Body, event::Membership>;
+concept Definition = std::is_same_v<Body, event::Site> || std::is_same_v<Body, event::Type> ||
+    std::is_same_v<Body, event::Name> || std::is_same_v<Body, event::Group> || std::is_same_v<Body, event::Membership>;
 
 // Whose log a definition is in, and where the job keeps what is defined.
 struct LogOwner {
@@ -48,7 +48,9 @@ class Dictionary {
  public:
   // Returns whether the event was a definition, which is then used up.
   bool absorb(const LogOwner& owner, Event& event);
-  void absorb(const LogOwner& owner, event::Site site) { sites_[site.id] = owner.catalog.intern(std::move(site.stack)); }
+  void absorb(const LogOwner& owner, event::Site site) {
+    sites_[site.id] = owner.catalog.intern(std::move(site.stack));
+  }
   void absorb(const LogOwner& owner, event::Type type);
   void absorb(const LogOwner& owner, event::Group group);
   void absorb(const LogOwner& owner, event::Name name);

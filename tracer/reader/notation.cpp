@@ -150,7 +150,7 @@ std::string name_operation(const Call& call) {
 
 std::string describe_data(const Call& call, const DataType& type, std::int64_t count) {
   return call.library().writes_count_before_type ? fmt::format("{} x {}", count, type.name)
-                                      : fmt::format("{}[{}]", type.name, count);
+                                                 : fmt::format("{}[{}]", type.name, count);
 }
 
 std::string describe_operands(const Call& call) {

@@ -3,9 +3,9 @@
 
 #include <cstdlib>
 
+#include "tracer/base/environment.h"
 #include "tracer/log/selection.h"
 #include "tracer/recorder/process_recorder.h"
-#include "tracer/base/environment.h"
 
 namespace oddrank {
 

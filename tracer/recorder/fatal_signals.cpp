@@ -7,8 +7,8 @@
 #include <atomic>
 #include <cerrno>
 
-#include "tracer/recorder/process_recorder.h"
 #include "tracer/hooking/symbols.h"
+#include "tracer/recorder/process_recorder.h"
 
 namespace oddrank {
 namespace {

@@ -13,11 +13,11 @@
 #include <string>
 
 #include <poll.h>
+#include "tracer/base/environment.h"
 #include "tracer/base/file_descriptor.h"
+#include "tracer/base/launcher_variables.h"
 #include "tracer/base/process_info.h"
 #include "tracer/recorder/collector_start.h"
-#include "tracer/base/launcher_variables.h"
-#include "tracer/base/environment.h"
 
 namespace oddrank {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "tracer/recorder/definitions.h"
 #include "tracer/hooking/imports.h"
+#include "tracer/recorder/definitions.h"
 #include "tracer/recorder/life_log.h"
 #include "tracer/recorder/numbering.h"
 #include "tracer/recorder/recorder.h"

@@ -5,9 +5,9 @@
 
 #include <mutex>
 
+#include "tracer/base/address_map.h"
 #include "tracer/base/spin_lock.h"
 #include "tracer/torch/tracing.h"
-#include "tracer/base/address_map.h"
 
 namespace oddrank::ops {
 

@@ -19,7 +19,7 @@ extern "C" [[gnu::visibility("hidden")]] void* oddrank_dlsym(void* handle, const
 namespace oddrank {
 namespace {
 
-// The one that the program would have called: the C library's, or another tool's hook.
+// The dlsym that the program would have called: the C library's, or another tool's hook.
 constinit std::atomic<Dlsym> next_dlsym{nullptr};
 constinit std::atomic<pid_t> first_process{0};
 
@@ -73,7 +73,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] Dlsym oddrank_choose_dlsym(v
                                                                                const void* caller) {
   // A tool that asks for the next definition has been called by a hook already.
   if (handle == RTLD_NEXT || name == nullptr) return next_dlsym;
-  // For binaries that do not announce themselves. In a forked child the list of binaries may be locked for good.
+  // Hooks binaries that never call __gmon_start__. A forked child skips this: its list of binaries may stay locked.
   if (handle != RTLD_DEFAULT && getpid() == first_process) hook_new_binaries();
   const bool is_hooked =
       family_of(name) != nullptr && (handle != RTLD_DEFAULT || find_for(caller, handle, name) != nullptr);

@@ -48,7 +48,7 @@ struct PendingWork {
   bool is_on_device;
 };
 
-// They differ if the process group has two backends, each of which orders its own calls.
+// A process group's ids. They differ if it has two backends, each of which orders its own calls.
 struct GroupIds {
   GroupId on_cpu;
   GroupId on_device;
@@ -66,7 +66,7 @@ inline std::atomic<Context*> current_context{nullptr};
 
 inline Context& context() { return *current_context.load(std::memory_order_acquire); }
 
-// The old one is abandoned: a callback may still use it, and after a fork its locks may be held.
+// Starts a new context. The old one is leaked: a callback may still use it, and after a fork its locks may be held.
 inline void reset_context(Recorder& recorder) { current_context.store(new Context{&recorder}); }
 
 inline TypeId type_id(c10::ScalarType type) {
@@ -77,7 +77,7 @@ inline TypeId type_id(c10::ScalarType type) {
   return id;
 }
 
-// Without the backtrace, which c10 would first have to symbolise.
+// The first line of the exception's message. The backtrace is left out, since c10 would have to symbolise it.
 inline std::string first_line(const std::exception& exception) {
   const auto* error = dynamic_cast<const c10::Error*>(&exception);
   const std::string_view text = error != nullptr ? error->what_without_backtrace() : exception.what();

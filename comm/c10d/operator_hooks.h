@@ -46,7 +46,7 @@ class RecordingKernel final : public c10::OperatorKernel {
     }
     const bool has_called_nccl = recorder.end_serving();
     recorder.done(call, is_blocking ? Outcome::kCompleted : Outcome::kEnqueued);
-    // It completes with the NCCL calls beneath it, and waiting for its work only orders streams.
+    // A call that went to NCCL completes with the NCCL calls beneath it, and waiting for its work only orders streams.
     if (!is_blocking && !has_called_nccl) follow(stack->back(), call, spec, backend == c10::BackendComponent::CPUBit);
   }
 
@@ -76,7 +76,7 @@ class RecordingKernel final : public c10::OperatorKernel {
       const SiteId site = recorder.interpreter_site();
       OperandList operands(recorder.scratch());
       spec = reader_.read(arguments, *group, operands);
-      // The backend refuses these itself.
+      // The backend itself refuses a peer or root that is out of range.
       if (spec.peer >= group->getSize() || (spec.peer < 0 && (is_send(spec.op) || is_rooted(spec.op)))) return 0;
       spec.group = backend == c10::BackendComponent::CPUBit ? ids->on_cpu : ids->on_device;
       spec.site = site;
@@ -106,7 +106,7 @@ class RecordingKernel final : public c10::OperatorKernel {
   OperatorReader reader_;
 };
 
-// For an operator of a later PyTorch: the report must not call the run clean.
+// Notes a call of an operator that oddrank does not know, so that the report does not call the run clean.
 class UnknownOperatorKernel final : public c10::OperatorKernel {
  public:
   void operator()(const c10::OperatorHandle& handle, c10::DispatchKeySet keys, torch::jit::Stack* stack) const {

@@ -14,7 +14,7 @@
 
 namespace oddrank::torch_c10d {
 
-// What a tensor argument is for. A list whose role is kSendEach or kReceiveEach has a tensor per peer.
+// An operator and the roles of its tensor arguments. A kSendEach or kReceiveEach list has a tensor per peer.
 struct OperatorKind {
   std::string_view name;
   Op op;
@@ -142,7 +142,7 @@ class OperatorReader {
                        row_splits.size());
         for (const std::int64_t rows : row_splits) operands.add_extent(rows * row);
       }
-      // Only these are equal on all ranks whatever the backend: NCCL gathers and scatters uneven lists.
+      // Only kData operands are equal on all ranks whatever the backend: NCCL gathers and scatters uneven lists.
       if (role == Role::kData) {
         call.agreement = mix(call.agreement + static_cast<std::uint64_t>(tensor.scalar_type()), tensor.numel());
       }

@@ -9,7 +9,7 @@
 namespace oddrank::mpi {
 namespace {
 
-// Both families number these from 1, in this order but for the last two.
+// Both families number the predefined reductions from 1, in this order but for the last two.
 constexpr std::array kPredefinedReductions{Reduction::kMax,       Reduction::kMin,         Reduction::kSum,
                                            Reduction::kProduct,   Reduction::kLogicalAnd,  Reduction::kBitAnd,
                                            Reduction::kLogicalOr, Reduction::kBitOr,       Reduction::kLogicalXor,
@@ -52,7 +52,7 @@ void* find_next_definition(const char* name) {
 
 std::optional<Abi> Abi::detect() {
   if (find_next_definition("PMPI_Get_library_version") == nullptr) return std::nullopt;
-  // A library that speaks the standard ABI still gives its maker's name below.
+  // A library with the standard ABI is ruled out first, since it still gives its maker's name below.
   if (find_next_definition("PMPI_Abi_get_version") != nullptr) {
     int major = -1;
     int minor = -1;

@@ -1,5 +1,5 @@
-// The MPI library that the process has loaded. The wrappers include no mpi.h and link no libmpi, so
-// that one build serves every library and costs other programs nothing.
+// Describes the ABI of the MPI library that the process has loaded. The wrappers include no mpi.h and link no libmpi,
+// so that one build serves every library and costs other programs nothing.
 #pragma once
 
 #include <algorithm>
@@ -43,7 +43,7 @@ Result library(Arguments... arguments) {
 struct Abi {
   enum class Family : std::uint8_t { kOpenMpi, kMpich };
 
-  // Empty for a library that oddrank does not know. Works before MPI_Init.
+  // Identifies the loaded library, even before MPI_Init. Returns nothing for a library that oddrank does not know.
   static std::optional<Abi> detect();
   // Fills in the predefined handles. Works after MPI_Init.
   void find_handles();

@@ -18,7 +18,7 @@ class Collective {
   [[nodiscard]] int rank() const { return communicator_->rank; }
   [[nodiscard]] int peers() const { return communicator_->peers; }
   [[nodiscard]] bool is_root() const { return is_root_; }
-  // Exchanges data with the root. Across an intercommunicator, the root's own side does not.
+  // Whether this rank exchanges data with the root. Across an intercommunicator, the root's own side does not.
   [[nodiscard]] bool is_partner() const { return is_partner_; }
 
   void set_root(std::size_t index) {

@@ -34,7 +34,7 @@ std::uint64_t mix_members(std::uint64_t key, const std::vector<int>& members) {
   return key;
 }
 
-// All but the key and the group. Members is empty if the communicator cannot be followed.
+// Fills in all but the key and the group. `members` is left empty if the communicator cannot be followed.
 Communicator inspect(const Session& session, Word handle) {
   Communicator communicator{.members = members_of<"PMPI_Comm_group">(session, handle)};
   library<"PMPI_Comm_rank">(handle, &communicator.rank);

@@ -42,7 +42,7 @@ struct Signature {
   }
 };
 
-// How a type was made. Where the large-count functions exist, the others abort on types made with them.
+// How a type was made. The large-count functions are used if they exist, since the others abort on large-count types.
 struct Recipe {
   explicit Recipe(Word type) {
     static const bool has_large_counts = find_next_definition("PMPI_Type_get_envelope_c") != nullptr;

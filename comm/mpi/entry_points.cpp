@@ -49,14 +49,15 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
                         return_address,     active_session.load(std::memory_order_acquire),
                         entry.name,         entry.op,
                         entry.form,         entry.has_large_counts};
-  // Error handlers may throw past a hook. One that is hardly deeper cannot have been called beneath it.
+  // An error handler may throw past a hook and leave outermost_hook stale. So a call counts as nested only if it lies
+  // well deeper in the stack.
   constexpr Word kLeastNesting = 256;
   const bool is_nested = outermost_hook != nullptr && word_of(arguments) + kLeastNesting < word_of(outermost_hook);
   if (call.session == nullptr ? is_nested || entry.handler != init : !the_recorder.is_recording()) {
     return call.forward();
   }
   if (is_nested) {
-    // Attribute callbacks and error handlers do these, and the handles will be reused.
+    // Attribute callbacks and error handlers may free handles or abort. A free must be seen, since handles are reused.
     const bool must_be_seen =
         entry.handler == free_communicator || entry.handler == free_datatype || entry.handler == abort_job;
     return must_be_seen ? entry.handler(call) : call.forward();

@@ -1,3 +1,4 @@
+// Maps MPI's handles to what the wrappers know about them.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// One handler serves all forms of an operation. entry_points.def says which function gets which.
+// Declares the handlers of MPI's functions. One handler serves all forms of an operation, and entry_points.def says
+// which function gets which.
 #pragma once
 
 #include "comm/mpi/invocation.h"

@@ -1,3 +1,4 @@
+// Describes an intercepted MPI call to its handler, and helps the handler to record and forward it.
 #pragma once
 
 #include <array>
@@ -7,7 +8,7 @@
 
 namespace oddrank::mpi {
 
-// The value is how many arguments follow a collective's communicator.
+// The form of an MPI function. Each enumerator's value is how many arguments follow a collective's communicator.
 enum class Form : std::uint8_t {
   kBlocking,
   kImmediate,   // the last argument receives a request
@@ -60,7 +61,7 @@ using Handler = int (*)(const Invocation&);
 // Records the call, forwards it, and then records its end or remembers its request.
 int record_and_forward(const Invocation& invocation, const CallSpec& call, Communicator& communicator);
 
-// The same, for a collective with no arguments to compare. It only forwards if the communicator is null.
+// Records and forwards a collective with no arguments to compare. It only forwards if the communicator is null.
 int run_on(const Invocation& invocation, Communicator* communicator);
 
 // Binds the request that the invocation has just returned.

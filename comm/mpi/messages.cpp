@@ -21,7 +21,7 @@ class Message {
       : call_(call), communicator_(call.communicator(layout.communicator)) {
     const int peer = call.integer(layout.peer);
     const bool is_any = is_receive(op) && peer == call.session->abi.any_source;
-    // MPI_PROC_NULL sends nothing, and the library refuses other strangers itself.
+    // MPI_PROC_NULL sends nothing, and the library itself refuses any other peer that is out of range.
     if (communicator_ != nullptr && !is_any && !communicator_->has_peer(peer)) communicator_ = nullptr;
     if (communicator_ == nullptr) return;
     spec_ = {.op = op,
@@ -100,7 +100,7 @@ int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_lay
     const int result = call.forward();
     Request both = incoming ? incoming.request(ids[0]) : outgoing.request(ids[1]);
     both.companion = incoming ? ids[1] : 0;
-    // Libraries do not all say what such a wildcard took.
+    // Not every library says which message the wildcard receive of an MPI_Isendrecv took.
     both.is_wildcard = false;
     if (result == kSuccess) {
       remember_request(call, both);

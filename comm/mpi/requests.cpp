@@ -55,7 +55,7 @@ class Completion {
     return result;
   }
 
-  // `finish` does the same, and returns whether the test succeeded.
+  // `finish` marks what the library has completed, and returns whether the test succeeded.
   template <class Finish>
   int test(Finish finish) {
     const int result = call_.forward();
@@ -129,7 +129,7 @@ class Completion {
     }
   }
 
-  // After an error some may have completed and others not, so none is followed any further.
+  // After an error some requests may have completed and others not, so none is followed any further.
   void abandon_all() {
     for (const Entry& entry : std::span(entries_.data(), count_)) {
       if (entry.request.call != 0 && retire(entry)) the_recorder.done(entry.request.call, Outcome::kDetached);

@@ -13,7 +13,7 @@
 
 namespace oddrank::mpi {
 
-// As ranks, in the order of a neighbourhood collective's buffers. MPI_PROC_NULL stands for a border.
+// A rank's neighbours, in the order of a neighbourhood collective's buffers. MPI_PROC_NULL stands for a border.
 struct Neighbors {
   std::vector<int> sources;
   std::vector<int> destinations;
@@ -94,12 +94,12 @@ inline Communicator* find_communicator(Session& session, Word argument) {
 
 Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name);
 
-// For what has the parent's members but its own order of calls: a duplicate, a window, a file.
-// All members must derive it at the same point. Null if it cannot be recorded.
+// Makes the communicator of a duplicate, a window or a file, which has the parent's members but its own order of calls.
+// All members must derive it at the same point. Returns null if it cannot be recorded.
 std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view function);
 const Neighbors& neighbors_of(const Session& session, Communicator& communicator, Word handle);
 
-// Datatype{} for MPI_DATATYPE_NULL, on which the library would abort the job.
+// Defines a datatype in the log. Returns Datatype{} for MPI_DATATYPE_NULL, since asking about it would abort the job.
 Datatype learn_datatype(Session& session, Word handle);
 
 inline Datatype find_datatype(Session& session, Word argument) {

@@ -26,7 +26,7 @@ Neighbors distributed_graph_neighbors(Word handle) {
   int destinations = 0;
   int is_weighted = 0;
   library<"PMPI_Dist_graph_neighbors_count">(handle, &sources, &destinations, &is_weighted);
-  // One to spare, because the library refuses the null pointer of an empty array.
+  // Each array has one element to spare, because the library refuses the null pointer of an empty array.
   Neighbors neighbors{std::vector<int>(static_cast<std::size_t>(sources) + 1),
                       std::vector<int>(static_cast<std::size_t>(destinations) + 1)};
   Neighbors weights = neighbors;
@@ -43,7 +43,7 @@ const Neighbors& neighbors_of(const Session& session, Communicator& communicator
   if (communicator.neighbors) return *communicator.neighbors;
   int topology = kUndefined;
   library<"PMPI_Topo_test">(handle, &topology);
-  // The two families swap the first two numbers.
+  // The two families swap the numbers of MPI_CART and MPI_GRAPH.
   constexpr int kDistributedGraph = 3;
   const int cartesian = session.abi.family == Abi::Family::kOpenMpi ? 1 : 2;
   return communicator.neighbors.emplace(topology == kUndefined          ? Neighbors{}

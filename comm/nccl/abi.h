@@ -26,7 +26,7 @@ enum Result : int {
 };
 
 constexpr bool is_accepted(Result result) { return result == kSuccess || result == kInProgress; }
-// Otherwise the call has been tried, and communication has failed.
+// Whether NCCL refused the call outright. Any other error means that communication was tried and has failed.
 constexpr bool is_refusal(Result result) {
   return result == kInvalidArgument || result == kInvalidUsage || result == kUnhandledCudaError;
 }
@@ -53,7 +53,7 @@ inline constexpr std::array<BasicType, 12> kTypes{{{"i8", 1},
                                                    {"f8e4m3", 1},
                                                    {"f8e5m2", 1}}};
 
-// Any other is a handle from ncclRedOpCreatePreMulSum, whose value and scalar are each rank's own.
+// Indexed by ncclRedOp_t. A higher value is a handle from ncclRedOpCreatePreMulSum, and may differ between ranks.
 inline constexpr std::array kReductions{Reduction::kSum, Reduction::kProduct, Reduction::kMax, Reduction::kMin,
                                         Reduction::kAverage};
 

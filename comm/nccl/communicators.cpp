@@ -57,13 +57,13 @@ void become_rank(const Communicator& communicator) {
   the_recorder.watch_signals();
 }
 
-// Each of these turns off NCCL's own check for ranks on one device.
+// Either of these variables turns off NCCL's own check for ranks on one device.
 bool may_share_device() {
   const char* sharing = std::getenv("NCCL_MULTI_RANK_GPU_ENABLE");
   return std::getenv("NCCL_HOSTID") != nullptr || (sharing != nullptr && std::atoi(sharing) != 0);
 }
 
-// The program may have freed the variable since.
+// Reads a handle without risking a fault, since the program may have freed the variable that holds it.
 Handle read_safely(Handle* slot) {
   Handle handle = nullptr;
   const iovec local{&handle, sizeof handle};

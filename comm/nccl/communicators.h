@@ -1,5 +1,5 @@
-// What the process knows of its communicators. They are identified with no communication: by the unique id,
-// or by the parent and the position among its children.
+// Keeps track of the process's NCCL communicators. They are identified with no communication: by the unique id, or by
+// the parent and the position among its children.
 #pragma once
 
 #include <atomic>
@@ -11,7 +11,7 @@
 
 namespace oddrank::nccl {
 
-// Never freed, since another thread may be aborting one that this thread is using.
+// A communicator is never freed, since one thread may abort it while another is using it.
 struct Communicator {
   std::uint64_t key = 0;
   std::uint64_t alias = 0;
@@ -35,15 +35,15 @@ struct Communicator {
 
 // Makes the process a rank if need be, and writes the communicator to its log.
 void introduce(const Invocation& call, Communicator& communicator);
-// The communicator is gone, or was never made.
+// Stops following a communicator that is gone, or whose creation has failed.
 void retire(Communicator& communicator);
-// Whether it has yet to finish the last thing that it was asked to do.
+// Whether the communicator has yet to finish the last thing that it was asked to do.
 bool is_in_progress(const Invocation& call, const Communicator& communicator);
 
 // NCCL writes the handle to `slot`, now or when the creation is done. A failed creation leaves it null.
 void expect_handle(Handle* slot, Communicator& communicator);
 void stop_expecting(const Communicator& communicator);
-// Takes up its handle, if that has been written.
+// Binds the communicator to its handle, if NCCL has written the handle by now.
 void collect_handle(const Invocation& call, const Communicator& communicator);
 
 // Null for a handle whose creation was not recorded.

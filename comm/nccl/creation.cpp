@@ -25,7 +25,8 @@ std::string name_for(std::uint64_t key) {
   return name.data();
 }
 
-// With NCCL_COMM_ID every id is the same. A process may be several members, so each counts for itself.
+// Makes a communicator's key from its unique id. With NCCL_COMM_ID every id is the same, so uses are counted, and for
+// each member apart, since a process may be several members.
 std::uint64_t key_of(const UniqueId& id, int size, int index) {
   static constinit SpinLock lock;
   static auto& uses = *new std::map<std::pair<std::uint64_t, int>, std::uint64_t>;

@@ -1,4 +1,4 @@
-// What each wrapped function does. A handler forwards the call exactly once, and returns NCCL's result.
+// Declares the handlers of NCCL's functions. A handler forwards the call exactly once, and returns NCCL's result.
 #pragma once
 
 #include "comm/nccl/invocation.h"

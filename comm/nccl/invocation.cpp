@@ -4,7 +4,7 @@
 
 namespace oddrank::nccl {
 
-// The function may be another tool's wrapper, which has only some of them.
+// The hooked function may be another tool's wrapper, whose library defines only some of NCCL's functions.
 void* Invocation::find_sibling(const char* name) const {
   void* sibling = find_beside(function, name);
   return sibling != nullptr ? sibling : find_next_definition(name, "libnccl");

@@ -1,3 +1,4 @@
+// Describes an intercepted NCCL call to its handler.
 #pragma once
 
 #include <span>
@@ -13,7 +14,7 @@ namespace oddrank::nccl {
 struct Invocation {
   static constexpr std::size_t kMaxArguments = 11;
 
-  const Word* arguments;  // without the id, where that is passed by value
+  const Word* arguments;  // without the unique id, if that is passed by value
   Result (*forwarder)(const Invocation&);
   void* function;
   const void* return_address;
@@ -26,7 +27,7 @@ struct Invocation {
     return reinterpret_cast<T*>(arguments[index]);
   }
 
-  // Beneath a c10d call, that call's site is known already.
+  // The call's site. Beneath a c10d call, the site of that call is reused, since it is known already.
   [[nodiscard]] SiteId site(const ThreadState& thread = this_thread()) const {
     return thread.served_call != 0 ? thread.served_site : the_recorder.hook_site(return_address, this);
   }

@@ -1,4 +1,4 @@
-// What a thread has asked for since ncclGroupStart. Nothing runs, or blocks, before the outermost end.
+// Collects the calls that a thread has made since ncclGroupStart. None runs or blocks before the outermost end.
 #pragma once
 
 #include <vector>
@@ -11,15 +11,15 @@ namespace oddrank::nccl {
 // A call that the host carries out with its peers, such as a communicator's creation.
 struct HostCall {
   CallId id;
-  Communicator* reporter;  // which the program polls, if the call does not block
-  Communicator* created;   // or null
+  Communicator* reporter;  // the communicator that the program polls if the call does not block
+  Communicator* created;   // the communicator that the call creates, or null
 };
 
-// Where the results of such a call appear.
+// Where the results of a HostCall appear.
 struct Outlet {
   Communicator* reporter;
   Communicator* created = nullptr;
-  Handle* slot = nullptr;  // where NCCL puts its handle
+  Handle* slot = nullptr;  // where NCCL puts the new communicator's handle
 };
 
 struct OpenGroup {

@@ -1,4 +1,4 @@
-// The launch that a non-blocking communicator is still making in the background, if any.
+// Tracks the launch that a non-blocking communicator is still making in the background.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,7 @@
 
 namespace oddrank::nccl {
 
-// One for each communicator of the group that was launched.
+// The events that go behind a group's launch, one for each of its communicators.
 using LateEvents = std::vector<std::shared_ptr<device::LateEvent>>;
 
 inline void settle(const std::shared_ptr<const LateEvents>& events, bool is_launched) {
@@ -31,7 +31,7 @@ class PendingLaunch {
     return events_;
   }
 
-  // A program that has not asked whether the launch was made may have put other work behind it since.
+  // Stops watching the launch. A program that has not asked whether it was made may have put other work behind it.
   void give_up() {
     if (!is_set_) return;
     settle(events(), false);

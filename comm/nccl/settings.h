@@ -1,4 +1,4 @@
-// What a rank runs NCCL with. When all calls agree and still hang, a difference between ranks here is the best lead.
+// Records a rank's NCCL settings. When all calls agree and still hang, a difference between ranks is the best lead.
 #pragma once
 
 #include "comm/nccl/invocation.h"

@@ -18,7 +18,7 @@ using device::Batch;
 using device::KeptCall;
 using device::Stream;
 
-// NCCL refuses the others, or drops them.
+// Whether the transfer communicates. NCCL refuses a peer that is out of range, and drops an empty collective.
 bool takes_part(const Transfer& transfer, const Communicator& communicator) {
   const bool has_valid_peer = !names_peer(transfer.op) || (transfer.peer >= 0 && transfer.peer < communicator.size);
   return has_valid_peer && (transfer.count != 0 || !is_collective(transfer.op));
@@ -44,7 +44,7 @@ TypeId type_of(const Transfer& transfer, const Communicator& communicator) {
           {.type = type_of(transfer, communicator), .count = static_cast<std::int64_t>(transfer.count)}};
 }
 
-// Returns how the launch will be followed. One that is still in progress adds its event to `late`.
+// Returns how the launch will be followed. A launch that is still in progress adds its event to `late`.
 Watch close_bracket(device::EventBracket& events, CallId first, std::size_t calls, Result result, LateEvents& late) {
   if (result == kSuccess) return events.close(first, calls) ? Watch::kEvents : Watch::kNone;
   const std::shared_ptr<device::LateEvent> event = events.close_later(first, calls);

@@ -14,7 +14,7 @@ Result run_among_members(const Invocation& call, Op op) {
 Result leave(const Invocation& call, Op op) {
   Communicator* communicator = find_communicator(call, call.pointer(0));
   if (communicator == nullptr) return call.forward();
-  // First, because NCCL may hand the address to another thread as soon as it is free.
+  // The handle is forgotten first, because NCCL may give its address to another thread as soon as it is free.
   if (op == Op::kDestroyGroup) forget_handle(call.pointer(0));
   const SiteId site = call.site();
   the_recorder.leave_group(communicator->group, site);
@@ -37,7 +37,7 @@ Communicator* abandon(const Invocation& call) {
 }  // namespace
 
 Result poll_state(const Invocation& call) {
-  // These are read first, since the answer says nothing of what another thread asks for meanwhile.
+  // The pending work is read first, since NCCL's answer says nothing of work that another thread adds meanwhile.
   Communicator* communicator = find_communicator(call, call.pointer(0));
   const auto late = communicator != nullptr ? communicator->pending_launch.events() : nullptr;
   CallId id = communicator != nullptr ? communicator->unfinished.load() : 0;

@@ -9,7 +9,7 @@
 namespace oddrank::cupti {
 namespace {
 
-// Small, so that a rank that is killed loses little. CUPTI_ACTIVITY_KIND_KERNEL would serialise the kernels.
+// Buffers are small, so that a killed rank loses little. CUPTI_ACTIVITY_KIND_KERNEL would serialise the kernels.
 constexpr std::size_t kBufferBytes = 256U << 10;
 constexpr std::array kKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                             CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};

@@ -1,12 +1,12 @@
-// What the device has run, and for how long. CUPTI hands this over in buffers, late, so no verdict rests on it.
+// Records what the device has run, and for how long. CUPTI delivers these records late, so no verdict rests on them.
 #pragma once
 
 namespace oddrank::cupti {
 
 bool prepare_activity();
-// It applies to what is launched from now on.
+// Switches timing on or off for the work that is launched from now on.
 bool switch_activity(bool is_on);
-// Delivers what is left.
+// Delivers the records that CUPTI still holds.
 void finish_activity();
 
 }  // namespace oddrank::cupti

@@ -1,4 +1,4 @@
-// The driver functions that oddrank is told of. NCCL bypasses the runtime, so that is not listened to.
+// Declares the CUPTI callbacks on driver functions. The runtime's functions have none, since NCCL bypasses them.
 #pragma once
 
 #include <cupti.h>
@@ -11,7 +11,7 @@ namespace oddrank::cupti {
 inline thread_local bool is_own_work = false;
 
 using Callback = void (*)(const CUpti_CallbackData& call);
-// Longer than any header's list, since the job's CUPTI may be newer than the build's.
+// Indexed by callback id. It is longer than any header's list, since the job's CUPTI may be newer than the build's.
 using Callbacks = std::array<Callback, 2048>;
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
@@ -19,10 +19,10 @@ using Callbacks = std::array<Callback, 2048>;
 
 void add_work_callbacks(Callbacks& callbacks);
 void add_memory_callbacks(Callbacks& callbacks);
-// These run beside the others, some on the same functions.
+// The order callbacks run beside the work and memory callbacks, some on the same functions.
 void add_order_callbacks(Callbacks& callbacks);
 
-// A function's form for per-thread streams has the same parameters.
+// The call's parameters. A function's variant for per-thread streams has the same ones, so one type serves both.
 template <class Parameters>
 const Parameters& parameters_of(const CUpti_CallbackData& call) {
   return *static_cast<const Parameters*>(call.functionParams);

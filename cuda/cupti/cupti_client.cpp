@@ -38,7 +38,7 @@ bool stop() {
   return true;
 }
 
-// Returns why it could not, or nothing.
+// Subscribes to CUPTI's callbacks. Returns the reason for a failure, or an empty string.
 std::string subscribe() {
   if (std::string failure = load_library(); !failure.empty()) return failure;
   const CUptiResult result = library.subscribe(&subscriber, dispatch, nullptr);
@@ -82,7 +82,8 @@ struct Claim {
   const char* name;
 };
 
-// A profiler begins with one of these. torch.profiler's first is that for its clock, which holds for all records.
+// A profiler claims CUPTI with one of these functions. torch.profiler first sets its clock, which holds for all
+// records.
 constexpr std::array kClaims{Claim{"cuptiSubscribe"},
                              Claim{"cuptiSubscribe_v2"},
                              Claim{"cuptiActivityRegisterCallbacks"},

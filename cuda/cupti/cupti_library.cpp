@@ -13,7 +13,7 @@ Library library{};
 
 namespace {
 
-// A second copy beside the job's would compete with it for the driver.
+// Prefers a CUPTI that the job has loaded, since a second copy would compete with it for the driver.
 void* find_version_function() {
   if (void* loaded = find_next_definition("cuptiGetVersion", "libcupti.")) return loaded;
   int driver_version = 1000 * kNewestCuda;

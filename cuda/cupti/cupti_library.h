@@ -1,3 +1,4 @@
+// Loads CUPTI at run time, and holds the functions that oddrank calls in it.
 #pragma once
 
 #include <cupti.h>
@@ -22,10 +23,10 @@ struct Library {
 
 extern Library library;
 
-// Returns why it could not be loaded, or nothing.
+// Loads CUPTI. Returns the reason for a failure, or an empty string.
 std::string load_library();
 
-// Cached for the thread.
+// The device that the context belongs to. Each thread caches the answer.
 int device_of(CUcontext context);
 
 }  // namespace oddrank::cupti

@@ -1,4 +1,4 @@
-// The ids of kernels' names.
+// Gives each kernel's name an id in the log.
 #pragma once
 
 #include <array>
@@ -12,7 +12,7 @@ namespace oddrank::cupti {
 // Names are long, so each is hashed once. They are demangled only when someone reads the log. Not thread-safe.
 class KernelNames {
  public:
-  // Both addresses would have to be reused together for a name to be mistaken.
+  // The cache's key is made of both addresses, so a name is mistaken only if both are reused together.
   NameId find(const void* function, const char* name) {
     if (name == nullptr) return 0;
     const std::uint64_t key =

@@ -39,7 +39,7 @@ void on_pitched_allocation(const CUpti_CallbackData& call) {
   account(call, device_of(call.context), width * request.Height, [&] { return *request.dptr; });
 }
 
-// On entry, since another thread may be given the address before this call returns.
+// A free is recorded on entry, since another thread may be given the address before the call returns.
 template <class Parameters>
 void on_free(const CUpti_CallbackData& call) {
   if (is_entry(call)) memory_ledger().remove(Pool::kDriver, parameters_of<Parameters>(call).dptr);

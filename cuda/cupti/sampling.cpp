@@ -15,13 +15,13 @@ namespace {
 
 constexpr std::uint64_t kFirstSteps = 5;
 constexpr std::uint64_t kOneStepIn = 50;
-// A program may never take a step, as a server does not. So this many launches count as one.
+// A program such as a server may never take a step, so this many launches also count as a step.
 constexpr std::uint32_t kLongestStep = 10'000;
 constexpr const char* kSampleNote =
     "kernels were timed in a sample of the steps, the first 5 and then one in 50; --kernel-times all times every step";
 
 enum class Times : std::uint8_t { kNone, kSample, kAll };
-// Only the thread that has made it kSwitching calls CUPTI, and the others go on without waiting for it.
+// Only the thread that has set kSwitching calls CUPTI, and other threads go on without waiting for it.
 enum class Timing : std::uint8_t { kOff, kOn, kSwitching, kOver };
 
 Times wanted_times = Times::kNone;

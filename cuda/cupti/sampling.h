@@ -4,9 +4,9 @@
 namespace oddrank::cupti {
 
 void start_sampling();
-// For each launch or copy, before it is made. Returns whether to record it, and switches the timing on or off.
+// Call this before each launch or copy. It switches timing on or off, and returns whether to record the work.
 bool admit_work();
-// Timing is never switched again.
+// After this call, timing is never switched on or off again.
 void stop_sampling();
 
 }  // namespace oddrank::cupti

@@ -24,14 +24,14 @@ namespace {
 using values::Sums;
 using values::U64;
 
-// Several times what a device's queue holds.
+// There are several times as many slots as a device's queue holds launches.
 constexpr std::size_t kSlots = 8192;
 constexpr unsigned kThreadsPerBlock = 256;
 constexpr U64 kMaxBlocks = 1024;
 constexpr U64 kElementsPerThread = 8;
 constexpr useconds_t kCollectionIntervalUs = 20'000;
 
-// As in fingerprint_kernel.cu.
+// This layout must match the one in fingerprint_kernel.cu.
 struct Delivery {
   Sums sums;
   U64 ticket;

@@ -1,3 +1,4 @@
+// Compiles the fingerprint kernels at run time.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@ namespace oddrank::cupti {
 
 struct CompiledKernels {
   std::string image;    // for cuModuleLoadData
-  std::string failure;  // why there is none
+  std::string failure;  // why the image is empty, if it is
 };
 
 // Compiles the fingerprint kernel for a compute capability such as 90, with the job's NVRTC. That needs no CUDA

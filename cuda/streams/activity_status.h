@@ -1,4 +1,4 @@
-// Whether kernels and device memory are being recorded, so that the report can say why not.
+// Tracks whether kernels and device memory are being recorded, so that the report can say why they are not.
 #pragma once
 
 #include <atomic>
@@ -10,7 +10,7 @@
 
 namespace oddrank::device {
 
-// Once the driver has loaded the CUPTI client, that speaks for itself.
+// Set once the driver has loaded the CUPTI client, which then reports its own failures.
 inline std::atomic<bool> is_injected{false};
 
 inline bool is_activity_wanted() {
@@ -23,7 +23,7 @@ inline bool is_driver_taken_by_another_tool() {
   return injection != nullptr && !std::string_view(injection).ends_with(settings::kPreloadName);
 }
 
-// For a process that has used a device.
+// Notes why kernels and device memory go unrecorded, if they do. Call it only in a process that has used a device.
 inline void note_unrecorded_activity() {
   if (is_injected || !is_activity_wanted()) return;
   the_recorder.note(

@@ -25,7 +25,7 @@ void note_bypass(Bypass bypass) {
 
 void note_if_bypass(std::string_view kernel) {
   const auto has = [&](std::string_view part) { return kernel.find(part) != std::string_view::npos; };
-  // Those of vLLM and SGLang, PyTorch's symmetric memory, TensorRT-LLM, DeepEP, Transformer Engine and MSCCL++.
+  // Kernel names from vLLM, SGLang, PyTorch's symmetric memory, TensorRT-LLM, DeepEP, Transformer Engine and MSCCL++.
   constexpr std::array<std::string_view, 9> kOwnKernels{"cross_device_reduce", "shot_all_reduce",  "multimem_",
                                                         "ShotAllReduce",       "allreduce_fusion", "deep_ep",
                                                         "userbuffers_",        "mscclpp",          "symmetric_memory"};

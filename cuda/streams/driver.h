@@ -13,7 +13,7 @@ inline constexpr int kNotReady = 600;
 inline constexpr unsigned kDisableTiming = 2;
 inline constexpr int kRelaxedCapture = 2;
 
-// Calls one that the driver may lack.
+// A function that the driver may lack. Calling a missing function returns kNotFound.
 template <class... Arguments>
 struct DriverFunction {
   static constexpr int kNotFound = 500;
@@ -42,14 +42,14 @@ struct Driver {
   DriverFunction<const void*, int*, std::uint64_t*, void*, void*, void*> get_capture;
 };
 
-// Its functions all fail until the job has loaded it.
+// The driver's functions, which all fail until the job has loaded the driver.
 const Driver& driver();
 
-// That of the calling thread's context, or kUnknownDevice.
+// The device of the calling thread's context, or kUnknownDevice.
 int current_device();
-// The one that the runtime would use: device 0 on a thread that has chosen none.
+// The device that the runtime would use, which is device 0 on a thread that has chosen none.
 int chosen_device();
-// Equal for one physical device in all processes, whatever CUDA_VISIBLE_DEVICES says. Empty if unknown.
+// The device's UUID, which is equal in all processes whatever CUDA_VISIBLE_DEVICES says. Empty if unknown.
 std::string identify(int device);
 // Whether work for the stream now goes into a graph.
 bool is_capturing(const void* stream);

@@ -31,7 +31,7 @@ struct Watched {
   }
 };
 
-// Otherwise a query would invalidate a capture on any other thread.
+// Relaxes this thread's capture mode, since a query would otherwise invalidate a capture on any other thread.
 class RelaxedCapture {
  public:
   RelaxedCapture() { driver().exchange_capture_mode(&mode_); }
@@ -43,7 +43,7 @@ class RelaxedCapture {
   int mode_ = kRelaxedCapture;
 };
 
-// No lock that the program's launches take is held while CUDA is asked.
+// Polls the launches' events. It never calls CUDA while it holds a lock that the program's launches take.
 class Watcher {
  public:
   void keep(int device) {
@@ -88,7 +88,7 @@ class Watcher {
     return devices_[device].context = context;
   }
 
-  // Null if there is none to be had. The device's context is current.
+  // Returns a spare or new event, or null if there is none to be had. The device's context must be current.
   void* take_event(int device) {
     void* event = nullptr;
     {
@@ -164,7 +164,7 @@ class Watcher {
     driver().pop_context(&popped);
   }
 
-  // Returns whether it is over.
+  // Polls the queue's oldest launch, and returns whether that launch is over.
   bool poll_oldest(Device& device, std::deque<Watched>& queue) {
     std::unique_lock guard(lock_);
     if (queue.empty()) return false;
@@ -215,7 +215,8 @@ void Watcher::start() {
       "oddrank-events", [](void*) -> void* { watcher().run(); }, nullptr);
 }
 
-// Events belong to a context, and so does the meaning of a default stream. The thread may have another, or none.
+// Makes the device's context current, since the thread may have another or none. Events belong to a context, and so
+// does the meaning of a default stream.
 class OnDevice {
  public:
   explicit OnDevice(int device) {

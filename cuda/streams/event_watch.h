@@ -18,7 +18,7 @@ class LateEvent {
 
   LateEvent(Stream stream, void* event) : stream_(stream), event_(event) {}
 
-  // NCCL has said that it has made the launch, or that it never will. Only the first word counts.
+  // Call this when NCCL says that it has made the launch, or that it never will. Only the first call counts.
   void settle(bool is_launched);
   [[nodiscard]] State state() const { return state_; }
 
@@ -37,11 +37,11 @@ class EventBracket {
   EventBracket& operator=(const EventBracket&) = delete;
   ~EventBracket();
 
-  // The kernel waits for all of its streams, and they all wait for it.
+  // Places an event before the launch on each stream, since the kernel waits for all its streams and they wait for it.
   void open(std::span<const Stream> streams);
-  // From here on the thread reports on these calls. False if the events could not be placed.
+  // Places the event behind the launch, and has the polling thread report on these calls. Returns false on failure.
   bool close(CallId first, std::size_t calls);
-  // The same, for a launch that is still in progress. Null if it cannot be watched.
+  // Like close, but for a launch that is still in progress. Returns null if the launch cannot be watched.
   std::shared_ptr<LateEvent> close_later(CallId first, std::size_t calls);
 
  private:

@@ -16,7 +16,7 @@ using Contents = std::shared_ptr<const std::vector<Batch>>;
 // The stream on which a capture began. Others may join it, and the calls may be on those.
 struct Origin {
   const void* stream;
-  std::uint64_t capture;  // 0 until a call is captured, because a callback of CUPTI's may not ask
+  std::uint64_t capture;  // 0 until a call is captured, because a CUPTI callback may not ask the driver
 };
 
 struct Graphs {

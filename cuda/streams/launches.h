@@ -32,9 +32,9 @@ struct Batch {
 
 void record_launch(CallId call, GroupId group, Stream stream, Watch watch);
 
-// Gives each batch its ids. Returns them all.
+// Records the calls of each batch, and gives the batch its ids. Returns the ids of all the calls.
 std::vector<CallId> record_calls(std::span<Batch> batches);
-// NCCL chooses the order among them, so none is said to follow another.
+// Records one launch for each batch. NCCL chooses their order, so none is recorded as following another.
 void record_launches(std::span<const Batch> batches);
 
 }  // namespace oddrank::device

@@ -10,7 +10,7 @@
 
 namespace oddrank::device {
 
-// The comments name the arguments.
+// What a CUDA call does. The trailing comments name its leading arguments.
 enum class Action : std::uint8_t {
   kSynchronizeStream,  // stream
   kSynchronizeEvent,   // event
@@ -35,7 +35,7 @@ enum class Action : std::uint8_t {
 
 inline bool is_program_call_followed() { return is_order_followed.load(std::memory_order_relaxed) && !is_within_hook; }
 
-// It makes no call of CUDA, since CUPTI forbids that within a callback.
+// Follows one CUDA call from entry to return. It never calls CUDA itself, since CUPTI forbids that within a callback.
 class ProgramCall {
  public:
   // With `is_per_thread`, stream 0 is the thread's own. `device` is that of the thread's context.

@@ -60,7 +60,7 @@ constexpr std::array kFunctions{
     Function{"nvshmem_align", Action::kUseNvshmem},
 };
 
-// None of them takes more than six arguments, and each of those and the result fits a register.
+// No hooked function takes more than six arguments, and each argument and the result fits a register.
 [[gnu::noinline]] std::intptr_t follow(Binding& binding, const void* caller, void* first, void* second, void* third,
                                        void* fourth, void* fifth, void* sixth) {
   constexpr int kDeviceToHost = 2;

@@ -10,7 +10,7 @@ namespace oddrank::device {
 
 __thread bool is_within_hook __attribute__((tls_model("initial-exec"))) = false;
 
-// CUDA does not survive a fork, so a child has no use for this and need not drop it.
+// CUDA does not survive a fork, so a child never uses the stream order and need not drop it.
 StreamOrder& stream_order() {
   static constinit std::atomic<StreamOrder*> order{nullptr};
   return create_once(order);

@@ -38,7 +38,7 @@ class Frontier {
 
   [[nodiscard]] bool empty() const { return size_ == 0; }
   [[nodiscard]] std::uint32_t size() const { return size_; }
-  // As a record's tail: padded to whole words with the zeros that follow.
+  // The launches as a record's tail, padded to whole words by the unused zeros that follow them.
   [[nodiscard]] std::span<const std::byte> bytes() const {
     return std::as_bytes(std::span(launches_).first(size_ + size_ % 2));
   }
@@ -54,7 +54,7 @@ struct Stream {
   const void* handle;
   int device;
 
-  // The default streams' handles, 0 to 2, mean another stream on each device.
+  // Whether the handle names a default stream. Such handles, 0 to 2, mean a different stream on each device.
   static bool is_default(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle) <= 2; }
   static const void* per_thread() { return reinterpret_cast<const void*>(2); }
   [[nodiscard]] std::uint64_t key() const;
@@ -72,7 +72,7 @@ class StreamOrder {
   Frontier of_stream(Stream stream);
   Frontier of_event(const void* event);
   Frontier of_device(int device);
-  // These launches have finished, so that waiting for them again needs no record.
+  // Marks these launches as finished, so that waiting for them again needs no record.
   void settle(const Frontier& finished);
 
  private:
@@ -103,7 +103,7 @@ class HookScope {
   bool was_within_;
 };
 
-// From the first communicator on. Until then, the hooks of CUDA's calls have nothing to follow.
+// Set when the first communicator is made. Until then, the hooks on CUDA's calls have nothing to follow.
 inline std::atomic<bool> is_order_followed{false};
 
 // The thread begins to wait for the launches, or has polled for them in vain.

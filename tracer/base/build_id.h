@@ -1,3 +1,4 @@
+// Formats a binary's build id in the same way for the recorder and for the readers of its logs.
 #pragma once
 
 #include <cstddef>

@@ -9,7 +9,7 @@
 
 namespace oddrank::cupti {
 
-// The records and the callbacks' ids that oddrank uses are the same in these.
+// The records and callback ids that oddrank uses are the same throughout this range of CUDA versions.
 inline constexpr unsigned kOldestCuda = 12;
 inline constexpr unsigned kNewestCuda = 13;
 inline constexpr const char* kNotFound =
@@ -21,7 +21,7 @@ constexpr unsigned cuda_major_of(unsigned cupti_version) {
   return cupti_version >= 10000 ? cupti_version / 10000 : cupti_version >= kFirstOfCuda12 ? 12 : 11;
 }
 
-// Empty if oddrank can use that version.
+// Says why oddrank cannot use this version of CUPTI. Returns an empty string if it can.
 inline std::string objection_to(unsigned cupti_version) {
   const unsigned major = cuda_major_of(cupti_version);
   if (major >= kOldestCuda && major <= kNewestCuda) return "";

@@ -1,4 +1,4 @@
-// How the launcher configures the processes that it starts.
+// Names the environment variables and files by which the launcher configures the processes that it starts.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ inline constexpr const char* kLogFolder = "ODDRANK_LOG_DIR";
 inline constexpr const char* kLogLimitBytes = "ODDRANK_LOG_LIMIT";
 inline constexpr std::uint64_t kDefaultLogLimitBytes = 128U << 20;
 inline constexpr const char* kLevel = "ODDRANK_LEVEL";
-// These restrict operators, values and kernels.
+// These variables restrict the recording of operators, values and kernels.
 inline constexpr const char* kModules = "ODDRANK_MODULES";           // patterns, one on a line
 inline constexpr const char* kRanks = "ODDRANK_RANKS";               // "0,4-7"
 inline constexpr const char* kSteps = "ODDRANK_STEPS";               // likewise
@@ -19,9 +19,9 @@ inline constexpr const char* kGuards = "ODDRANK_GUARDS";
 inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
 
 // For ranks on other nodes.
-inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";  // that of `oddrank run`
+inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";  // the node that `oddrank run` is on
 inline constexpr const char* kHomeNetwork = "ODDRANK_HOME_NETWORK";
-inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // its own place in an outer launcher's job
+inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // the place of `oddrank run` in an outer job
 inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
 inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs
 inline constexpr const char* kCommand = "ODDRANK_COMMAND";
@@ -31,11 +31,12 @@ inline constexpr const char* kNodeTimeout = "ODDRANK_NODE_TIMEOUT";  // in nanos
 // Files in the log folder, by which a rank says that the job spans nodes, and torchrun's agent names the aggregator.
 inline constexpr const char* kSpansNodesFile = "spans-nodes";
 inline constexpr const char* kInvitationFile = "ticket";
-// In another node's folder: what its collector holds a lock on, and the word that it is about to be killed.
+// Files in another node's folder. Its collector holds a lock on the first, and the second says that the collector is
+// about to be killed.
 inline constexpr const char* kCollectorFile = "collector";
 inline constexpr const char* kLeavingFile = "leaving";
 
-// The CUDA driver loads the library that this names. It is the preloaded one.
+// The CUDA driver loads the library that this variable names, so the launcher sets it to the preloaded library.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
 inline constexpr std::string_view kPreloadName = "liboddrank_preload.so";
 // Files of this suffix in the log folder each hold one reason why something was not recorded.

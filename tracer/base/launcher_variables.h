@@ -22,7 +22,7 @@ inline std::string mpi_job_name() {
   return std::string("mpi ") + (launch != nullptr ? launch : "");
 }
 
-// Changes when a launcher starts a task. As _launch_step in python/oddrank/_nodes.py.
+// A text that changes when a launcher starts a task. It must match _launch_step in python/oddrank/_nodes.py.
 inline std::string launcher_step() {
   std::string step;
   for (const char* variable : {"SLURM_STEP_ID", "OMPI_COMM_WORLD_RANK", "PMI_RANK"}) {
@@ -39,7 +39,7 @@ inline bool has_tasks_on_other_nodes() {
   return (here != 0 && here < number(mpi_size_variable())) || number(std::getenv("SLURM_STEP_NUM_NODES")) > 1;
 }
 
-// As python/oddrank/_rank.py names it.
+// The name of a PyTorch job. It must match the name that python/oddrank/_rank.py gives the job.
 inline std::string torchrun_job_name() {
   const auto value = [](const char* variable, const char* fallback) -> std::string {
     const char* text = std::getenv(variable);

@@ -24,7 +24,7 @@ inline std::string host_for_file_names() {
   return host;
 }
 
-// Hosts may share a name, and containers a kernel.
+// Identifies this node by host name and boot id, since hosts may share a name and containers a kernel.
 inline std::string own_node() {
   constexpr std::size_t kBootIdLetters = 36;
   std::string boot(kBootIdLetters, '\0');
@@ -45,7 +45,7 @@ inline bool is_other_node() {
   if (home == nullptr || network == nullptr || logs == nullptr) return false;
   // If the boot id cannot be read, as for want of a descriptor, the name decides.
   if (!std::string_view(home).starts_with(own_node())) return true;
-  // A container with the host's name, but its own network and disks.
+  // A container may have the host's name, but its own network and disks. It then counts as another node.
   return network != own_network() && access(logs, W_OK) != 0;
 }
 
@@ -54,7 +54,8 @@ inline std::string node_folder() {
   return (prefix != nullptr ? prefix : "") + host_for_file_names();
 }
 
-// It lies where other users can write, so one that they have made is refused. Sets errno.
+// Makes a folder for this user alone, or returns false and sets errno. The folder lies where other users can write, so
+// an existing folder is refused unless this user owns it.
 inline bool make_private_folder(const std::string& path) {
   for (std::size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
     mkdir(path.substr(0, slash).c_str(), S_IRWXU);

@@ -1,3 +1,4 @@
+// A lock that is cheap enough for every record, and that signal handlers can use.
 #pragma once
 
 #include <sched.h>
@@ -16,10 +17,10 @@ namespace oddrank {
 // section or jumped out of one, and then nothing would ever release it.
 class SpinLock {
  public:
-  // False if this thread held it already.
+  // Takes the lock. Returns false if this thread held it already.
   bool lock() { return try_lock() || wait(kForEver); }
 
-  // For signal handlers, which may have interrupted the holder.
+  // Gives up after about a second, because a signal handler may have interrupted the holder.
   bool lock_or_give_up() { return try_lock() || wait(kAboutASecond); }
 
   void unlock() { holder_.store(nullptr, std::memory_order_release); }

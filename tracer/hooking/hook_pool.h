@@ -1,5 +1,5 @@
-// Hooks of one signature, each of which leads to one definition of one function. So every caller reaches the copy of a
-// library that it would have reached without oddrank.
+// Hands out hooks of one signature, each bound to one definition of one function, so that every caller reaches the copy
+// of a library that it would have reached without oddrank.
 #pragma once
 
 #include <array>
@@ -13,11 +13,11 @@
 namespace oddrank {
 
 struct Binding {
-  std::size_t entry = 0;  // which of its family's functions it is
+  std::size_t entry = 0;  // the function's index in its family's table
   Import import{};
   std::atomic<void*> known_target{nullptr};
 
-  // Null if nothing defines it.
+  // The function that the hook forwards to, or null if nothing defines it.
   void* target() {
     void* function = known_target.load(std::memory_order_acquire);
     if (function == nullptr) [[unlikely]] {
@@ -41,7 +41,7 @@ class HookPool<kHandler, kSize> {
     std::size_t index = 0;
     while (index < used_ && !serves(bindings_[index], entry, import)) ++index;
     if (index == kSize) return nullptr;
-    // A lazy import at a known address is that of a binary which has been loaded again.
+    // A lazy import at a known address belongs to a binary that has been loaded again, so its binding is renewed.
     if (index == used_ || import.target == nullptr) {
       bindings_[index].entry = entry;
       bindings_[index].import = import;
@@ -72,8 +72,8 @@ class HookPool<kHandler, kSize> {
   static inline constinit std::size_t used_ = 0;
 };
 
-// For a table of functions, each with a `name`. Returns its size for any other. Sanitizers cannot serve the C library's
-// string functions as early as this may run, and nearly all names differ in their first letters.
+// The index of the function with this name in the table, or the table's size if there is none. It avoids strcmp, which
+// sanitizers cannot serve as early as this may run. Nearly all names differ in their first letters anyway.
 template <class Table>
 std::size_t index_in(const Table& functions, const char* name) {
   const auto is_named = [&](const char* known) {

@@ -86,7 +86,7 @@ void for_each_reference(const dl_phdr_info& object, Visitor visit) {
   const auto* symbols = section.table<ElfW(Sym)>(DT_SYMTAB);
   const auto* names = section.table<char>(DT_STRTAB);
   const auto data = section.relocations(DT_RELA, DT_RELASZ);
-  // Those that come first name no symbol, and are most of them.
+  // The first DT_RELACOUNT data relocations are skipped: they name no symbol, and are the majority.
   for (const auto relocations : {section.relocations(DT_JMPREL, DT_PLTRELSZ),
                                  data.subspan(std::min<std::size_t>(data.size(), section.value(DT_RELACOUNT)))}) {
     for (const Relocation& relocation : relocations) {
@@ -139,7 +139,7 @@ void* look_up(void* scope, const Import& import) {
 }  // namespace
 
 void redirect_new_imports(std::span<const HookFamily> families) {
-  // All under the lock that dl_iterate_phdr holds.
+  // These counters are guarded by the lock that dl_iterate_phdr holds.
   static constinit unsigned long long loads_seen = 0;
   static constinit unsigned long long unloads_seen = 0;
   static constinit std::size_t objects_seen = 0;
@@ -186,7 +186,7 @@ void* resolve(const Import& import) {
       dlclose(scope);
     }
   }
-  // It may rely on a library that only the binary which loaded it names.
+  // The importer may rely on a library that is named only by the binary that loaded the importer.
   if (function == nullptr) function = find_next_definition(import.name, "");
   dlerror();
   return function;

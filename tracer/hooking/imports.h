@@ -22,14 +22,14 @@ struct HookFamily {
   void* (*hook_for)(const Import& import);
 };
 
-// For the binaries that have been loaded since the last call. It allocates nothing, and may run before constructors.
+// Hooks the binaries loaded since the last call. It allocates nothing, and may run before constructors.
 void redirect_new_imports(std::span<const HookFamily> families);
 
 // Points the imports of every loaded binary at the hook that `find_hook` has for their name, if any.
 // A weak import that nothing defines stays null. Binaries that are loaded later are not reached.
 void redirect_imports(void* (*find_hook)(std::string_view name));
 
-// What the dynamic linker would bind a lazy import to, or null. The second looks only at the global scope.
+// What the dynamic linker would bind a lazy import to, or null. resolve_globally looks only at the global scope.
 void* resolve(const Import& import);
 void* resolve_globally(const Import& import);
 

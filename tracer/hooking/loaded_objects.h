@@ -1,4 +1,4 @@
-// The binaries that are mapped into this process.
+// Searches the binaries that are mapped into this process, and patches pointers in them.
 #pragma once
 
 #include <link.h>
@@ -16,7 +16,7 @@ inline std::span<const ProgramHeader> segments_of(const dl_phdr_info& object) {
   return {object.dlpi_phdr, object.dlpi_phnum};
 }
 
-// Stops, and returns true, when the visitor does.
+// Visits the loaded binaries until the visitor returns true. Returns whether it did.
 template <class Visitor>
 bool any_loaded_object(Visitor visitor) {
   const auto visit = [](dl_phdr_info* object, std::size_t, void* data) {

@@ -28,7 +28,7 @@ void* find_in(const char* path, const char* name) {
 
 }  // namespace
 
-// Sanitizers call dlsym before they can serve any other function of the C library.
+// Uses only dlvsym, because sanitizers call dlsym before they can serve any other function of the C library.
 Dlsym plain_dlsym() {
   static constinit std::atomic<void*> known{nullptr};
   for (const char* version : {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"}) {
@@ -46,7 +46,7 @@ void* find_next_definition(const char* name, std::string_view library) {
     if (*object.dlpi_name != '\0') paths.emplace_back(object.dlpi_name);
     return false;
   });
-  // Serial stand-ins for MPI define some of the same names.
+  // The named library is asked first, since serial stand-ins for MPI define some of the same names.
   std::stable_partition(paths.begin(), paths.end(), [&](const std::string& path) { return is_named(path, library); });
   void* definition = nullptr;
   for (auto path = paths.begin(); definition == nullptr && path != paths.end(); ++path) {

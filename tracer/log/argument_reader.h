@@ -38,7 +38,7 @@ class Reader {
   std::uint64_t take() { return empty() ? 0 : take(1).front(); }
   double take_real() { return std::bit_cast<double>(take()); }
 
-  // These two read what follows the value's first word.
+  // take_text and take_tensor are given a value's first word, and read the words that follow it.
   std::string_view take_text(std::uint64_t word) {
     const std::size_t bytes = std::min<std::size_t>(word >> 8, words_.size_bytes());
     return {reinterpret_cast<const char*>(take((bytes + 7) / 8).data()), bytes};

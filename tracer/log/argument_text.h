@@ -14,7 +14,7 @@
 
 namespace oddrank::arguments {
 
-// As Python's repr.
+// Spells a number as Python's repr does.
 inline std::string spell_real(double value) {
   if (!std::isfinite(value)) return std::isnan(value) ? "nan" : value < 0 ? "-inf" : "inf";
   const bool is_plain = value == 0 || (std::abs(value) >= 1e-4 && std::abs(value) < 1e16);
@@ -32,7 +32,7 @@ struct TensorSeen {
   std::uint64_t ticket = 0;
 };
 
-// Words that are cut short or make no sense are spelt as far as they go.
+// Spells encoded arguments or results. Words that are cut short or make no sense are spelt as far as they go.
 class Text {
  public:
   using Names = std::function<std::string_view(NameId)>;
@@ -41,7 +41,7 @@ class Text {
   Text(std::span<const std::uint64_t> words, Names names, Detail detail = Detail::kAll)
       : words_(words), names_(std::move(names)), detail_(detail) {}
 
-  // "t: f32[4], 2" and ", alpha=0.5".
+  // Returns the positional and the keyword arguments, such as "t: f32[4], 2" and ", alpha=0.5".
   std::pair<std::string, std::string> as_arguments() {
     std::pair<std::string, std::string> text;
     for (bool is_first = true; !words_.empty(); is_first = false) {
@@ -55,14 +55,14 @@ class Text {
     return text;
   }
 
-  // Empty if there is nothing but None.
+  // Spells the words as a result. Returns an empty string if they hold nothing but None.
   std::string as_result() {
     if (words_.empty()) return "";
     const std::string text = spell(Quoting::kNone, 0, Quoting::kAll);
     return has_value_ ? text : "";
   }
 
-  // Those that have been spelt so far.
+  // The tensors that have been spelt so far.
   [[nodiscard]] const std::vector<TensorSeen>& tensors() const { return tensors_; }
 
  private:

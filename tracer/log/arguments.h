@@ -1,4 +1,4 @@
-// An operator's arguments or results, as words. Each value begins with a word whose low byte is its tag.
+// Lays out an operator's arguments or results as words. A value's first word has the value's tag in its low byte.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@
 
 namespace oddrank::arguments {
 
-// The comments say what the rest of the word holds, and what follows it.
+// The trailing comments say what the rest of the first word holds and, after a semicolon, what follows that word.
 enum class Tag : std::uint8_t {
   kNone,
   kBool,
@@ -24,7 +24,7 @@ enum class Tag : std::uint8_t {
   kString,   // its length; its bytes, padded
   kBare,     // the same, for a text that is shown without quotes
   kDevice,   // a name. Ranks differ in it by design
-  kList,     // how many values; those
+  kList,     // the number of values; the values
   kTuple,
   kKeyword,  // a name; the value
   kTensor,  // a TensorHead; its shape, then as its flags say: its layout, its number, its place, and its fingerprint or
@@ -59,7 +59,7 @@ class Writer {
   static constexpr std::size_t kMaxDimensions = 64;
 
   void clear() { size_ = 0; }
-  // Whether any one value that is no list still fits.
+  // Whether there is still room for the largest value that is not a list.
   [[nodiscard]] bool has_room() const { return size_ + 2 * kMaxDimensions < kMaxWords; }
   [[nodiscard]] std::size_t size() const { return size_; }
   void cut_to(std::size_t size) { size_ = size; }
@@ -69,7 +69,7 @@ class Writer {
     if (size_ < kMaxWords) words_[size_++] = word;
   }
   void add(Tag tag, std::uint64_t payload = 0) { add_word(static_cast<std::uint64_t>(tag) | payload << 8); }
-  // For a list whose length is known only afterwards.
+  // Rewrites an earlier word, for a list whose length is known only after its items have been added.
   void set(std::size_t index, Tag tag, std::uint64_t payload) {
     if (index < size_) words_[index] = static_cast<std::uint64_t>(tag) | payload << 8;
   }

@@ -1,3 +1,4 @@
+// Reads the time for the log's records.
 #pragma once
 
 #include <cstdint>

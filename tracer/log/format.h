@@ -261,7 +261,7 @@ struct Name {  // Text
   std::uint32_t reserved;
 };
 
-// A place in an NCCL communicator. No member knows the others' world ranks, so readers collect them.
+// A rank's place in an NCCL communicator. No member knows the others' world ranks, so readers collect them.
 struct Membership {  // Text name, Text device identity
   static constexpr Kind kKind = Kind::kMembership;
   std::uint64_t key;
@@ -273,7 +273,7 @@ struct Membership {  // Text name, Text device identity
   std::uint16_t flags;
 };
 
-// Calls of one communicator, with consecutive ids, that have gone to the device together. The first names it.
+// A launch of one communicator's calls, which have consecutive ids. The first call's id names the launch.
 struct Launch {  // CallId[predecessors]: the launches that streams and events order before it
   static constexpr Kind kKind = Kind::kLaunch;
   CallId first;
@@ -303,7 +303,7 @@ struct Abandon {
 
 struct OutOfMemory {
   static constexpr Kind kKind = Kind::kOutOfMemory;
-  std::uint64_t requested;  // 0 takes back the last such record: a second try has succeeded
+  std::uint64_t requested;  // bytes; 0 withdraws the previous OutOfMemory, since a retry has succeeded
   std::uint64_t in_use;
   SiteId site;
   std::int16_t device;
@@ -328,7 +328,7 @@ struct DeviceWork {
   Position position;
 };
 
-// The device has done it. These come late and in batches, so no verdict rests on them.
+// A device has carried out a DeviceWork. These records come late and in batches, so no verdict rests on them.
 struct Execution {
   static constexpr Kind kKind = Kind::kExecution;
   Nanoseconds start;
@@ -391,14 +391,14 @@ struct Enter {  // u64[]: arguments, as arguments.h lays them out
 struct Leave {  // u64[]: results
   static constexpr Kind kKind = Kind::kLeave;
   std::int64_t allocated;  // bytes of tensors, less those freed
-  std::uint64_t peak;      // the most that were live meanwhile
+  std::uint64_t peak;      // the most bytes that were live during the scope
   ThreadId thread;
   std::uint16_t depth;
   std::uint8_t has_failed;
   std::uint8_t reserved;
 };
 
-// Of a result that was not ready when its operator returned.
+// The fingerprint of a result that was not ready when its operator returned.
 struct Fingerprint {
   static constexpr Kind kKind = Kind::kFingerprint;
   std::uint64_t ticket;
@@ -432,15 +432,15 @@ struct Axis {
 struct Layout {  // Axis...
   static constexpr Kind kKind = Kind::kLayout;
   std::uint64_t ranks_key;    // equal for meshes of the same ranks
-  std::uint64_t moment;       // how many collectives just these ranks have made
-  std::uint64_t mesh_key;     // equal if they are also arranged alike
+  std::uint64_t moment;       // how many collectives exactly this set of ranks has made
+  std::uint64_t mesh_key;     // equal for meshes whose ranks are also arranged alike
   std::uint64_t replica_key;  // equal on ranks that should hold the same values
-  std::uint64_t ticket;       // of those values, or 0
+  std::uint64_t ticket;       // the ticket for the fingerprint of the rank's values, or 0
   Position position;
   SiteId site;
   std::uint32_t members;
   std::uint32_t copies;  // how many ranks hold each element; 0 if the shards are not to be added up
-  NameId name;           // if it is a parameter
+  NameId name;           // the parameter's name, if the tensor is a parameter
   NameId type;
   NameId mesh;
   NameId placements;
@@ -494,7 +494,7 @@ class Checksum {
   std::uint64_t weighted_ = 0;
 };
 
-// The caller adds the body and the tail.
+// Starts a record's checksum with its header. The caller adds the body and the tail.
 inline Checksum begin_checksum(const RecordHeader& header) {
   Checksum checksum;
   checksum.add(static_cast<std::uint64_t>(header.kind) << 16 | header.words);

@@ -1,3 +1,4 @@
+// Describes the log format, so that a log can be read without oddrank's headers.
 #pragma once
 
 #include <string>

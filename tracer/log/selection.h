@@ -13,7 +13,7 @@
 
 namespace oddrank {
 
-// "3", "0,4-7" or "100-". Empty, it holds every number.
+// A set of ranks or steps, written as "3", "0,4-7" or "100-". An empty text selects every number.
 class NumberSet {
  public:
   static std::optional<NumberSet> parse(std::string_view text) {
@@ -41,13 +41,13 @@ class NumberSet {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> ranges_;
 };
 
-// As named_modules() has it: "layers.1" for "Net.layers.1", and empty for the root.
+// The module's path as named_modules() gives it: "layers.1" for "Net.layers.1", and empty for the root.
 inline std::string_view module_path(std::string_view full_name) {
   const std::size_t dot = full_name.find('.');
   return dot != std::string_view::npos ? full_name.substr(dot + 1) : "";
 }
 
-// "Net.layers.1"; a region has no root.
+// The name to show, such as "Net.layers.1". A region has no root, so its leading dot is dropped.
 inline std::string_view shown_name(std::string_view full_name) {
   return full_name.substr(full_name.starts_with('.') ? 1 : 0);
 }

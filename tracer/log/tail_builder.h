@@ -1,3 +1,4 @@
+// Builds a record's tail, the part of variable length that follows its body.
 #pragma once
 
 #include <algorithm>

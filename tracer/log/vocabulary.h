@@ -145,7 +145,7 @@ constexpr bool is_probe(Op op) { return op == Op::kProbe || op == Op::kMatchedPr
 constexpr bool is_among_neighbors(Op op) { return op >= Op::kNeighborAllGather && op <= Op::kNeighborAllToAllW; }
 // The first call on an NCCL communicator, by which its members come together.
 constexpr bool is_joining(Op op) { return op >= Op::kInitGroup && op <= Op::kGrowGroup; }
-// The last calls on one. They have no number, since a member may also leave by aborting it or by exiting.
+// The last calls on an NCCL communicator. They have no number, since a member may also leave by aborting or exiting.
 constexpr bool is_leaving(Op op) { return op == Op::kFinalizeGroup || op == Op::kDestroyGroup; }
 // Creates or ends a group, rather than using one.
 constexpr bool is_housekeeping(Op op) {
@@ -281,9 +281,9 @@ inline constexpr std::array<std::string_view, 3> kPhaseNames{"forward", "backwar
 
 inline constexpr std::uint32_t kNoStep = ~std::uint32_t{0};
 
-// What a position's module says of a collective.
+// How a collective relates to the module that its Position names.
 enum class Service : std::uint8_t {
-  kNone,       // the thread merely was in it
+  kNone,       // the thread merely was in the module
   kModule,     // the call moves that module's parameters or gradients, as FSDP's do
   kParameter,  // the name is of a parameter, and the call is on it or on its gradient
 };
@@ -291,14 +291,14 @@ inline constexpr std::array<std::string_view, 3> kServiceNames{"none", "module",
 
 // Why tensors on several ranks should be equal.
 enum class Bond : std::uint8_t {
-  kNone,  // nothing says so, but they may have begun equal
+  kNone,  // nothing requires it, but the tensors may have begun equal
   kDataParallel,
   kReplicate,  // a DTensor's placement
-  kResult,     // of the thread's latest call
+  kResult,     // the tensors are the result of the thread's latest call
 };
 inline constexpr std::array<std::string_view, 4> kBondNames{"none", "ddp", "replicate", "result"};
 
-// A ticket says which records wait for its fingerprint, and so in which lanes that is written.
+// These bits of a ticket say which records wait for its fingerprint, and so to which lanes the fingerprint goes.
 namespace ticket_flags {
 inline constexpr std::uint64_t kForOperator = 1ULL << 63;
 inline constexpr std::uint64_t kForClaim = 1ULL << 62;

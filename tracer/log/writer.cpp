@@ -55,7 +55,7 @@ bool is_disk_nearly_full(int file) {
   return disk.f_bavail < disk.f_blocks / 10 && std::uint64_t{disk.f_bavail} * disk.f_frsize < 1U << 30;
 }
 
-// One system call where there would be a fault per page. Kernels before 5.14 refuse, harmlessly.
+// Maps the pages with one system call instead of a fault for each. Kernels before 5.14 refuse, harmlessly.
 void populate(std::byte* begin, std::size_t bytes) {
   constexpr int kPopulateWrite = 23;
   madvise(begin, bytes, kPopulateWrite);
@@ -140,7 +140,7 @@ bool LogWriter::survive_fault(const void* address) {
   const std::uint64_t bytes = offset_of_chunk(max_chunks_);
   if (reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(mapping_) >= bytes) return false;
   stopped_.store(true, std::memory_order_relaxed);
-  // Where the disk has failed and the file is whole, a reader would otherwise take the log for complete.
+  // The error goes into the file too. If the disk has failed and the file is whole, the log would look complete.
   const int file = reopen();
   const std::uint32_t error = EIO;
   if (file >= 0 && lseek(file, 0, SEEK_END) >= format::kHeaderBytes) {
@@ -152,7 +152,7 @@ bool LogWriter::survive_fault(const void* address) {
   return mmap(mapping_, bytes, PROT_READ | PROT_WRITE, kFlags, -1, 0) != MAP_FAILED;
 }
 
-// Indices are kept in the file, which others can write over.
+// The index is clamped, because indices are kept in the file, which others can write over.
 format::ChunkHeader& LogWriter::chunk_at(std::uint32_t index) {
   return *reinterpret_cast<format::ChunkHeader*>(mapping_ + offset_of_chunk(std::min(index, max_chunks_ - 1)));
 }

@@ -1,3 +1,4 @@
+// Writes a rank's log through a memory mapping, so that its records survive a kill.
 #pragma once
 
 #include <sys/types.h>
@@ -31,7 +32,8 @@ class LogWriter {
   ~LogWriter();
 
   SpinLock& lock(format::Lane lane) { return state(lane).lock; }
-  // If the thread had left a record of this lane unfinished, nothing after that can be trusted, and recording stops.
+  // Locks the lane. If this thread had left a record there unfinished, nothing after that record can be trusted, so
+  // recording stops.
   [[nodiscard]] std::lock_guard<SpinLock> hold(format::Lane lane) {
     if (!lock(lane).lock()) [[unlikely]] {
       stop(EDEADLK);
@@ -55,7 +57,7 @@ class LogWriter {
                                 .words = static_cast<std::uint16_t>(bytes / format::kWordBytes),
                                 .time = target.clock.now()};
     std::byte* place = reinterpret_cast<std::byte*>(target.chunk) + target.used_bytes;
-    // The ring is far larger than any cache.
+    // Prefetching pays, because the ring is far larger than any cache.
     __builtin_prefetch(place + kPrefetchBytes, 1);
     format::Checksum checksum = format::begin_checksum(record);
     copy_words(place + sizeof record, &body, sizeof body, checksum);
@@ -67,7 +69,7 @@ class LogWriter {
     publish(counts(lane).written, ++target.written);
   }
 
-  // Not safe beside other calls. Sets errno on failure.
+  // Renames the log's file, and sets errno on failure. No other call may run at the same time.
   bool rename(std::string path);
 
   // Ends all recording, and leaves the reason in the header.

@@ -1,3 +1,4 @@
+// Describes Python frames for call sites and stack samples.
 #pragma once
 
 #include "tracer/python/frames.h"
@@ -58,7 +59,7 @@ class FrameDescriber {
     return {text.data(), length};
   }
 
-  // UTF-8, with Python's escapes for undecodable bytes in file names turned back into those bytes.
+  // Encodes a letter as UTF-8. Python's escapes for undecodable bytes in file names turn back into those bytes.
   static std::size_t encode(Py_UCS4 letter, char* to) {
     if (letter < 0x80 || (letter >= 0xDC80 && letter <= 0xDCFF)) {
       *to = static_cast<char>(letter & 0xFF);

@@ -21,7 +21,7 @@
 
 namespace oddrank::python {
 
-// For the calling thread's own frames, which cannot change or be freed under it.
+// Reads the calling thread's own frames, which cannot change or be freed under it.
 struct OwnMemory {
   static bool copy(void* to, const void* from, std::size_t bytes) {
     std::memcpy(to, from, bytes);
@@ -29,7 +29,7 @@ struct OwnMemory {
   }
 };
 
-// For a thread that may be running: the kernel reports a stale pointer where a load would crash.
+// Reads the frames of a thread that may be running. The kernel reports a stale pointer where a load would crash.
 struct ChangingMemory {
   static bool copy(void* to, const void* from, std::size_t bytes) {
     const iovec local{to, bytes};
@@ -99,7 +99,7 @@ CodePoint point_of(Frame* frame) {
 #endif
 }
 
-// For the calling thread's own frames, if the function's inner functions do not use the argument.
+// The first argument in one of the calling thread's own frames. It is valid only if no inner function captures it.
 inline PyObject* first_argument(Frame* frame) {
 #if PY_VERSION_HEX < 0x030B0000
   return frame->f_localsplus[0];

@@ -1,3 +1,4 @@
+// Gives the recorder the Python stacks of the process's threads.
 #pragma once
 
 #include "tracer/python/frame_describer.h"
@@ -73,7 +74,8 @@ class PythonStacks final : public StackSource {
     std::time_t announced_at = 0;
   };
 
-  // Null on any other thread. The caller's stack is read once for each pass, since that takes system calls.
+  // The stack of the thread that asked for the running backward pass, or null unless this is an autograd thread within
+  // a pass. The stack is read once for each pass, since reading it takes system calls.
   const BackwardCaller* caller_of_backward() {
     static thread_local BackwardCaller* const caller = is_autograd_thread() ? new BackwardCaller : nullptr;
     int (*const current_pass)() = current_pass_;
@@ -88,7 +90,7 @@ class PythonStacks final : public StackSource {
       caller->key = mix_point<ChangingMemory>(caller->key, point);
       caller->points.push_back(point);
     });
-    // It is said again now and then, because the log's ring may have dropped it.
+    // The kWorksFor record is repeated now and then, because the log's ring may have dropped it.
     const ThreadId id = system_id_of(load<ChangingMemory>(&thread->thread_id), 0);
     const std::time_t now = std::time(nullptr);
     if (std::exchange(caller->announced, id) != id || caller->announced_at != now)
@@ -102,7 +104,7 @@ class PythonStacks final : public StackSource {
     return prctl(PR_GET_NAME, name.data()) == 0 && std::string_view(name.data()).starts_with("pt_autograd");
   }
 
-  // The oldest, if there are several.
+  // The thread that is waiting for a backward pass, or the oldest such thread if there are several.
   [[nodiscard]] PyThreadState* thread_in_backward() const {
     const auto describer = std::make_unique_for_overwrite<FrameDescriber<ChangingMemory>>();
     PyThreadState* found = nullptr;
@@ -114,7 +116,7 @@ class PythonStacks final : public StackSource {
     return found;
   }
 
-  // No reference is held, so a code object's address may be reused; its parts' addresses tell them apart.
+  // Adds a code point to a site's key. A code object's address may be reused, so its parts' addresses go in too.
   template <class Memory>
   static std::uint64_t mix_point(std::uint64_t key, CodePoint point) {
     const auto address = [](const void* object) { return reinterpret_cast<std::uintptr_t>(object); };

@@ -1,4 +1,4 @@
-// A call with its ids resolved. Equal things from different ranks are one object, so pointers compare.
+// Defines a call with its ids resolved. Equal groups, types and stacks are one object, so their pointers compare.
 #pragma once
 
 #include <string>
@@ -30,14 +30,14 @@ struct Group {
   std::string description;
   Ranks members;
   int first_side = 0;
-  std::unordered_map<Rank, int> index_of;  // the first, for a rank with several devices
+  std::unordered_map<Rank, int> index_of;  // a rank's first index, if it has several devices
   int unknown_members = 0;
 
   [[nodiscard]] const Library& library() const { return library_of(api); }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
   [[nodiscard]] Rank member(int index) const { return members[static_cast<std::size_t>(index)]; }
   [[nodiscard]] bool is_complete() const { return unknown_members == 0; }
-  // A process that drives several devices is several members.
+  // Whether some rank is several members, as a process is that drives several devices.
   [[nodiscard]] bool repeats_ranks() const { return std::ssize(index_of) < size() - unknown_members; }
   [[nodiscard]] bool contains(Rank rank) const { return index_of.contains(rank); }
 

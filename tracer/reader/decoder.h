@@ -1,3 +1,4 @@
+// Decodes and validates a log's records.
 #pragma once
 
 #include <optional>

@@ -38,7 +38,7 @@ const Group* Catalog::add_member(const event::Membership& membership, Rank rank)
               .unknown_members = size};
   }
   const auto take_place = [&](int index, Rank member) {
-    if (group->member(index) != kUnknownRank) return group->member(index) == member;  // A second try.
+    if (group->member(index) != kUnknownRank) return group->member(index) == member;  // A rank may be entered twice.
     group->members[static_cast<std::size_t>(index)] = member;
     int& first = group->index_of.emplace(member, index).first->second;
     first = std::min(first, index);

@@ -1,3 +1,4 @@
+// Resolves the ids in each rank's log to stacks, types, names and groups that the whole job shares.
 #pragma once
 
 #include <algorithm>
@@ -18,7 +19,7 @@ class Catalog {
   // Null if the members are not distinct ranks of the world.
   const Group* intern(event::Group group, int world_size);
   const std::string* intern(std::string name) { return &*names_.insert(std::move(name)).first; }
-  // Enters the rank in its communicator. Null if that has another size, or the place is taken.
+  // Enters the rank in its communicator. Returns null if the communicator has another size, or the place is taken.
   const Group* add_member(const event::Membership& membership, Rank rank);
   // The communicator of that key, if any member has named it. Both keys lead to it once an alias is known.
   [[nodiscard]] const Group* communicator(std::uint64_t key) const;
@@ -55,10 +56,10 @@ class Dictionary {
   void absorb(const LogOwner& owner, event::Group group);
   void absorb(const LogOwner& owner, event::Name name);
   void absorb(const LogOwner& owner, const event::Membership& membership);
-  // For a reader that settles disputed places in a communicator by itself.
+  // Binds a group id directly, for a reader that itself settles disputed places in a communicator.
   void define(GroupId id, const Group& group, int index) { groups_[id] = {&group, index}; }
 
-  // Demangled. Empty if the id is unknown.
+  // The demangled name, which is empty if the id is unknown.
   [[nodiscard]] const std::string* name(NameId id) const;
   [[nodiscard]] bool has_name(const std::string* name) const {
     return std::ranges::any_of(names_, [&](const auto& entry) { return entry.second == name; });

@@ -9,7 +9,7 @@
 namespace oddrank {
 
 struct Library {
-  // How reports speak of it.
+  // The words that reports use for the library.
   std::string_view type_noun;
   std::string_view call_that_leaves_group;
   std::string_view having_left_group;
@@ -24,7 +24,7 @@ struct Library {
   bool launches_kernels = false;
   // Members know only their own places in a group, so world ranks are pieced together from all logs.
   bool hides_world_ranks = false;
-  // Where it does not reduce, it moves bytes whatever their type.
+  // Calls that do not reduce move plain bytes, whatever their type.
   bool moves_plain_bytes = false;
   // Collectives between a group's start and end are planned together, so all ranks must group them alike.
   bool plans_calls_together = false;

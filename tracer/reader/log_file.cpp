@@ -55,7 +55,7 @@ std::vector<LogFile::Boundary> read_seek_table(const LogFile& plain) {
   return frames;
 }
 
-// For a file that was cut short: as many frames as are whole.
+// Finds the whole frames of a file that was cut short, and so has no seek table.
 std::vector<LogFile::Boundary> walk_frames(const LogFile& plain) {
   std::vector<LogFile::Boundary> frames(1);
   for (std::size_t known = 0; known != frames.size();) {

@@ -1,4 +1,4 @@
-// The bytes of a log, whether its file is plain or packed with zstd.
+// Reads the bytes of a log, whether its file is plain or packed with zstd.
 #pragma once
 
 #include <filesystem>
@@ -41,7 +41,7 @@ class LogFile {
   // Throws UnreadableLog.
   static Frames find_frames(const std::filesystem::path& path);
 
-  // Check it before use; errno then says why it could not be opened.
+  // Opens the file. If the object then tests false, errno says why.
   LogFile(const std::filesystem::path& path, Frames frames);
 
   explicit operator bool() const { return static_cast<bool>(file_); }

@@ -18,7 +18,7 @@ std::string agree_with(const Ranks& ranks, std::string_view phrase);
 std::string name_group(const Group& group);
 // "rank 1"; "rank 0 (NCCL rank 1)" where a process has several places; "NCCL rank 1" if its log is unknown.
 std::string name_member(const Group& group, int index);
-// The same without the word "group", as commands take it.
+// A group's name without the word "group", as commands take it.
 std::string_view bare_group_name(std::string_view name);
 // As the program spells it: "all_reduce", "MPI_Iallreduce".
 std::string name_operation(const Call& call);

@@ -15,7 +15,7 @@ struct Scope {
   Nanoseconds duration = 0;
   bool is_within_operator = false;
 
-  // Views and allocations compute nothing, and eager and compiled code differ in them.
+  // Whether the scope computes values. Views and allocations do not, and eager and compiled code differ in them.
   [[nodiscard]] bool computes() const {
     return (entry.kind == ScopeKind::kOperator || entry.kind == ScopeKind::kTriton) && entry.moves_data != 0;
   }
@@ -40,16 +40,16 @@ std::string describe_fingerprint(const format::Fingerprint& fingerprint);
 
 class OperatorTrace {
  public:
-  // Takes names and sites too, and ignores the rest.
+  // Adds an event of a scope or a fingerprint, or the definition of a name or a site. Other events are ignored.
   void add(Event&& event);
 
   [[nodiscard]] const std::vector<Scope>& scopes() const { return scopes_; }
-  // Null if the trace does not hold it.
+  // The scope that began with this entry at this time, or null if the trace does not hold it.
   [[nodiscard]] const Scope* find(Nanoseconds time, const event::Enter& entry) const;
   [[nodiscard]] ScopeText spell(const Scope& scope,
                                 arguments::Text::Detail detail = arguments::Text::Detail::kAll) const;
   [[nodiscard]] const Dictionary& dictionary() const { return dictionary_; }
-  // Whether its beginning has been overwritten.
+  // Whether the trace's beginning has been overwritten.
   [[nodiscard]] bool has_gap() const { return has_gap_; }
 
  private:

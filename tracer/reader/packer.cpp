@@ -44,7 +44,7 @@ bool LogPacker::add_chunk(const LogFile& file, std::string& packed) {
   file.read(records.data(), header.serial != 0 ? used : 0, offset + sizeof header);
   file.read(&after, sizeof after, offset);
   if (after.serial != header.serial) header.serial = 0;  // It was reused meanwhile.
-  // In a frame of its own, since readers look through all the headers.
+  // A chunk's header gets a frame of its own, since readers look through all the headers.
   add_frame({reinterpret_cast<const char*>(&header), sizeof header}, packed);
   add_frame(records, packed);
   return true;

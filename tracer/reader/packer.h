@@ -1,3 +1,4 @@
+// Packs a log in zstd's seekable format.
 #pragma once
 
 #include <string>
@@ -13,7 +14,7 @@ class LogPacker {
  public:
   explicit LogPacker(const LogReader& log);
 
-  // About that many bytes of the packed file.
+  // Returns the next part of the packed file, which is about `bytes` long.
   std::string next(std::size_t bytes);
   [[nodiscard]] bool is_done() const { return is_done_; }
 

@@ -70,7 +70,7 @@ bool LogReader::refresh_counts(const LogFile& file) {
 
 void LogReader::freeze() { freeze(open()); }
 
-// Each count is taken before that of the lanes which its records depend on.
+// Each lane's count is taken before the counts of the lanes that its records depend on.
 bool LogReader::freeze(const LogFile& file) {
   if (!refresh_counts(file)) return false;
   if (frames_) return true;

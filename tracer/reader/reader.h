@@ -1,3 +1,4 @@
+// Reads a rank's log as events or as raw records, and reports gaps and damage.
 #pragma once
 
 #include <array>
@@ -22,7 +23,7 @@ struct NewerLogFormat : std::runtime_error {
 class LogReader {
  public:
   using Sink = std::function<void(Event&&)>;
-  // The bytes last until it returns.
+  // A stretch's bytes are valid only until the sink returns.
   using StretchSink = std::function<void(const Stretch&)>;
 
   struct Position {
@@ -34,28 +35,30 @@ class LogReader {
 
   // Throws UnreadableLog or NewerLogFormat.
   explicit LogReader(std::filesystem::path path);
-  // For a log that lies elsewhere. It can only decode the records that are brought to it.
+  // Makes a reader for a log that lies elsewhere. Such a reader can only decode the records that are brought to it.
   LogReader(std::filesystem::path name, const format::FileHeader& header, event::Identity identity);
 
   // Delivers new definitions, at most one chunk each of communication and activity and, once those have
   // caught up, the life cycle. Returns whether more was waiting.
   bool read_some(const Sink& sink);
   bool read_stretches(const StretchSink& sink);
-  // For a reader that orders the lanes itself: at most one chunk of one. Returns whether more was waiting.
+  // Delivers at most one chunk of one lane, for a caller that orders the lanes itself. Returns whether more was
+  // waiting.
   bool read_some(format::Lane lane, const Sink& sink);
-  // The same, from a file that `open` gave, and only as far as the log went at the last `freeze`.
+  // Delivers such a chunk undecoded, from a file that `open` gave, and only as far as the log went at the last
+  // `freeze`.
   bool read_stretch(const LogFile& file, format::Lane lane, const StretchSink& sink);
 
-  // Nothing for a record that only serves the decoding. One that makes no sense is damage, and a gap.
+  // Returns nothing for a record that only serves the decoding. A malformed record counts as damage, and gives a gap.
   std::optional<Event> decode(format::Lane lane, const Record& record);
   [[nodiscard]] static std::optional<Event> gap_in(const Stretch& stretch);
 
   [[nodiscard]] LogFile open() const { return {path_, frames_}; }
-  // Takes the present length of all lanes, such that nothing within it depends on anything beyond.
+  // Fixes the present length of all lanes, such that no record within those lengths depends on a record beyond them.
   void freeze();
   [[nodiscard]] const Position& position(format::Lane lane) const { return positions_[static_cast<std::size_t>(lane)]; }
   void seek(format::Lane lane, const Position& position) { at(lane) = position; }
-  // Passes over whole chunks, as long as that many records are left to read.
+  // Skips whole chunks, as long as at least `records` records are left to read.
   void skip_to_last(const LogFile& file, format::Lane lane, std::uint64_t records, const StretchSink& sink);
   // Another reader of the same log, at its beginning.
   [[nodiscard]] LogReader rewound() const {
@@ -102,7 +105,7 @@ class LogReader {
   std::string damage_;
 };
 
-// 0 stands for no time at all, and stays.
+// Moves a time by a clock offset. A time of 0 means that there is none, so it stays 0 and no other time becomes 0.
 inline Nanoseconds shifted(Nanoseconds time, std::int64_t offset) {
   const Nanoseconds moved = time + static_cast<Nanoseconds>(offset);
   return time == 0 || offset == 0 ? time : static_cast<std::int64_t>(moved) > 0 ? moved : 1;

@@ -17,7 +17,7 @@ using Bytes = std::span<const std::byte>;
 inline Bytes bytes_in(std::string_view text) { return std::as_bytes(std::span(text)); }
 inline std::string_view as_text(Bytes bytes) { return {reinterpret_cast<const char*>(bytes.data()), bytes.size()}; }
 
-// Zeros stand in for whatever lies beyond the end.
+// Reads a T at the offset. Returns a T of zeros if the bytes end too soon.
 template <class T>
 T load(Bytes bytes, std::size_t offset = 0) {
   T value{};
@@ -46,7 +46,7 @@ struct Record {
   }
 };
 
-// Ends early at a record whose size is impossible.
+// Iterates over the records in some bytes. It ends early at a record whose size is impossible.
 class Records {
  public:
   explicit Records(Bytes bytes) : rest_(bytes) { ++*this; }
@@ -75,7 +75,7 @@ struct Stretch {
   std::uint64_t lost = 0;
 };
 
-// The tail is whole words.
+// Appends a record with its header and checksum. The tail must be whole words.
 template <class Body>
 void append_record(std::string& records, Nanoseconds time, const Body& body, Bytes tail = {}) {
   format::RecordHeader header{.kind = Body::kKind, .time = time};

@@ -1,3 +1,4 @@
+// Starts oddrank's own threads within a traced process.
 #pragma once
 
 #include <pthread.h>

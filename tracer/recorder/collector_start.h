@@ -1,3 +1,4 @@
+// Starts `oddrank collect` from a rank, on a node that `oddrank run` is not on.
 #pragma once
 
 #include <spawn.h>
@@ -12,7 +13,7 @@
 
 namespace oddrank {
 
-// Unless one runs already: it holds a lock for as long as it lives. Returns an error number.
+// Starts the folder's collector, unless a running one holds the lock on its file. Returns an error number, or 0.
 inline int start_collector(const std::string& folder) {
   constexpr int kLockDescriptor = 3;
   const char* command = std::getenv(settings::kCommand);
@@ -28,7 +29,7 @@ inline int start_collector(const std::string& folder) {
   }
   environment.push_back(nullptr);
 
-  // A launcher waits for whatever holds the rank's output open.
+  // The collector must not inherit the rank's output, since a launcher waits for whatever holds that open.
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, lock.get(), kLockDescriptor);
@@ -46,7 +47,7 @@ inline int start_collector(const std::string& folder) {
   const int error = posix_spawn(&starter, command, &files, &attributes, words.data(), environment.data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
-  // It forks and exits at once, so that the program is left with no child that it does not know of.
+  // The starter forks and exits at once, so that the program is left with no child that it does not know of.
   while (error == 0 && waitpid(starter, nullptr, 0) < 0 && errno == EINTR) {
   }
   return error;

@@ -1,11 +1,12 @@
+// Creates process-wide state on first use, without a lock.
 #pragma once
 
 #include <atomic>
 
 namespace oddrank {
 
-// For state that is never destroyed, since threads use it during exit, and that a forked child drops by
-// clearing the pointer, since its locks may be held.
+// Returns the slot's object, which is created if need be. It is never destroyed, since threads use it during exit. A
+// forked child drops it by clearing the slot, since its locks may be held.
 template <class T>
 T& create_once(std::atomic<T*>& slot) {
   T* existing = slot.load(std::memory_order_acquire);

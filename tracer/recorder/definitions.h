@@ -1,3 +1,4 @@
+// Writes the definitions lane of a rank's log.
 #pragma once
 
 #include <span>
@@ -22,9 +23,9 @@ class Definitions {
   // False if the members are too irregular to fit a record.
   bool group(GroupId id, const GroupSpec& group);
   void membership(const format::Membership& record, std::string_view name, std::string_view device_identity);
-  // Writes those that are new since the last call.
+  // Writes the names that are new since the last call.
   void names(NameTable& table);
-  // Half of the lane is kept for what communication needs.
+  // Whether optional names and sites still fit. Half of the lane is kept for the definitions that calls need.
   [[nodiscard]] bool has_room_for_detail() const { return log_.is_less_than_half_full(kLane); }
   TypeId type(const TypeSpec& type);
   SiteId find_site(std::uint64_t key);

@@ -17,7 +17,7 @@ constexpr std::array kFaults{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 constexpr std::array kFatalUnlessHandled{SIGTERM, SIGINT,  SIGHUP,  SIGQUIT, SIGXCPU,
                                          SIGXFSZ, SIGPIPE, SIGALRM, SIGTRAP, SIGSYS};
 
-// What the program has asked for, of the signals that on_signal stands in front of.
+// The program's own actions for the signals that on_signal stands in front of.
 std::array<struct sigaction, NSIG> program_actions;
 // A forked child inherits the handler but is no rank, and a vfork child even shares these variables.
 std::atomic<pid_t> watching_process{0};
@@ -47,7 +47,8 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   const bool is_fatal = action.sa_handler == SIG_DFL;
   struct sigaction installed {};
   plain_sigaction(signal, nullptr, &installed);
-  // By a handler that has got hold of this one with a bare system call, and would have found nothing to call.
+  // Another handler may have found on_signal with a bare system call, and chain to it. Without oddrank, that handler
+  // would have found nothing to call.
   const bool is_chained_to = installed.sa_sigaction != on_signal;
   if (is_chained_to && is_fatal) return;
 
@@ -74,7 +75,7 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   }
 }
 
-// Without one, a stack overflow would look like a kill.
+// Without a stack for signal handlers, a stack overflow would look like a kill.
 void provide_signal_stack() {
   stack_t stack{};
   if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;

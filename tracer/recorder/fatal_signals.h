@@ -5,14 +5,14 @@
 
 namespace oddrank {
 
-// May be called again, under one lock.
+// Installs the handler. It may be called again, but all callers must hold the same lock.
 void watch_fatal_signals();
 
 // The rest is async-signal-safe, and serves the hooks in preload/signal_hooks.cpp.
 int plain_sigaction(int signal, const struct sigaction* action, struct sigaction* old);
 // Replaces oddrank's handler, in what the kernel has reported, with the action that it stands in front of.
 void hide_signal_watch(int signal, struct sigaction& action);
-// After the program has changed the signal's action.
+// Puts the handler back in front, after the program has changed the signal's action.
 void renew_signal_watch(int signal);
 
 }  // namespace oddrank

@@ -1,3 +1,4 @@
+// Writes the life-cycle lane of a rank's log.
 #pragma once
 
 #include <atomic>

@@ -9,8 +9,8 @@
 
 namespace oddrank {
 
-// Creates a log that no other has the name of. Readers take it up once `introduce` has written to it.
-// Returns null outside `oddrank run`, or after saying why.
+// Creates a log under a unique name. Readers take it up once `introduce` has written to it. Returns null outside
+// `oddrank run`, and also on a failure, which it explains first.
 std::unique_ptr<LogWriter> create_rank_log(int rank, const std::function<void(LogWriter&)>& introduce);
 
 // Prints the text and leaves it for the report, once per job however many processes have the same to say.

@@ -37,7 +37,7 @@ MemoryLedger::Account& MemoryLedger::account_of(Pool pool, int device) {
 void MemoryLedger::add(Pool pool, int device, std::uint64_t address, std::uint64_t bytes) {
   const SiteId site = the_recorder.caller_site();
   const std::lock_guard guard(lock_);
-  // Its release went unseen, as when a graph frees it.
+  // A block still at this address was released unseen, as when a graph frees it.
   if (const auto stale = blocks_of(pool).extract(address)) release(address, stale.mapped());
   Account& account = account_of(pool, device);
   const Block& block = blocks_of(pool)[address] = {&account, bytes, site};
@@ -46,7 +46,7 @@ void MemoryLedger::add(Pool pool, int device, std::uint64_t address, std::uint64
   account.use.in_use += bytes;
   record(address, block, false);
 
-  // Allocators free their caches and try again. Half, because they may also ask for less.
+  // Allocators free their caches and try again, perhaps for less. So getting half the size withdraws the refusal.
   if (refused_thread_ == this_thread().id && pool == last_refusal_.pool && bytes >= last_refusal_.requested / 2) {
     refused_thread_ = 0;
     last_refusal_.requested = 0;
@@ -57,7 +57,7 @@ void MemoryLedger::add(Pool pool, int device, std::uint64_t address, std::uint64
     account.use.peak_time = read_clock();
     account.is_at_peak = true;
   }
-  // The rank may be killed before it frees anything.
+  // Summaries are written as memory grows, since the rank may be killed before it frees anything.
   const bool has_grown = account.use.peak > account.written_peak + account.written_peak / 16;
   if (has_grown || read_clock(CLOCK_MONOTONIC_COARSE) > last_summary_ + kSummaryInterval) write_summaries();
 }
@@ -94,7 +94,7 @@ void MemoryLedger::refuse(Pool pool, int device, std::uint64_t requested) {
                    .site = site,
                    .device = static_cast<std::int16_t>(device),
                    .pool = pool};
-  // PyTorch reports only once it has given up.
+  // Only the driver's refusals can be withdrawn, since PyTorch reports one only after it has given up.
   refused_thread_ = pool == Pool::kDriver ? this_thread().id : 0;
   the_recorder.append(format::Lane::kCommunication, last_refusal_);
   write_summaries();
@@ -123,7 +123,7 @@ void MemoryLedger::summarise() {
   write_summaries();
 }
 
-// All of them each time, since the ring may have dropped the last word on an idle device.
+// Writes every account each time, since the ring may have dropped the last summary of an idle device.
 void MemoryLedger::write_summaries() {
   last_summary_ = read_clock(CLOCK_MONOTONIC_COARSE);
   for (auto& [key, account] : accounts_) {

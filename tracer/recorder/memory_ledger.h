@@ -1,3 +1,4 @@
+// Records device allocations, the peak of each pool, and the sites that held memory at that peak.
 #pragma once
 
 #include <map>

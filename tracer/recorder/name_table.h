@@ -1,3 +1,4 @@
+// Interns the names that records refer to by id.
 #pragma once
 
 #include <deque>
@@ -15,7 +16,7 @@ namespace oddrank {
 // cached anywhere and outlast a change of log.
 class NameTable {
  public:
-  // 0 once the table is full.
+  // Returns the name's id, or 0 for a new name once the table is full.
   NameId intern(std::string_view text) {
     constexpr std::size_t kMaxBytes = 64U << 20;
     const std::lock_guard guard(lock);
@@ -26,7 +27,7 @@ class NameTable {
     return ids_[kept] = static_cast<NameId>(texts_.size());
   }
 
-  // Lasts for ever. Null if there is no such name.
+  // The name's text, which is never freed, or null if the id is unknown.
   const std::string* find(NameId id) {
     const std::lock_guard guard(lock);
     return id - 1 < texts_.size() ? &texts_[id - 1] : nullptr;

@@ -1,3 +1,4 @@
+// Unwinds native stacks, and locates their addresses in the loaded binaries.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Numbers a rank's calls, so that they can be matched with those of its peers.
 #pragma once
 
 #include <algorithm>
@@ -33,7 +34,7 @@ class GroupNumbering {
     Counter& counter = counter_of(call);
     record.sequence = counter.sequence++;
     record.digest = counter.digest;
-    // A sum, because only the order within one tag decides what pairs up.
+    // The digest is a sum, because only the order within one tag decides which messages pair up.
     counter.digest += mix(0, static_cast<std::uint32_t>(call.tag));
   }
 

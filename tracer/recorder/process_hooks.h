@@ -3,7 +3,7 @@
 
 namespace oddrank {
 
-// May be called again, under one lock.
+// Installs the hooks. It may be called again, but all callers must hold the same lock.
 void watch_exit_and_fork();
 
 // Lets a layer above the recorder add to the log as the process exits. There is room for one callback.

@@ -23,7 +23,7 @@ namespace {
 
 constexpr format::Lane kCalls = format::Lane::kCommunication;
 
-// A forked child goes on using it, so no thread may be in the middle of it then.
+// A forked child goes on using the table, so its lock is held across a fork.
 NameTable& name_table() {
   static NameTable* const table = [] {
     const auto unlock = [] { name_table().lock.unlock(); };
@@ -61,8 +61,8 @@ struct ProcessRecorder::Rank {
   }
 
   std::unique_ptr<LogWriter> log;
-  CallId last_call = 0;                                 // under the communication lane's lock,
-  std::vector<std::unique_ptr<GroupNumbering>> groups;  // and so is this
+  CallId last_call = 0;                                 // guarded by the communication lane's lock
+  std::vector<std::unique_ptr<GroupNumbering>> groups;  // guarded by the same lock
   Definitions definitions{*log};
   LifeLog life{*log};
   std::string job;
@@ -101,7 +101,7 @@ ProcessRecorder::Rank* ProcessRecorder::open_log(const RankIdentity& identity) {
   auto log = create_rank_log(identity.rank, [&](LogWriter& fresh) { Definitions(fresh).identity(identity); });
   if (!log) return nullptr;
   watch_exit_and_fork();
-  if (thread_state != nullptr) thread_state->sites = {};  // They belong to another log.
+  if (thread_state != nullptr) thread_state->sites = {};  // Cached sites belong to another log.
   return new Rank(std::move(log), identity);
 }
 
@@ -211,7 +211,7 @@ void ProcessRecorder::compilation(CompilationStage stage, std::string_view funct
   TailBuilder tail(thread.scratch);
   tail.add_text(function);
   tail.add_text(detail);
-  // A stall is explained by compilations, so they must not be evicted by operators. Guards are too many for that.
+  // Compilations explain stalls, so they go where operators cannot evict them. Guards are too many for that lane.
   append(stage != CompilationStage::kGuard ? kCalls : format::Lane::kActivity,
          format::Compilation{.thread = thread.id, .site = site, .step = step_, .stage = stage}, tail.finish());
 }
@@ -425,7 +425,7 @@ void ProcessRecorder::record_signal(int signal, pid_t sender) {
   const SignalOrigin origin = sender == rank->pid ? SignalOrigin::kSelf
                               : is_from_ancestor  ? SignalOrigin::kAncestor
                                                   : SignalOrigin::kOther;
-  // First and by itself, since reading a smashed stack may be the last thing that the process does.
+  // The signal is written first and alone, since reading a smashed stack may be the last thing that the process does.
   rank->life.write({.thread = thread, .code = signal, .stage = LifeStage::kSignal, .origin = origin});
   if (StackSource* source = stack_source_.load()) {
     rank->life.write_interpreter_stacks(*source);
@@ -442,7 +442,7 @@ void ProcessRecorder::record_thread_exit(ThreadId thread) {
 
 oddrank::Recorder* oddrank_recorder() { return &oddrank::the_recorder; }
 
-// For Python, when the probe that would offer this cannot be built.
+// Lets Python explain a gap even when the probe cannot be built.
 extern "C" [[gnu::visibility("default")]] void oddrank_explain_gap(const char* text) {
   oddrank::leave_explanation(text);
 }

@@ -1,3 +1,4 @@
+// Implements the Recorder interface, and adds what only the preloaded library's own hooks need.
 #pragma once
 
 #include <atomic>
@@ -80,15 +81,15 @@ class ProcessRecorder final : public Recorder {
     return {at.module, step_.load(std::memory_order_relaxed), at.operation, at.depth, at.phase, at.service};
   }
 
-  // Fills in the id, and returns it.
+  // Writes the membership under a new group id, and returns that id.
   GroupId define_membership(format::Membership record, std::string_view name, std::string_view device_identity);
   // Gives the calls, which belong to known groups, consecutive ids. Returns the first.
   CallId call_together(std::span<const CallSpec> calls);
   // -1 while the process is not a rank.
   [[nodiscard]] int rank() const;
-  // For a process that is a rank already.
+  // Adds flags to the identity of a process that is a rank already.
   bool add_flags(std::uint32_t identity_flags);
-  // Changes whenever ids that were handed out lose their meaning. Null while the process is not a rank.
+  // The current log, or null while the process is not a rank. When it changes, earlier ids lose their meaning.
   [[nodiscard]] LogWriter* log() const { return log_.load(std::memory_order_acquire); }
 
   template <class Body>
@@ -106,7 +107,7 @@ class ProcessRecorder final : public Recorder {
     }
     return this_thread().sites.find(*this, return_address, stack_position);
   }
-  // The same, for code that is some way into a hook.
+  // Like hook_site, but for code that is some calls deep within a hook.
   SiteId caller_site();
   // A remark for the log that the process has now, or gets later.
   void note_when_joined(std::string text);

@@ -86,7 +86,7 @@ class OperandList {
   TailBuilder tail_;
 };
 
-// Python names the members of an enumeration as the log's schema does.
+// Finds an enumerator by its name in the log's schema, which is how Python passes it.
 template <class Enum, std::size_t N>
 Enum named(const std::array<std::string_view, N>& names, std::string_view name) {
   return static_cast<Enum>(std::ranges::find(names, name) - names.begin());
@@ -110,7 +110,7 @@ struct MemoryGauge {
   std::atomic<std::int64_t> in_use{0};
   std::atomic<std::int64_t> peak{0};
 
-  // The caller keeps updates apart.
+  // The caller must keep concurrent updates apart.
   void add(std::int64_t bytes) {
     const std::int64_t now = in_use.load(std::memory_order_relaxed) + bytes;
     in_use.store(now, std::memory_order_relaxed);
@@ -125,7 +125,7 @@ class Recorder {
   // process has already joined as another rank.
   virtual bool join(const RankIdentity& identity) = 0;
   [[nodiscard]] virtual bool is_recording() const = 0;
-  // Null while it is not. Another value means another log, in which earlier sites mean nothing.
+  // Identifies the current log, and is null while nothing is recorded. In another log, earlier sites mean nothing.
   [[nodiscard]] virtual const void* log_identity() const = 0;
   // Chains to the handlers that are in place, so it is called after the runtime has set up its own.
   virtual void watch_signals() = 0;
@@ -143,7 +143,7 @@ class Recorder {
   // Names work also while the process is not a rank.
   virtual NameId define_name(std::string_view text) = 0;
   virtual std::string_view name(NameId id) = 0;
-  // False once further names and sites would crowd out those of calls.
+  // False once further names and sites would crowd out the definitions that calls need.
   virtual bool has_room_for_detail() = 0;
   virtual SiteId find_site(std::uint64_t key) = 0;
   virtual SiteId define_site(std::uint64_t key, std::span<const FrameView> frames) = 0;
@@ -159,7 +159,8 @@ class Recorder {
   virtual void failed(CallId call, Outcome outcome, std::string_view error) = 0;
   // Declares that a receive on the group may never take a message.
   virtual void stop_numbering_receives(GroupId group) = 0;
-  // Between these two, the NCCL calls and kernels of this thread serve that call. Returns whether NCCL was called.
+  // Between begin_serving and end_serving, this thread's NCCL calls and kernels serve `call`. end_serving returns
+  // whether NCCL was called.
   virtual void begin_serving(CallId call, SiteId site) = 0;
   virtual bool end_serving() = 0;
 
@@ -175,7 +176,7 @@ class Recorder {
   virtual void released(Pool pool, std::uint64_t address) = 0;
   virtual void out_of_memory(Pool pool, int device, std::uint64_t requested) = 0;
 
-  // The calling thread's, which its calls, kernels and allocations are stamped with. Its step is not used.
+  // The calling thread's position, which its calls, kernels and allocations are stamped with. Its step is not used.
   virtual format::Position& position() = 0;
   virtual std::atomic<std::uint32_t>& step() = 0;
   virtual MemoryGauge& device_tensors() = 0;
@@ -184,7 +185,7 @@ class Recorder {
   virtual void fingerprint(const format::Fingerprint& fingerprint) = 0;
   virtual void compilation(CompilationStage stage, std::string_view function, std::string_view detail) = 0;
 
-  // How many this rank has made on the group.
+  // How many collectives this rank has made on the group.
   virtual std::uint64_t collectives_on(GroupId group) = 0;
   virtual void layout(const format::Layout& layout, std::span<const format::Axis> axes) = 0;
   virtual void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,

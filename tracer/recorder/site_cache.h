@@ -1,3 +1,4 @@
+// Caches the native call sites of one thread.
 #pragma once
 
 #include <array>
@@ -30,7 +31,8 @@ class SiteCache {
     SiteId site;
     std::vector<NativeFrame> frames;
 
-    // Innermost first: each match shows that the next slot is still part of this stack.
+    // Whether the stack still holds this path. Frames are checked innermost first, since each match shows that the next
+    // slot is still part of this stack.
     [[nodiscard]] bool is_current() const {
       for (const NativeFrame& frame : frames) {
         if (*frame.slot != frame.address + 1) return false;

@@ -1,3 +1,4 @@
+// Holds the recorder's state for each thread.
 #pragma once
 
 #include <memory>
@@ -25,12 +26,12 @@ struct ThreadState {
   std::vector<NameId> outer_regions;
   // The CUPTI client's cache, which ends with the thread.
   std::shared_ptr<void> kernel_names;
-  // Enough to take back the latest provisional call.
+  // The latest provisional call and the counter before it, so that a refused call can give back its number.
   CallSpec provisional;
   GroupNumbering::Counter before_provisional;
 };
 
-// Not thread_local with a destructor: the main thread still communicates after those have run.
+// This is a plain pointer, because the main thread still communicates after thread_local destructors have run.
 extern __thread ThreadState* thread_state __attribute__((tls_model("initial-exec")));
 
 ThreadState& create_thread_state();

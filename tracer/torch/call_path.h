@@ -74,7 +74,7 @@ class ModuleNames {
 
 inline ModuleNames& module_names = *new ModuleNames;
 
-// One thread's.
+// One thread's current line and modules, with a cache of its sites.
 class CallPath {
  public:
   static constexpr std::size_t kMaxModules = 64;
@@ -100,7 +100,7 @@ class CallPath {
 
   [[nodiscard]] std::uint64_t key() const { return key_; }
   [[nodiscard]] std::size_t depth() const { return count_; }
-  // From the outermost.
+  // The module at this level of nesting, where level 0 is the outermost.
   [[nodiscard]] PyObject* module(std::size_t level) const { return modules_[count_ - 1 - level]; }
 
   SiteId site() {

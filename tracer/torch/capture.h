@@ -20,9 +20,9 @@ class Capture {
 
   struct Entry {
     ScopeKind kind;
-    bool is_end;  // only ranges have one
+    bool is_end;  // only ranges have an entry for their end
     NameId name;
-    std::size_t arguments = 0;  // where they begin in the words
+    std::size_t arguments = 0;  // where the arguments begin in words_
     std::size_t argument_words = 0;
     std::size_t results = 0;
     std::size_t result_words = 0;
@@ -65,7 +65,8 @@ class Capture {
     return numbers_.of(tensor);
   }
 
-  // Kind, name, positional arguments, keyword arguments and results, each ended by a zero.
+  // Describes the entries from `first` on. Each gives its kind, name, positional arguments, keyword arguments and
+  // results, and a zero byte ends each of these.
   std::string describe_from(std::size_t first) {
     const auto names = [](NameId id) { return tracing.recorder->name(id); };
     const std::lock_guard guard(lock_);
@@ -92,7 +93,8 @@ class Capture {
   const Options options;
 
  private:
-  // A layout may need the GIL, whose holder may be waiting for the lock. So layouts are looked up first, without it.
+  // Naming a layout may need the GIL, whose holder may be waiting for the numbering lock. So a first pass looks up the
+  // layouts without that lock.
   template <class Encode>
   std::span<const std::uint64_t> encoded(arguments::Writer& writer, Encode encode) {
     Encoder plain(writer);

@@ -14,7 +14,7 @@
 
 namespace oddrank::ops {
 
-// The dispatcher passes these as integers.
+// What an integer argument stands for. The dispatcher passes dtypes, layouts and memory formats as integers.
 enum class Meaning : std::uint8_t { kPlain, kType, kLayout, kMemoryFormat };
 
 // Numbers tensors in the order that they are first seen.
@@ -164,7 +164,7 @@ class Encoder {
       out.add_word(sums.infinities);
       return;
     }
-    // Memory that NumPy shares can change without an operator.
+    // Storage that is not resizable may be shared with NumPy and change without an operator, so it is not claimed.
     const bool is_claimed = claimed != nullptr && tensor.storage().resizable();
     const std::uint64_t ticket =
         fingerprints.new_ticket(ticket_flags::kForOperator | (is_claimed ? ticket_flags::kForClaim : 0));

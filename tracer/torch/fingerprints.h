@@ -14,7 +14,7 @@ class Fingerprints {
  public:
   std::uint64_t new_ticket(std::uint64_t flags) { return ++last_ticket_ | flags; }
 
-  // A record with the ticket follows, if only to say that nothing could be read.
+  // Takes a fingerprint for the ticket. A record with the ticket follows, if only to say that nothing could be read.
   static void take_later(const at::Tensor& tensor, const values::TensorView& view, std::uint64_t ticket) {
     if (tensor.is_cpu()) {
       values::Sums sums{};
@@ -33,7 +33,7 @@ class Fingerprints {
     if (!is_launched) give_up(ticket);
   }
 
-  // For what a collective is still writing.
+  // Puts off the fingerprint of a tensor that a collective is still writing.
   void await(const at::Tensor& tensor, c10::intrusive_ptr<c10d::Work> work, std::uint64_t ticket) {
     constexpr std::size_t kMaxAwaited = 256;
     std::deque<Awaited> dropped;
@@ -53,9 +53,10 @@ class Fingerprints {
   // What the coming work does with an output.
   enum class Use : std::uint8_t { kNone, kComputes, kMayOverwrite };
 
-  // Called before each operator, which is the last moment at which an output is as the collective left it. On the
-  // CPU the work says whether it is complete. Otherwise the program has waited once it computes with the output.
-  // The lock keeps another thread's operator from changing an output while it is read.
+  // Fingerprints the outputs of completed collectives. It runs before each operator, the last moment at which an output
+  // is as the collective left it. On the CPU the work says whether it is complete. Otherwise the program must have
+  // waited if it computes with the output. The lock keeps another thread's operator from changing an output while it is
+  // read.
   template <class UseOf>
   void take_completed(UseOf use_of) {
     // Taking or dropping a reference to a tensor may need the GIL, whose holder may be waiting for the lock.
@@ -73,7 +74,7 @@ class Fingerprints {
       if (entry == awaited_.end()) continue;
       const auto view = tensor.defined() ? view_of(tensor) : std::nullopt;
       const Use use = view ? use_of(tensor) : Use::kMayOverwrite;
-      // The base class's answer, because a backend's own would count as the program polling.
+      // The base class's isCompleted is called, because a backend's own would be recorded as the program polling.
       const bool is_complete =
           view &&
           (use == Use::kComputes || (tensor.is_cpu() && (!awaited.work || awaited.work->c10d::Work::isCompleted())));

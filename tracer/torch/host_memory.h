@@ -18,7 +18,8 @@ class CountingAllocator final : public c10::Allocator {
     return only;
   }
 
-  // An allocator whose pointers are not their own contexts is left alone.
+  // Wraps PyTorch's CPU allocator, unless it has no raw deleter, which means that its pointers are not their own
+  // contexts.
   void install() {
     inner_ = c10::GetCPUAllocator();
     inner_free_ = inner_->raw_deleter();
@@ -56,7 +57,7 @@ class CountingAllocator final : public c10::Allocator {
   AddressMap<std::size_t> sizes_;
 };
 
-// Once there are tensors on a device, it is those that matter.
+// The gauge that scopes report: the devices' once any tensor has been on a device, and until then the CPU's.
 inline MemoryGauge& tensor_memory() {
   static MemoryGauge& on_devices = tracing.recorder->device_tensors();
   return on_devices.peak.load(std::memory_order_relaxed) > 0 ? on_devices : CountingAllocator::instance().gauge;

@@ -31,7 +31,7 @@ inline Operands inspect(Inputs inputs) {
   return operands;
 }
 
-// Whether what it calls is shown in its place.
+// Whether the operator is hidden, so that the operators that it calls are shown in its place.
 inline bool is_transparent(const OperatorInfo& info, bool is_on_device) {
   const bool may_be_cast = is_on_device ? info.is_autocast_on_device : info.is_autocast_on_cpu;
   if (may_be_cast && !c10::impl::tls_is_dispatch_key_excluded(is_on_device ? c10::DispatchKey::AutocastCUDA

@@ -1,4 +1,4 @@
-// What is worked out once for each operator.
+// Caches what is worked out from each operator's schema, so that the work is done only once.
 #pragma once
 
 #include <ATen/core/dispatch/Dispatcher.h>
@@ -43,7 +43,7 @@ struct OperatorInfo {
   bool is_built_in = false;
   bool is_ignored = false;
   bool is_annotation = false;
-  // It only calls others, on the CPU or on a device.
+  // A composite operator only calls other operators.
   bool is_composite_on_cpu = false;
   bool is_composite_on_device = false;
   bool is_autocast_on_cpu = false;
@@ -52,10 +52,11 @@ struct OperatorInfo {
   bool returns_nothing = false;
   bool is_collective = false;
   bool is_functional_collective = false;
-  bool has_shared_result = false;  // all members get the same
+  bool has_shared_result = false;  // all members get the same result
   std::string base_name;
 
-  // As DebugMode lists them: without the arguments that are at their defaults, where Python could leave those out.
+  // Encodes the arguments as DebugMode lists them, without those that are at their defaults and that Python could leave
+  // out.
   void encode(Encoder& encoder, Inputs inputs) const {
     arguments::Writer& out = encoder.out;
     std::size_t needed = 0;
@@ -81,7 +82,8 @@ class OperatorTable {
     const OperatorInfo* info;
   };
   using Cache = std::array<Cached, 1024>;  // one thread's
-  // Null for a range that is no operator. The overload's name lies within the schema, so its address identifies that.
+  // Returns null for a range that is no operator. The overload's name lies within the schema, so the name's address
+  // identifies the schema.
   const OperatorInfo* find(const at::RecordFunction& call, Cache& cache) {
     const char* key = call.overload_name();
     Cached& cached = cache[reinterpret_cast<std::uintptr_t>(key) * 0x9E3779B97F4A7C15ULL >> 54];
@@ -129,7 +131,7 @@ class OperatorTable {
                                   argument.alias_info() != nullptr && argument.alias_info()->isWrite(),
                                   hash_of(writer->words())});
     }
-    // reshape takes this short cut only where no dispatch mode is looking.
+    // reshape calls _reshape_alias only where no dispatch mode is looking, so DebugMode shows a view instead.
     const bool is_view = name == "aten::_reshape_alias";
     if (is_view) info->parameters.pop_back();
     info->name =

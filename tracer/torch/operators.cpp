@@ -12,7 +12,7 @@ namespace {
 using namespace oddrank;
 using namespace oddrank::ops;
 
-// Not thread_local with a destructor: the main thread runs operators after those have run.
+// This is a plain pointer, because the main thread runs operators after thread_local destructors have run.
 __thread ThreadTracer* own_tracer = nullptr;
 
 ThreadTracer& tracer() {
@@ -77,7 +77,7 @@ std::optional<at::StepCallbacks> find_callbacks(at::RecordScope scope) {
 }
 
 void spare_inner_operators() {
-  // Taken first, since this library's own import is redirected too.
+  // The original's address is taken first, since this library's own import is redirected too.
   find_all_callbacks = &at::getStepCallbacksUnlessEmpty;
   tracing.recorder->redirect_imports([](std::string_view name) {
     const bool is_wanted = name == "_ZN2at27getStepCallbacksUnlessEmptyENS_11RecordScopeE";
@@ -94,7 +94,7 @@ void on_all_locks() {
   }
 }
 
-// It costs every operator something, so it is there only while someone listens.
+// The callback costs every operator something, so it is installed only while someone listens.
 void count_listeners(int change) {
   static int listeners = 0;
   static at::CallbackHandle handle = 0;
@@ -189,7 +189,7 @@ void oddrank_ops_set_step(unsigned step) {
   tracing.recorder->step() = step;
 }
 
-// Each triple is a keyword or None, a value, and whether the scope writes to that.
+// Each triple is a keyword or None, a value, and whether the scope writes to that value.
 void oddrank_ops_begin(const char* kind, const char* name, PyObject* triples) {
   std::vector<c10::IValue> inputs;
   std::vector<c10::IValue> written;
@@ -217,7 +217,7 @@ void oddrank_ops_end() {
   }
 }
 
-// As the program ends, for what no later operator has picked up.
+// Called as the program ends, to finish the modules and fingerprints that no later operator will pick up.
 void oddrank_ops_finish() {
   tracer().finish_modules();
   ValueWatch::before_unseen_work();
@@ -241,7 +241,7 @@ std::uint64_t oddrank_ops_collectives_on(GroupId group) { return tracing.recorde
 
 void oddrank_ops_mark_stepped(PyObject* address) { tracer().values.mark_stepped(tensor_at(address)); }
 
-// The numbers are the record's up to `copies`, its flags, and then three for each axis. The texts are its names.
+// `numbers` holds the Layout's numbers up to `copies`, its flags, and three for each axis. `texts` holds its names.
 void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers, PyObject* texts) {
   const auto place = tracer().whereabouts();
   if (!place) return;

@@ -13,7 +13,7 @@ struct Origin {
   SiteId site = 0;
 };
 
-// One thread's, by the sequence number that its next node would get.
+// The origins of one thread's nodes, each kept under the sequence number that the thread's next node would get.
 class OriginRing {
  public:
   OriginRing() = default;
@@ -29,7 +29,7 @@ class OriginRing {
     (*page.load(std::memory_order_relaxed))[sequence % kPageEntries] = {tag_of(sequence), origin};
   }
 
-  // Some operators make several nodes.
+  // Finds a node's origin. It also tries the preceding numbers, since some operators make several nodes.
   [[nodiscard]] Origin find(std::uint64_t sequence) const {
     constexpr std::uint64_t kMostNodes = 8;
     for (std::uint64_t back = 0; back < kMostNodes && back <= sequence; ++back) {
@@ -53,7 +53,7 @@ class OriginRing {
   std::array<std::atomic<Page*>, kPages> pages_{};
 };
 
-// By PyTorch's own number for the thread.
+// The rings of all threads, keyed by PyTorch's own number for each thread.
 class Origins {
  public:
   std::shared_ptr<OriginRing> of_thread(std::uint64_t thread) {

@@ -32,14 +32,14 @@ class ParameterNames {
     return found != by_address_.end() ? found->second.name : 0;
   }
 
-  // Of the parameter whose memory, or whose gradient's, the tensor is. Otherwise 0.
+  // The name of the parameter that shares its memory, or its gradient's, with the tensor. Returns 0 if there is none.
   NameId owning(const at::Tensor& tensor) {
     if (!view_of(tensor)) return 0;
     const auto is_same = [&](const at::Tensor& other) {
       return other.defined() && other.has_storage() && storage_of(other) == storage_of(tensor) &&
              other.storage_offset() == tensor.storage_offset();
     };
-    // A reference to a tensor may need the GIL, whose holder may be waiting for the lock.
+    // The lock is not held here: a reference to a tensor may need the GIL, whose holder may be waiting for the lock.
     for (const Entry& entry : of_size(tensor.numel())) {
       auto alive = entry.tensor.lock();
       if (!alive) continue;

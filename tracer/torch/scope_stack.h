@@ -63,7 +63,7 @@ class ScopeStack {
     bool is_written = true;
     bool moves_data = true;
     bool has_values = false;
-    // With a service, the module or parameter that takes the place of the one that the thread is in.
+    // With a service, `served` is the module or parameter that is recorded instead of the module that the thread is in.
     Service service = Service::kNone;
     ModuleInfo served;
   };
@@ -122,7 +122,7 @@ class ScopeStack {
     return static_cast<std::size_t>(std::ranges::count(scopes_, kind, &Scope::kind));
   }
 
-  // No module can have ended beneath an operator or a range that is still open.
+  // The index after the innermost open operator or range. No module that encloses such a scope can have ended.
   [[nodiscard]] std::size_t first_closable() const {
     std::size_t index = scopes_.size();
     while (index > 0 && scopes_[index - 1].is_module()) --index;

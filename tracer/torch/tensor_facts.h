@@ -32,7 +32,8 @@ inline NameId type_name(c10::ScalarType type) {
   return name.load(std::memory_order_relaxed);
 }
 
-// A DTensor's mesh and placements lie in a Python object, which operators that have run before share.
+// Names the mesh and placements of DTensors. They lie in a Python spec object that repeated operators share, so names
+// are cached by that object.
 class Layouts {
  public:
   void learn(PyTypeObject* type, Py_ssize_t spec_offset) {
@@ -40,7 +41,7 @@ class Layouts {
     type_ = type;
   }
 
-  // Null unless it is a DTensor.
+  // The DTensor's spec object, or null for any other tensor.
   [[nodiscard]] PyObject* spec_of(const at::Tensor& tensor) const {
     PyTypeObject* type = is_subclass(tensor) ? type_.load() : nullptr;
     PyObject* object = type != nullptr ? object_in(*tensor.unsafeGetTensorImpl()->pyobj_slot()) : nullptr;
@@ -109,12 +110,12 @@ inline values::Element element_of(c10::ScalarType type) {
   return bytes == 1 ? Element::kU8 : bytes == 2 ? Element::kU16 : bytes == 4 ? Element::kU32 : Element::kU64;
 }
 
-// Of a tensor that has a view.
+// Identifies the tensor's storage. The tensor must be one for which view_of succeeds.
 inline std::uint64_t storage_of(const at::Tensor& tensor) {
   return reinterpret_cast<std::uintptr_t>(tensor.unsafeGetTensorImpl()->unsafe_storage().unsafeGetStorageImpl());
 }
 
-// Nothing if its elements do not simply lie in memory: it is sparse, nested, a wrapper, or has been freed.
+// Describes where the tensor's elements lie. Returns nothing if it is sparse, nested, a wrapper, or has been freed.
 inline std::optional<values::TensorView> view_of(const at::Tensor& tensor) {
   const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
   const c10::DispatchKeySet keys = tensor.key_set();

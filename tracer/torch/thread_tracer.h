@@ -15,7 +15,7 @@ namespace oddrank::ops {
 
 class ThreadTracer {
  public:
-  // Returns what the range's end sets if it comes on another thread.
+  // Begins an operator or a range. For a range, it returns a flag to be set if the range ends on another thread.
   std::shared_ptr<std::atomic<bool>> begin(const at::RecordFunction& call) {
     if (!prepare()) return nullptr;
     const OperatorInfo* info =
@@ -25,17 +25,18 @@ class ThreadTracer {
     return nullptr;
   }
 
-  // Whether it was one of this thread's.
+  // Ends an operator or a range. Returns whether it had begun on this thread.
   bool end(const at::RecordFunction& call) { return end_latest(&call, call.outputs()); }
 
-  // After `end` has thrown.
+  // Drops the call's scope after `end` has thrown.
   void abandon(const at::RecordFunction& call) {
     std::erase_if(open_, [&](const Open& scope) { return scope.token == &call; });
     stack_.close(&call);
     hiding_call = nullptr;
   }
 
-  // For what Python knows of: redistributions, Triton's launches and annotations. `written` is read at the end.
+  // Begins a scope that Python reports: a redistribution, a Triton launch or an annotation. The tensors in `written`
+  // are read at its end.
   void begin_scope(ScopeKind kind, std::string_view name, Inputs inputs, const std::vector<NameId>& keywords,
                    std::vector<c10::IValue> written) {
     Open scope(&open_, kind);
@@ -71,7 +72,7 @@ class ThreadTracer {
     return -1;
   }
 
-  // For a record that Python is about to write. Nothing if the thread is not being recorded.
+  // The position and site for a record that Python is about to write, or nothing if the thread is not being recorded.
   std::optional<std::pair<format::Position, SiteId>> whereabouts() {
     if (!prepare() || !writes_log_ || is_tracing_mode()) return std::nullopt;
     if (!is_deaf()) locate(0);
@@ -81,7 +82,7 @@ class ThreadTracer {
   void finish_modules() { stack_.close_modules(); }
   [[nodiscard]] ThreadId id() const { return stack_.thread; }
 
-  // Whether nothing that begins is looked at.
+  // Whether new operators and ranges are ignored, because an operator hides them or tracing is suspended.
   [[nodiscard]] bool is_deaf() const { return hiding_call != nullptr || suspensions != 0; }
 
   const void* hiding_call = nullptr;
@@ -130,7 +131,7 @@ class ThreadTracer {
       has_stepped_ = false;
       if (tracing.counts_steps) ++tracing.recorder->step();
     }
-    // Its last callbacks run within no node.
+    // The last callbacks of a backward pass run within no node.
     const bool is_in_backward = !nodes_.empty() || torch::autograd::get_current_graph_task_id() >= 0;
     stack_.position.phase = optimizers_ != 0 ? Phase::kOptimizer : is_in_backward ? Phase::kBackward : Phase::kForward;
     stack_.locate(python_thread(), name, nodes_.empty() ? nullptr : &nodes_.back());
@@ -142,7 +143,7 @@ class ThreadTracer {
     own_origins_->add(static_cast<std::uint64_t>(call.seqNr()), stack_.origin());
   }
 
-  // For a collective on a parameter or on its gradient.
+  // Attributes a collective to the parameter on which, or on whose gradient, it works.
   static void name_served_parameter(Inputs inputs, ScopeStack::Entry& entry) {
     if (inputs.empty() || !inputs[0].isTensorList() || inputs[0].toListRef().size() != 1) return;
     entry.served.name = parameter_names.owning(inputs[0].toListRef()[0].toTensor());
@@ -264,7 +265,8 @@ class ThreadTracer {
     return scope.has_ended_elsewhere;
   }
 
-  // A node that accumulates a gradient has no number. It runs right after the one that computed the gradient.
+  // Begins an autograd node. A node that accumulates a gradient has no sequence number, so it takes the origin of the
+  // node before it, which computed the gradient.
   void begin_node(const at::RecordFunction& call) {
     const auto node = torch::autograd::get_current_node();
     if (!node) return;
@@ -343,7 +345,7 @@ class ThreadTracer {
   std::shared_ptr<OriginRing> forward_origins_;
   std::uint64_t forward_thread_ = 0;
 
-  // Last, since they are large. A real operator leaves the caches cold, so each line that is touched counts.
+  // These members come last, since they are large. A real operator leaves the caches cold, so each cache line counts.
   ScopeStack stack_;
   arguments::Writer writer_;
   OperatorTable::Cache known_operators_{};

@@ -1,3 +1,4 @@
+// Names PyTorch's dtypes for the operator recorder and the c10d adapter.
 #pragma once
 
 #include <c10/core/ScalarType.h>
@@ -6,7 +7,7 @@
 
 namespace oddrank {
 
-// As DebugMode writes them.
+// The dtype's short name, as DebugMode writes it.
 inline std::string short_name(c10::ScalarType type) {
   switch (type) {
     case c10::ScalarType::Byte: return "u8";

@@ -8,7 +8,7 @@
 
 namespace oddrank::ops {
 
-// Decided as a scope begins, for its end.
+// Which values to record when a scope ends. It is decided as the scope begins.
 struct ValuePlan {
   bool has_places = false;
   bool takes_values = false;
@@ -17,14 +17,14 @@ struct ValuePlan {
 
 class ValueWatch {
  public:
-  // An operator is the last moment at which the outputs of collectives are as those left them.
+  // Reads the outputs of completed collectives now, since the operator may change them.
   void before_operator(const OperatorInfo& info, Inputs inputs) {
     if (fingerprints.is_any_awaited())
       fingerprints.take_completed([&](const at::Tensor& output) { return use_by(info, inputs, output); });
     if (!info.makes_no_values && !fresh_storages_.empty()) fresh_storages_.clear();
   }
 
-  // Before what may write to any tensor unseen, such as a compiled region.
+  // Call this before work that may write to any tensor unseen, such as a compiled region.
   static void before_unseen_work() {
     fingerprints.take_completed([](const at::Tensor&) { return Fingerprints::Use::kMayOverwrite; });
   }
@@ -68,10 +68,10 @@ class ValueWatch {
     return shared;
   }
 
-  // Whether the tensor has only just been allocated, and so holds anything.
+  // Whether the tensor has only just been allocated, so that its contents are arbitrary.
   [[nodiscard]] bool is_fresh(const at::Tensor& tensor) const { return fresh_storages_.contains(storage_of(tensor)); }
 
-  // For a parameter of the optimizer that is stepping.
+  // Marks a parameter as belonging to the optimizer that is stepping.
   void mark_stepped(const at::Tensor& parameter) {
     if (view_of(parameter)) stepped_storages_.insert(storage_of(parameter));
   }

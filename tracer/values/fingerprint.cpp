@@ -20,10 +20,11 @@ constexpr U64 kPrefetchBytes = 2048;
 template <class T, U64 kBytes>
 using Vector [[gnu::vector_size(kBytes)]] = T;
 
-// Whether vectors give its magnitudes. Floats are summed as floats within a block, and as doubles across blocks.
+// Whether vector code sums this type's magnitudes. Floats are summed as floats in a block, and as doubles across
+// blocks.
 constexpr bool is_vectorised(Element element) { return element < Element::kF8E4M3 || element > Element::kF8E5M2Fnuz; }
 
-// Exact, in two halves, and simple enough for the compiler to vectorise.
+// Sums integers' magnitudes exactly, in two halves, with code simple enough for the compiler to vectorise.
 template <class Integer>
 [[gnu::always_inline]] inline double sum_integers(const std::byte* block, U64 bytes) {
   using Unsigned = std::make_unsigned_t<Integer>;
@@ -60,7 +61,8 @@ struct Lanes {
     return (one & 0xFFFFFFFFULL) * (other & 0xFFFFFFFFULL);
   }
 
-  // Exact, subnormals included. The largest exponent gives an infinity, which sends the block the slow way.
+  // Converts half floats' magnitudes exactly, subnormals included. The largest exponent gives an infinity, which sends
+  // the block the slow way.
   [[gnu::always_inline]] static Floats of_halves(Words halves) {
     const Words bits = halves & 0x7FFF;
 #if defined(__x86_64__) && !defined(__clang__)

@@ -1,3 +1,4 @@
+// Computes a tensor's fingerprint: a hash, an L1 norm, and counts of NaNs and infinities.
 #pragma once
 
 #include "tracer/values/fingerprint_core.h"
@@ -6,7 +7,7 @@ namespace oddrank::values {
 
 enum class Instructions { kBaseline, kAvx2, kAvx512 };
 
-// The best that this processor has.
+// The best instruction set that this processor has.
 Instructions available_instructions();
 
 // Reads memory once. The result does not depend on the instructions.
@@ -28,7 +29,8 @@ inline TensorView simplified(const TensorView& view) {
 
 }  // namespace oddrank::values
 
-// For the PyTorch adapter. The second is in cuda/, and says whether a record with that ticket will follow.
+// Entry points for the operator recorder. oddrank_fingerprint_on_device is defined in cuda/fingerprint, and returns
+// whether a record with the ticket will follow.
 extern "C" {
 [[gnu::visibility("default")]] void oddrank_fingerprint(const oddrank::values::TensorView* view,
                                                         oddrank::values::Sums* sums);

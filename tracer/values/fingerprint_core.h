@@ -66,14 +66,14 @@ struct Sums {
 
 constexpr U32 kKeyStep = 0x9E3779B1U;
 
-// For a word, or for a vector of them. The seed is (position + 1) * kKeyStep.
+// Makes the key for a word, or for a vector of words. The seed is (position + 1) * kKeyStep.
 template <class Words>
 ODDRANK_SHARED Words key_from(Words seed) {
   seed = (seed ^ seed >> 15) * 0x85EBCA77U;
   return seed ^ seed >> 13;
 }
 
-// Of at most four bytes, that lie within one word.
+// The hash's term for at most four bytes, which must lie within one word.
 ODDRANK_SHARED U64 hash_term(U32 bits, U64 byte_offset) {
   return static_cast<U64>(bits << (byte_offset % 4 * 8)) * key_from((static_cast<U32>(byte_offset / 4) + 1) * kKeyStep);
 }
@@ -92,7 +92,7 @@ ODDRANK_SHARED double small_float(U32 exponent, U32 mantissa, U32 mantissa_bits,
   return (mantissa | (exponent != 0 ? 1U << mantissa_bits : 0)) * with_bits<double>(scale);
 }
 
-// NaN or infinite where the element is.
+// The element's absolute value, which is NaN or infinite if the element is.
 ODDRANK_SHARED double magnitude(Element element, U64 bits) {
   const double nan = with_bits<double>(0x7FF8ULL << 48);
   const double infinity = with_bits<double>(0x7FF0ULL << 48);
@@ -139,7 +139,7 @@ ODDRANK_SHARED U64 load(const void* data, long long offset, U32 bytes) {
   }
 }
 
-// The index-th element in row-major order.
+// Adds the index-th element, in row-major order, to the sums.
 ODDRANK_SHARED void add_element(Sums& sums, const TensorView& view, U64 index) {
   long long offset = 0;
   U64 rest = index;

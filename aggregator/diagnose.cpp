@@ -87,7 +87,7 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   const std::optional<Nanoseconds> broke_at =
       did_failure_come_first ? evidence.outcome(*failed).time : mismatches.first_error;
   add_silent_faults(evidence, broke_at, findings);
-  // Beside an error this would be the same bug again, or a distraction from it.
+  // Beside an error, advice would be the same bug again, or a distraction from it.
   if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0)
     run_stage(Stage::kAdvice, evidence, findings);
   std::ranges::stable_sort(findings, {}, &Finding::severity);

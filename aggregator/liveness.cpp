@@ -119,7 +119,7 @@ Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, Nanoseco
   liveness.cannot_go_on = is_blocked_for_good(evidence);
   if (liveness.cannot_go_on) return liveness;
 
-  // Their hosts could still give up on the device, as programs that poll do.
+  // The hosts of these ranks could still give up on their devices, as programs that poll do.
   const Ranks on_stuck_devices = living_ranks_where(evidence, true);
   const std::optional<Nanoseconds> freeze = time_to_freeze(evidence, patience);
   liveness.has_stuck_device = freeze || has_settled(evidence, on_stuck_devices);

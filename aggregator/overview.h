@@ -1,4 +1,4 @@
-// Where the ranks of a running job are, whether or not anything is wrong.
+// Sums up where the ranks of a running job are, whether or not anything is wrong.
 #pragma once
 
 #include "aggregator/result/situation.h"
@@ -21,7 +21,7 @@ struct Overview {
   int ranks = 0;
   std::vector<Step> steps;
   std::vector<Location> locations;
-  std::vector<Waiting> waits;  // those for a rank that is at work first, then the longest
+  std::vector<Waiting> waits;  // waits for a rank that is at work come first, then the longest
 };
 
 Overview take_overview(JobState& job, const Situation& situation, Symbolizer& symbolizer);

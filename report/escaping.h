@@ -1,4 +1,4 @@
-// Names, paths and messages come from the job. They must stay text wherever they are put.
+// Escapes the names, paths and messages that come from a job, so that they stay text wherever they are put.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Declares the report's formats, and the phrases that they share.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Holds the helpers that all JSON output shares.
 #pragma once
 
 #include <fmt/format.h>

@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kLongestMarkdown = 512U << 10;
 constexpr std::size_t kMostTableRows = 8;
 
-// Longer than any run of backticks in the text.
+// A code fence must be longer than any run of backticks in the text.
 std::string fence_for(std::string_view text, std::size_t shortest) {
   std::string fence(shortest, '`');
   while (text.find(fence) != std::string_view::npos) fence += '`';

@@ -1,4 +1,4 @@
-// Everything that report.json holds. Every other format is made from the same.
+// Defines everything that report.json holds, from which every other format is made too.
 #pragma once
 
 #include <algorithm>
@@ -27,7 +27,7 @@ struct SuppressedFinding {
 
 struct Report {
   JobSummary job;
-  std::string folder;  // of the run, as the user named it
+  std::string folder;  // the run's folder, as the user named it
   std::vector<Finding> findings;
   Coverage coverage;
   Statistics statistics;

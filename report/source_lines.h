@@ -1,3 +1,4 @@
+// Reads lines of the program's source for reports, unless the file has been edited since the run.
 #pragma once
 
 #include <sys/stat.h>
@@ -10,7 +11,7 @@
 
 namespace oddrank {
 
-// Up to `count` lines from line `first`. None if the file has been edited after that moment on CLOCK_REALTIME.
+// Reads up to `count` lines from line `first`. None if the file was edited after `unchanged_since` (CLOCK_REALTIME).
 inline std::vector<std::string> read_source_lines(const std::string& file, int first, std::size_t count,
                                                   Nanoseconds unchanged_since = ~Nanoseconds{0}) {
   constexpr off_t kLargestSource = 16 << 20;
@@ -35,7 +36,7 @@ inline std::vector<std::string> read_source_lines(const std::string& file, int f
 
 inline std::string without_indentation(std::string line) { return line.erase(0, line.find_first_not_of(" \t")); }
 
-// As reports show it beside a place. Empty if the file has been edited since, because the line would be another.
+// The frame's line as reports show it. Empty if the file has been edited since, because the line would be another.
 inline std::string read_source_line(const Frame& frame, Nanoseconds unchanged_since) {
   constexpr std::size_t kLongestLine = 120;
   const std::vector<std::string> lines =

@@ -1,3 +1,4 @@
+// Maps a finding's locations to lines in the user's repository, for the formats that annotate code.
 #pragma once
 
 #include <filesystem>
@@ -25,7 +26,8 @@ class SourceTree {
   [[nodiscard]] const std::filesystem::path& root() const { return root_; }
   // Nothing for a file outside, or in an installed package: a virtual environment often lies in the checkout.
   [[nodiscard]] std::optional<std::string> path_of(const std::string& file) const;
-  // One for each location that has a line, the culprit's first. A line in the repository is preferred to a deeper one.
+  // Returns a line for each location that has one, the culprit's first. Prefers the repository's lines to deeper
+  // frames.
   [[nodiscard]] std::vector<MarkedLine> lines_of(const Finding& finding) const;
 
  private:

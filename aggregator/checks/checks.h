@@ -35,7 +35,7 @@ inline constexpr std::array kChecks = [] {
 }();
 #undef CAUSE
 
-// Nothing if the difference turns out to be legal.
+// Makes the finding for a mismatch. Returns nothing if the difference turns out to be legal.
 std::optional<Finding> explain_mismatch(const Evidence& evidence, const Mismatch& mismatch);
 std::optional<Finding> explain_group_order(const Evidence& evidence, const Mismatch& mismatch);
 
@@ -43,10 +43,10 @@ std::optional<Finding> explain_group_order(const Evidence& evidence, const Misma
 std::optional<Rank> first_failed_rank(const Evidence& evidence);
 Finding explain_rank_failure(const Evidence& evidence, Rank first);
 
-// Nodes that went silent, if the job has suffered by it.
+// Reports the nodes that went silent, if their silence harmed the job.
 std::optional<Finding> find_lost_nodes(const Evidence& evidence);
 
-// Adds what the late rank has been compiling since then, if anything.
+// Adds to a stall what the late rank has been compiling since `since`, if anything.
 void name_compilation(const Evidence& evidence, Rank late, Nanoseconds since, Finding& stall);
 
 struct TimedFinding {

@@ -25,7 +25,8 @@ Label label_of(const Evidence& evidence, Aspect aspect, const Call& call, bool i
   return lines;
 }
 
-// Not by DistributedDataParallel, Join, FSDP or DTensor, whose calls come from wherever the program happens to be.
+// Whether the user's code made the call. The calls of DistributedDataParallel, Join, FSDP and DTensor do not count,
+// since they come from wherever the program happens to be.
 bool is_made_directly(const Evidence& evidence, const Call& call) {
   for (const Frame& frame : evidence.sources.frames(*call.site)) {
     if (frame.is_user_code) return call.phase != Phase::kBackward;

@@ -63,7 +63,7 @@ std::optional<Finding> find_device_timeout(const Evidence& evidence) {
   }
   if (!first_timeout) return std::nullopt;
   const Calls held = held_calls(evidence);
-  // Otherwise a host is at fault.
+  // If a call lacked its counterparts at the timeout, a host is at fault and not a device.
   const auto was_made_in_time = [&](const CallPtr& call) {
     return call->match == Match::kMatched && call->last_partner.time <= *first_timeout;
   };

@@ -29,7 +29,7 @@ bool has_broken_communication(const Evidence& evidence, const Outage& outage) {
   return !evidence.ranks_where(failed_meanwhile).empty();
 }
 
-// Otherwise only its collector has gone, or only oddrank's own traffic is blocked.
+// If the job goes on, only the node's collector has gone, or only oddrank's own traffic is blocked.
 bool is_job_held_up(const Evidence& evidence, const Outage& outage) {
   const bool has_failed = evidence.situation.stop == Stop::kJobEnded && evidence.situation.exit_status.value_or(0) != 0;
   const auto is_held_up = [&](Rank rank) {

@@ -18,7 +18,7 @@ Ranks ranks_in(const Members& members) {
   return {ranks.begin(), ranks.end()};
 }
 
-// The smallest first.
+// Groups the members by their keys, the smallest group first.
 template <class Key>
 std::vector<Members> divide(const Members& members, Key key) {
   std::map<decltype(key(*members.front())), Members> by_key;
@@ -30,7 +30,7 @@ std::vector<Members> divide(const Members& members, Key key) {
   return sides;
 }
 
-// Of members that have taken the same number, those for which it is not their own are to blame.
+// Several members have taken the same number. Blames the members whose rank is not that number.
 template <class Number>
 Ranks usurpers(Members members, Number number) {
   const std::size_t all = members.size();

@@ -14,7 +14,7 @@ namespace {
 
 using Sources = std::vector<SourcePtr>;
 
-// A received value stands for those that any rank sent by then. Only the latest can still have been about.
+// A received NaN may come from any NaN that a rank had sent by then. Only the latest can still have been in use.
 Sources sources_of(const JobState& job, const SourcePtr& source) {
   if (source->nature != Source::Nature::kReceived) return {source};
   const auto order = [&](const Source& sent) {

@@ -1,4 +1,4 @@
-// What a check must see of a large run, in which calls whose digests agree are left unread.
+// Names the calls that a check must see of a large run, in which calls whose digests agree are left unread.
 #pragma once
 
 namespace oddrank::reads {

@@ -41,7 +41,7 @@ TimedFinding explain_false_replicate(const Evidence& evidence, const LayoutFault
   return {std::move(finding), fault.time()};
 }
 
-// The first line that differs, of each.
+// Returns the first pair of lines in which two ranks' settings differ.
 std::optional<std::pair<std::string, std::string>> differing_settings(const std::string& one,
                                                                       const std::string& other) {
   std::istringstream first(one);

@@ -83,7 +83,7 @@ std::optional<Finding> find_straggler(const Evidence& evidence) {
         delays[static_cast<std::size_t>(member)].add(group->collectives.delays(index));
     }
   }
-  // One long pause, such as for a checkpoint, makes no straggler. Nor does being late from having waited elsewhere.
+  // One long pause, as for saving a model, makes no straggler. Nor does being late from having waited elsewhere.
   const auto net = [](const Delays& one) { return one.caused - std::min(one.caused, one.longest + one.suffered); };
   const auto worst = std::ranges::max_element(delays, {}, net);
   const auto late = static_cast<Rank>(worst - delays.begin());

@@ -25,7 +25,7 @@ class Planner {
       const Block& block = blocks[index];
       const bool is_settled = block.members == series_.members && (block.flags & Block::kIsUnsettled) == 0;
       const bool differs = (block.flags & Block::kDiffers) != 0;
-      // Members may differ by design, as the root of a gather does. Once read, the same need not be read again.
+      // Members may differ by design, as the root of a gather does. So each distinct difference is read only once.
       if (differs && (!is_settled || seen_.insert(block.blend).second)) {
         need(index, ++differences_ <= kDifferencesInContext ? kBlocksBeforeDifference : 0, 1);
       } else if (!is_settled) {

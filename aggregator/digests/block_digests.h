@@ -1,4 +1,4 @@
-// What any number of logs say about their calls, in digests. Tallies merge in any order and grouping.
+// Sums up the calls of any number of logs in digests, which merge in any order and grouping.
 //
 // A series is the collectives of one group, or the messages from one member to another. It is cut into blocks by
 // sequence number. A block on which all members agree, and which all have finished, need not be read.
@@ -17,16 +17,16 @@ namespace oddrank {
 inline constexpr std::uint64_t kBlockCalls = 16;
 
 struct Block {
-  static constexpr std::uint8_t kIsNeeded = 1;     // it is a member's last, or holds something new
+  static constexpr std::uint8_t kIsNeeded = 1;     // the block is a member's last, or holds a call that a check needs
   static constexpr std::uint8_t kIsUnsettled = 2;  // a call is unfinished, has failed, or is missing
   static constexpr std::uint8_t kDiffers = 4;
 
-  std::uint64_t hash = 0;     // of any one member's calls
-  std::uint64_t blend = 0;    // of all members' calls, each in its place
+  std::uint64_t hash = 0;     // the hash of any one member's calls
+  std::uint64_t blend = 0;    // the hash of all members' calls, each in its place
   std::uint32_t framing = 0;  // what both ends of messages must share for the block to pair up within itself
   std::uint32_t members = 0;
   std::uint8_t calls = 0;
-  std::uint8_t counted = 0;  // in the statistics
+  std::uint8_t counted = 0;  // the calls that count in the statistics
   std::uint8_t flags = 0;
 
   void merge(const Block& other);
@@ -47,7 +47,7 @@ struct Series {
   std::uint64_t attempt = 0;
   std::uint32_t members = 0;
   bool is_collective = true;
-  // Runs of blocks by their first one's number. A ring that has wrapped leaves holes.
+  // Runs of consecutive blocks, by the number of the first block. A ring that has wrapped leaves holes.
   std::map<std::uint64_t, std::vector<Block>> runs;
   std::map<ClockId, MemberMeetings> meetings_by_clock;
 

@@ -82,7 +82,7 @@ std::vector<std::size_t> align_clocks(std::vector<ClockOffset>& clocks, std::siz
     std::vector<Meeting> meetings = meetings_of(clock);
     std::ranges::sort(meetings, {}, &Meeting::left);
     if (clock >= known && !clocks[clock].fit(meetings, reference)) return false;
-    // Only the first to be placed speaks for a meeting, so that errors do not add up. Its ranks all do.
+    // The first clock to be aligned sets a meeting's times, so that errors do not add up. All its ranks contribute.
     std::unordered_map<std::uint64_t, Meeting> fresh;
     for (const Meeting& own : meetings) {
       const Meeting aligned{own.key, clocks[clock].apply(own.entered), clocks[clock].apply(own.left)};

@@ -10,7 +10,7 @@
 
 namespace oddrank {
 
-// No member of such a collective leaves before the last has entered, so all are inside it at some moment.
+// A collective that no member leaves before the last has entered, so that all are inside it at some moment.
 struct Meeting {
   std::uint64_t key;
   std::int64_t entered;
@@ -24,12 +24,12 @@ class ClockOffset {
  public:
   explicit ClockOffset(std::int64_t constant = 0) : points_{{0, constant}} {}
 
-  // From the meetings that the host shares with `reference`, whose times are aligned. False if there are none.
+  // Fits the offset to the meetings that the host shares with the aligned `reference`. False if it shares none.
   bool fit(const std::vector<Meeting>& meetings, const std::unordered_map<std::uint64_t, Meeting>& reference);
 
   [[nodiscard]] std::int64_t apply(std::int64_t time) const;
   [[nodiscard]] std::int64_t latest() const { return points_.back().offset; }
-  // How far it may be out, at worst, where it is known.
+  // The largest error of the offset at the moments where it is known.
   [[nodiscard]] Nanoseconds uncertainty() const { return uncertainty_; }
 
  private:

@@ -99,7 +99,7 @@ void DigestScanner::add_call(const Record& record) {
   if (library_of(place.api).is_framework) last_served_ = spot;
   if (!is_on_device || !library_of(place.api).launches_kernels) return;
   strand.on_device.push_back(slot);
-  // As DeviceQueue does, it takes the oldest to have run.
+  // Beyond the limit the oldest call is taken to have run, as in DeviceQueue.
   if (strand.on_device.size() <= kMostOnDevice) return;
   old_calls_.erase(strand.on_device.front().id);
   strand.on_device.pop_front();

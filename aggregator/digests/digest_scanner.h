@@ -1,3 +1,4 @@
+// Scans a log's communication lane into block digests, so that calls on which all ranks agree need not be decoded.
 #pragma once
 
 #include <array>
@@ -11,10 +12,10 @@
 
 namespace oddrank {
 
-// The series that a call belongs to. Nothing for one that has no number, such as a wildcard receive.
+// The series that a call belongs to. Nothing for a call that has no number, such as a wildcard receive.
 std::optional<std::uint64_t> series_of(const IdHashes::GroupPlace& place, const format::Call& call);
 
-// What one stretch of the communication lane holds, so that it need not be read again if all of that is agreed.
+// The blocks that one stretch of the communication lane holds. If all are agreed, the stretch is not read again.
 struct StretchIndex {
   struct Span {
     std::uint64_t series;
@@ -35,7 +36,7 @@ class DigestScanner {
   StretchIndex add(const Stretch& stretch);
   BlockDigests finish();
 
-  // 0 if there was none.
+  // The id of the last call that was scanned, or 0 if there was none.
   [[nodiscard]] CallId last_call() const { return last_call_; }
 
  private:
@@ -45,7 +46,7 @@ class DigestScanner {
     std::uint32_t entry = 0;
   };
   struct OpenCall {
-    CallId id = 0;  // 0 once it is over
+    CallId id = 0;  // 0 once the call has finished
     Spot spot;
     Spot parent;
     std::uint64_t sequence = 0;

@@ -1,4 +1,4 @@
-// The part of a log that the aggregator has to read: its records, less the agreed calls, and with activity summed up.
+// Cuts a log down to what the aggregator has to read: agreed calls are left out, and activity is summed up.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 namespace oddrank {
 
-// These occur in excerpts, and never in logs.
+// These records occur in excerpts, and never in logs.
 namespace excerpt {
 
 // The lane of the records that follow, and how many are missing before them.
@@ -25,7 +25,7 @@ struct Scopes {
   std::uint64_t steps;
 };
 
-// The next record stands for this many.
+// The next record stands for `count` records.
 struct Repeat {
   static constexpr auto kKind = static_cast<format::Kind>(0x102);
   std::uint64_t count;
@@ -36,7 +36,7 @@ struct Repeat {
 // Operators without values are only counted, which is far quicker than decoding them.
 class ScopeCounter {
  public:
-  // False if the record has to be read.
+  // Counts the record if it can. Returns false if the record has to be decoded instead.
   bool absorbs(const Record& record) {
     if (record.kind() != format::Kind::kEnter) return record.kind() == format::Kind::kLeave && !has_values_;
     const auto scope = record.body<format::Enter>();
@@ -55,13 +55,13 @@ class ScopeCounter {
 
 class Excerpter {
  public:
-  // The glossary, the cutoff and the last call are those of the log's survey.
+  // The id hashes, the cutoff and the last call come from the scan of the same log.
   Excerpter(const IdHashes& ids, const Plan& plan, Nanoseconds cutoff, CallId last_call, bool with_tensors)
       : ids_(ids), plan_(plan), cutoff_(cutoff), last_call_(last_call), with_tensors_(with_tensors) {}
 
   [[nodiscard]] bool needs(const StretchIndex& stretch) const;
   void add(const Stretch& stretch, std::string& records);
-  // After the last stretch of activity.
+  // Appends the summed-up activity. Call it after the last stretch of activity.
   void add_totals(std::string& records);
 
  private:
@@ -89,7 +89,7 @@ class Excerpter {
   // Until a call is left out, and after the last call, every record is kept.
   bool keeps_all_ = true;
   bool was_last_call_kept_ = true;
-  // Of those that were kept.
+  // The open calls that were kept, whose ends and waits must be kept too.
   std::unordered_set<CallId> host_calls_;
   std::unordered_set<CallId> device_calls_;
   std::vector<ThreadId> waiting_threads_;

@@ -96,7 +96,7 @@ bool DigestSampleBook::add(const DigestSample& sample) {
   std::map<std::uint64_t, std::uint32_t>& digests = groups_[sample.group];
   const auto [known, is_new] = digests.emplace(sample.sequence, sample.digest);
   if (!is_new) return known->second != sample.digest && conflicting_.insert(sample.group).second;
-  // The one that a member which lags is least likely to report.
+  // Drops the sample that a lagging member is least likely to report: an old sample whose number is not round.
   const auto worth = [&](const auto& entry) {
     const int age = static_cast<int>(std::bit_width(digests.rbegin()->first - entry.first));
     return roundness(entry.first) - age;

@@ -1,4 +1,4 @@
-// The little that is sent of a rank while nothing is wrong: whether it moves, and a few of its groups' rolling digests.
+// Gathers a rank's heartbeat, all that is sent while nothing is wrong: whether it moves, and a few digest samples.
 #pragma once
 
 #include <map>
@@ -10,7 +10,7 @@
 
 namespace oddrank {
 
-// A group's digest covers all of its collectives up to this one.
+// A group's rolling digest, which covers all of its collectives up to number `sequence`.
 struct DigestSample {
   std::uint64_t group;
   std::uint64_t sequence;
@@ -19,19 +19,19 @@ struct DigestSample {
   auto fields() { return std::tie(group, sequence, digest); }
 };
 
-// Follows one log.
+// Follows one log, and keeps what its next heartbeat needs.
 class HeartbeatTaker {
  public:
   HeartbeatTaker(std::uint64_t attempt, int rank) : ids_(attempt, rank) {}
 
   void add(const Stretch& stretch);
 
-  // For groups that have moved on: the latest call, and the one with the roundest number since the last time.
+  // Samples each group that has moved on, at its latest call and at the roundest call number since the last time.
   // Members never report at the same call, but they all pass the same round numbers.
   std::vector<DigestSample> take_samples(std::size_t most);
 
   [[nodiscard]] Nanoseconds last_progress() const { return last_progress_; }
-  // A guess, which decides only when the logs are examined.
+  // This is only a guess, which decides no more than when the logs are examined.
   [[nodiscard]] bool is_waiting() const { return !waits_.empty() || unfinished_on_device_ != 0; }
   [[nodiscard]] bool has_finalized() const { return has_finalized_; }
 
@@ -54,10 +54,10 @@ class HeartbeatTaker {
   bool has_finalized_ = false;
 };
 
-// Compares the checkpoints of members. It keeps a fixed number for each group, however long the job runs.
+// Compares the members' digest samples. It keeps a fixed number for each group, however long the job runs.
 class DigestSampleBook {
  public:
-  // False if it tells nothing new.
+  // Returns false if the sample tells nothing new.
   bool add(const DigestSample& sample);
   // How many groups' members have been found to differ.
   [[nodiscard]] std::size_t conflicts() const { return conflicting_.size(); }

@@ -1,3 +1,4 @@
+// Turns the ids of one log into hashes that can be compared across logs.
 #pragma once
 
 #include <vector>
@@ -6,11 +7,11 @@
 
 namespace oddrank {
 
-// What the ids in one log stand for, as hashes that are equal in all logs for equal things.
+// Each log numbers its groups, sites, types and names in its own way. Equal things have equal hashes in all logs.
 class IdHashes {
  public:
   struct GroupPlace {
-    std::uint64_t key = 0;  // of the group, within its attempt
+    std::uint64_t key = 0;  // identifies the group within its attempt
     int size = 0;           // 0 if the id is unknown, or the rank is no member
     int index = 0;
     Api api = Api::kMpi;

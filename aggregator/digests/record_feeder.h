@@ -1,3 +1,4 @@
+// Turns the records of one log, or of its excerpt, into a JobState's events.
 #pragma once
 
 #include "aggregator/digests/excerpt.h"
@@ -6,7 +7,6 @@
 
 namespace oddrank {
 
-// Turns the records of one log, or of its excerpt, into a JobState's events.
 class RecordFeeder {
  public:
   struct Target {
@@ -17,7 +17,7 @@ class RecordFeeder {
   };
 
   void add(const Target& target, const Stretch& stretch);
-  // Stops after that many calls, and returns what is left.
+  // Stops after `most_calls` calls, and returns the records that are left.
   Bytes add_excerpt(const Target& target, Bytes records, std::size_t most_calls);
 
   // The time of the latest call, by which the logs take turns.

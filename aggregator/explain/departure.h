@@ -1,4 +1,4 @@
-// Ranks that will make no further call on a group, of their own will.
+// Recognises and describes ranks that have chosen to make no further call on a group.
 #pragma once
 
 #include "aggregator/explain/locations.h"

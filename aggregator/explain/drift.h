@@ -1,3 +1,4 @@
+// Tells from the calls around a mismatch whether a rank skipped, repeated or swapped a call.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Bundles what the checks and the explanations may look at.
 #pragma once
 
 #include "aggregator/result/source_map.h"
@@ -11,13 +12,13 @@ namespace oddrank {
 class Histories {
  public:
   virtual ~Histories() = default;
-  // Null if there are none.
+  // Returns the rank's operators, or null if there are none.
   virtual const OperatorTrace* of(Rank rank) = 0;
-  // Empty if it is not known.
+  // Returns the frame's line of source text, which is empty if it is not known.
   virtual std::string source_of(const Frame& frame) = 0;
 };
 
-// It knows which folders the ranks have said are libraries'.
+// Makes a source map that knows the folders which the ranks have reported as libraries.
 SourceMap source_map_of(const JobState& job, Symbolizer& symbolizer);
 
 // All that a check looks at.

@@ -1,4 +1,4 @@
-// What is added to a finding once a check has made it: its first cause, its consequences and its circumstances.
+// Adds to a finding, once a check has made it, its first cause, its consequences and its circumstances.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 
 // Which ranks are inside the call that hangs, which are queued behind other work, and which have not launched it.
 std::optional<std::string> describe_device_progress(const Evidence& evidence);
-// Lines for a finding in which the calls agree, and still did not finish. None if NCCL was not used.
+// Lists the ranks' differing settings, for calls that agree and still did not finish. Empty if NCCL was not used.
 std::vector<std::string> compare_settings(const Evidence& evidence);
 std::vector<DeviceSummary> summarise_devices(const Evidence& evidence);
 

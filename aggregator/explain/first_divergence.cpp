@@ -66,7 +66,7 @@ struct Fork {
   [[nodiscard]] std::uint32_t step() const { return runs[leader()].front()->entry.position.step; }
 };
 
-// Empty also if the two have little in common, as ranks with different jobs do.
+// Returns nothing also if the two histories have little in common, as with ranks that have different tasks.
 template <class Filter>
 std::vector<Fork> find_forks(const HistoryPair& histories, std::uint32_t first_step, Filter is_wanted) {
   std::array<std::vector<const Scope*>, 2> scopes;

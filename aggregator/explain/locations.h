@@ -1,3 +1,4 @@
+// Builds the part of a finding that says where each rank is: in the source, in a group and in the model.
 #pragma once
 
 #include <list>
@@ -17,12 +18,12 @@ class LocationList {
   void add(const Calls& calls);
   void add(const Place& place, const std::string& subject, const std::string& detail = "");
   void add(Rank rank, const std::string& activity, const RawStack* stack, bool is_stack_essential = false);
-  // Where an exception was raised, if the stack was taken while one was being handled. Returns its type.
+  // If the stack was taken while an exception was being handled, adds where that was raised and returns its type.
   std::string add_handled_exception(Rank rank, const RawStack& stack);
-  // What a rank is doing, or how it ended.
+  // Adds what a rank is doing, or how it ended.
   void add_whereabouts(Rank rank, bool is_stack_essential = false);
 
-  // In the order added, but the culprits first.
+  // Returns the folded rows in the order added, but with the culprits first.
   std::vector<Location> finish(const Ranks& culprits);
 
  private:
@@ -50,14 +51,14 @@ class LocationList {
 };
 
 // "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
-std::string name_place(const Evidence& evidence, const RawStack* stack,
-                       const RawStack* other = nullptr);  // " at train.py:41", to follow a noun. Dumps often have no
-                                                          // stacks, and it is empty then.
+std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);
+
+// " at train.py:41", to follow a noun. Empty if there is no stack, as is common in dumps.
 std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other);
 
 // Names the group and the call's number in a finding's heading.
 void place_in_group(Finding& finding, const Call& call);
-// The same for its module and step.
+// Names the module and the step in a finding's heading.
 void place_in_model(Finding& finding, const Call& call);
 void place_in_model(Finding& finding, const Place& place);
 // Names the parameter and its module, given its full name.

@@ -1,3 +1,4 @@
+// Finds the deadlocks that an MPI job escapes only because its library buffers messages.
 #pragma once
 
 #include <deque>
@@ -18,7 +19,7 @@ class BufferlessReplay {
   explicit BufferlessReplay(int size) : ranks_(static_cast<std::size_t>(size)) {}
 
   void add_call(const CallPtr& call);
-  // The rank waits for all of these.
+  // Notes that a rank waits for all of these calls.
   void add_wait(std::span<const CallPtr> calls);
   void add_completion(const CallPtr& call, bool has_failed);
   void give_up();

@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t kRememberedCalls = 256;
 constexpr std::size_t kFollowedCalls = 8;
 
-// So that no finding depends on which log was read first.
+// Calls are sorted so that no finding depends on which log was read first.
 void sort_by_member(Calls& calls) {
   if (!std::ranges::is_sorted(calls, {}, &Call::index)) std::ranges::sort(calls, {}, &Call::index);
 }

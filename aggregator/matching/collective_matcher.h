@@ -1,3 +1,4 @@
+// Pairs up the collectives of a group's members, and keeps their mismatches and delays.
 #pragma once
 
 #include <deque>
@@ -9,7 +10,7 @@
 
 namespace oddrank {
 
-// How long a rank has kept others waiting in collectives, and they it.
+// How long a rank has kept others waiting in collectives, and how long they have kept it waiting.
 struct Delays {
   Nanoseconds caused = 0;  // from the last but one's arrival until its own
   Nanoseconds suffered = 0;
@@ -33,11 +34,11 @@ class CollectiveMatcher {
   // `gaps` counts the stretches that are missing from the caller's log so far. With `may_skip`, calls that
   // are absent for another reason are known to agree.
   void add(const CallPtr& call, std::uint32_t gaps, bool may_skip);
-  // Gives up on the members that the oldest calls still wait for, if those have become too many.
+  // If too many calls are pending, gives up on the members that the oldest calls still wait for.
   void shed_backlog();
   [[nodiscard]] bool has_backlog() const { return pending_.size() > kMaxBacklog; }
 
-  // By sequence number, and in the members' order.
+  // The calls that some member has yet to make, by sequence number and in the members' order.
   [[nodiscard]] const std::map<std::uint64_t, Calls>& pending() const;
   [[nodiscard]] std::uint64_t oldest_pending() const { return pending_.begin()->first; }
   [[nodiscard]] bool has_reached(int member, std::uint64_t sequence) const { return at(member).next > sequence; }
@@ -48,7 +49,7 @@ class CollectiveMatcher {
   [[nodiscard]] const std::deque<Footprint>& history() const { return history_; }
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
 
-  // These two include calls that differ although not all members have made them yet.
+  // Mismatches and crossings include calls that differ although not all members have made them yet.
   [[nodiscard]] std::vector<Mismatch> mismatches() const { return std::move(examine_pending().first.entries()); }
   [[nodiscard]] Crossings crossings() const { return examine_pending().second; }
   [[nodiscard]] bool is_idle() const {

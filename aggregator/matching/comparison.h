@@ -1,4 +1,4 @@
-// The rules by which calls that pair up must agree.
+// Compares calls that pair up, and says in which aspect they differ.
 #pragma once
 
 #include <optional>

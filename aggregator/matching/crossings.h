@@ -1,4 +1,4 @@
-// Collectives of one group that fit each other, but serve different modules or come from different lines.
+// Collects crossings: collectives that fit each other, but serve different modules or come from different lines.
 // Whether that is a fault depends on what else the ranks did, so they are only collected here.
 #pragma once
 
@@ -24,7 +24,7 @@ class Crossings {
   bool has_agreed_on_a_line_ = false;
 };
 
-// What a call serves, or null. In the backward pass a module says little: any parameter's may fill a bucket.
+// The module that a call serves, or null. In the backward pass that says little: any parameter may fill a bucket.
 inline const std::string* served_by(const Call& call) {
   return call.service != Service::kNone || call.phase == Phase::kForward ? call.module : nullptr;
 }

@@ -124,7 +124,7 @@ void DeviceQueue::forget() {
 CallPtr DeviceQueue::oldest_watched_call() const {
   const auto oldest = std::ranges::find_if(open_, [](const auto& entry) { return entry.second.watch != Watch::kNone; });
   if (oldest == open_.end()) return nullptr;
-  // Of a group's calls, one that lacks its counterpart says most.
+  // Of the calls in one launch, a call that lacks its counterpart says most.
   return std::ranges::min(oldest->second.calls, {}, [](const CallPtr& call) { return call->match == Match::kMatched; });
 }
 

@@ -1,3 +1,4 @@
+// Follows the NCCL launches of one rank from the host's call until the device has finished them.
 #pragma once
 
 #include <map>
@@ -12,10 +13,10 @@ namespace oddrank {
 struct Launch {
   std::uint64_t number = 0;  // counts the rank's launches
   Calls calls;
-  std::vector<std::uint64_t> after;  // as streams and events order them
+  std::vector<std::uint64_t> after;  // the launches that streams and events put before this launch
   CallId first_id = 0;
   std::uint32_t ids = 0;
-  std::uint64_t previous = 0;  // on the same communicator
+  std::uint64_t previous = 0;  // the launch before this on the same communicator
   int device = kUnknownDevice;
   Watch watch = Watch::kNone;
   bool is_joint = false;  // it is seen to finish only with the other launches of its group
@@ -28,15 +29,15 @@ struct Launch {
 // The launches of one rank that are not known to have finished.
 class DeviceQueue {
  public:
-  // For a call that has been recorded, and is about to be launched.
+  // Registers a call that has been recorded, and is about to be launched.
   void expect(CallId id, const CallPtr& call) { calls_[id] = {call, 0}; }
   void place(const Group& group, int index, int device) { device_of_[{&group, index}] = device; }
-  // Notes which collectives the device was given before this one.
+  // Notes in the call which collectives the device was given before it.
   void mark_order(TrackedCall& call);
-  // Returns its calls.
+  // Queues the launch, and returns its calls.
   Calls launch(const event::Launch& launch);
   void update(CallId id, Outcome outcome, Nanoseconds time);
-  // The host has waited for it, with success.
+  // Ends a launch that the host has waited for with success.
   void finish(std::uint64_t number);
   // Returns the calls that were given up.
   Calls abandon(const Group& group);
@@ -45,7 +46,7 @@ class DeviceQueue {
   [[nodiscard]] const std::map<std::uint64_t, Launch>& open() const { return open_; }
   // Null if every launch whose progress is known has finished.
   [[nodiscard]] CallPtr oldest_watched_call() const;
-  // 0 if it has finished.
+  // The number of the launch that begins with the call `first`, or 0 if that launch has finished.
   [[nodiscard]] std::uint64_t number_of(CallId first) const;
 
  private:

@@ -1,4 +1,4 @@
-// Communicators that share a device must be used in one order on all ranks, or their kernels may block each other.
+// Finds ranks that use a device's communicators in opposite orders, so that their kernels may block each other.
 #pragma once
 
 #include <optional>

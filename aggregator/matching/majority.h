@@ -1,4 +1,4 @@
-// Sorts calls into those that agree with each other, and lets the majority decide.
+// Sorts calls into sides that agree within themselves, and blames the ranks outside the majority.
 #pragma once
 
 #include <algorithm>
@@ -24,7 +24,7 @@ Ranks ranks_among(const std::vector<Item>& items) {
   return ranks;
 }
 
-// The items point to something with a rank. Nothing if all agree.
+// Each item points to something with a rank. Returns nothing if all items agree.
 template <class Item, class Agree>
 std::optional<Partition<Item>> partition_by(const std::vector<Item>& items, Agree agree) {
   if (std::ranges::all_of(items, [&](const Item& item) { return agree(*items.front(), *item); })) return std::nullopt;

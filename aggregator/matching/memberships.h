@@ -1,4 +1,4 @@
-// Who is in which NCCL communicator. No member knows the others, so this is put together from all logs.
+// Keeps who is in which NCCL communicator. No member knows the others, so this is put together from all logs.
 #pragma once
 
 #include <map>
@@ -13,10 +13,10 @@ namespace oddrank {
 struct Member {
   Rank rank;
   event::Membership membership;
-  CallPtr joining;  // its first call
+  CallPtr joining;  // the member's first call
 };
 
-// A rank that claimed a place which another has, or gave another size.
+// A rank that claimed another rank's place in a communicator, or gave another size for it.
 struct PlaceConflict {
   const Group* own;  // stands in for the communicator, with that rank alone
   const Group* contested;

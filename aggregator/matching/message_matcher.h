@@ -1,3 +1,4 @@
+// Matches point-to-point calls, and keeps their mismatches and the calls that lack a counterpart.
 #pragma once
 
 #include <deque>

@@ -1,3 +1,4 @@
+// Keeps the differences between paired calls, with the calls around them, and folds repeats of one bug.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Extends a call with what the aggregator learns of it: its match, its progress and its place in the replay.
 #pragma once
 
 #include <algorithm>
@@ -23,7 +24,7 @@ struct Arrival {
 
 // Shared by calls that have been matched, for BufferlessReplay.
 struct Rendezvous {
-  int missing = 0;  // how many of them the replay has yet to reach
+  int missing = 0;  // how many of the calls the replay has yet to reach
 };
 
 enum class Progress : std::uint8_t { kIssued, kStarted, kFinished };
@@ -44,13 +45,13 @@ struct TrackedCall : Call {
   bool is_finished = false;
   Arrival last_partner;  // set when matched
 
-  // For calls on a device, which count as finished above once they are enqueued.
+  // These fields are for calls on a device, for which `is_finished` means only that they are enqueued.
   std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
   Progress progress = Progress::kIssued;
-  Nanoseconds started = 0;  // when that was seen, if it was
+  Nanoseconds started = 0;  // when the call was seen to start; 0 if it was not
   bool is_abandoned = false;
-  bool serves_another = false;  // even if that was omitted
-  bool is_served = false;       // by NCCL calls, which then tell of its progress
+  bool serves_another = false;  // true even if the parent was left out of the excerpt
+  bool is_served = false;       // NCCL calls serve this call, and tell of its progress
   bool has_failed = false;
   std::shared_ptr<const LaunchMarks> launched_after;
   // For BufferlessReplay.
@@ -70,7 +71,7 @@ inline void meet(std::span<const CallPtr> calls) {
   for (const CallPtr& call : calls) call->rendezvous = rendezvous;
 }
 
-// As the user knows it: an NCCL call goes by the c10d call above it.
+// The call as the user knows it: an NCCL call goes by the c10d call above it.
 inline const TrackedCall& outermost(const TrackedCall& call) { return call.parent ? *call.parent : call; }
 
 inline Ranks ranks_of(const Calls& calls) {

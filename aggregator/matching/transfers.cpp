@@ -61,7 +61,7 @@ struct Party {
             Direction(*call, Role::kReceive, Role::kReceiveSplit, Role::kReceiveEach)};
   }
 
-  // What it takes the block that every pair exchanges to be.
+  // The block that, in this member's view, every pair exchanges.
   [[nodiscard]] std::span<const Payload> block() const { return (sends.is_known() ? sends : expects).with(0); }
 };
 

@@ -1,4 +1,4 @@
-// What each member of a collective sends to, and expects from, each other member.
+// Checks that what each member of a collective sends is what each other member expects.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 
 namespace oddrank {
 
-// The calls agree in operation and root.
+// The calls must already agree in operation and root.
 std::optional<Difference> compare_transfers(const Calls& calls);
 
 }  // namespace oddrank

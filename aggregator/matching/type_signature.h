@@ -15,10 +15,10 @@ struct Payload {
   bool operator==(const Payload&) const = default;
 };
 
-// From best to worst.
+// How well two payloads fit, from best to worst.
 enum class Fit : std::uint8_t { kSame, kRawBytes, kOtherCount, kOtherType };
 
-// With `may_be_shorter`, the first need only be a prefix of the second.
+// With `may_be_shorter`, `sent` need only be a prefix of `expected`.
 Fit compare_payloads(Payload sent, Payload expected, bool may_be_shorter = false);
 Fit compare_payloads(std::span<const Payload> sent, std::span<const Payload> expected);
 

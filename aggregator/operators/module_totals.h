@@ -1,4 +1,4 @@
-// What each module did on each rank. A module's totals include those of the modules within it.
+// Adds up what each module did on each rank. A module's totals include those of the modules within it.
 #pragma once
 
 #include <map>
@@ -22,7 +22,7 @@ struct ModuleTotals {
   Nanoseconds time = 0;
   std::uint64_t peak_bytes = 0;
   std::map<std::string, Traffic> collectives;  // by "all_reduce on group tp"
-  // These two are the module's own.
+  // Placements and redistributions are the module's own, without those of the modules within it.
   std::set<std::string> placements;
   std::map<std::string, std::uint64_t> redistributions;
 };
@@ -38,7 +38,7 @@ class ModuleTable {
       : steps_(std::move(steps)), patterns_(std::move(patterns)) {}
 
   void add(Rank rank, const OperatorTrace& trace);
-  // Those beneath another call are left to the caller to skip.
+  // The caller must skip calls that lie beneath another call, or they are counted twice.
   void add(const Call& call);
 
   // Each module after the one that contains it, and otherwise in the order first seen.

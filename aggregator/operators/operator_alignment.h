@@ -37,9 +37,9 @@ struct Alignment {
   std::size_t pairs = 0;
   std::size_t pairs_with_values = 0;
   std::size_t differing_values = 0;
-  std::optional<std::uint32_t> first_step;  // if earlier ones have been overwritten
+  std::optional<std::uint32_t> first_step;  // set if earlier steps have been overwritten
   std::optional<Divergence> first;
-  // If the first divergence is one of structure, and says nothing of values.
+  // The first divergence in values, if `first` is a divergence in structure and so says nothing of values.
   std::optional<Divergence> first_in_values;
 };
 

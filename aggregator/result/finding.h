@@ -1,4 +1,4 @@
-// What the aggregator concludes, and all that the report formats know of it.
+// Defines what the aggregator concludes, which is all that the report formats know of it.
 #pragma once
 
 #include <array>
@@ -134,7 +134,7 @@ struct DeviceSummary {
   std::array<std::uint64_t, kWorkKindNames.size()> launches{};
   std::vector<MemorySummary> memory;
   Nanoseconds kernel_time = 0;
-  std::vector<KernelSummary> kernels;  // those that took longest
+  std::vector<KernelSummary> kernels;  // the kernels that took longest
 };
 
 struct Diagnosis {

@@ -1,3 +1,4 @@
+// Says when and why a job's events end, and how long to wait before a job counts as stuck.
 #pragma once
 
 #include <array>
@@ -26,7 +27,7 @@ struct Situation {
 
 // How long ranks must have been blocked before the logs are trusted to be at rest.
 inline constexpr Nanoseconds kSettlingTime = kSecond;
-// The same, when ranks that are still running could add to the explanation, or a log has a gap.
+// The settling time when ranks that are still running could add to the explanation, or a log has a gap.
 inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
 // How long a program gets to give up by itself on a device that can never go on.
 inline constexpr Nanoseconds kDefaultPatience = 120 * kSecond;

@@ -1,3 +1,4 @@
+// Resolves stacks, and tells the user's code from the libraries'.
 #pragma once
 
 #include <map>
@@ -8,7 +9,6 @@
 
 namespace oddrank {
 
-// Resolves stacks, and tells the user's code from the libraries'.
 class SourceMap {
  public:
   SourceMap(Symbolizer& symbolizer, std::vector<std::string> library_roots)
@@ -19,7 +19,7 @@ class SourceMap {
   // The traceback of the exception that was being handled, if any. Its frames' functions name its type.
   std::vector<Frame> raised_frames(const RawStack& stack);
 
-  // The innermost frame of the user's; failing that, of an installed package other than the runtime.
+  // The index of the user's innermost frame; failing that, of a frame in an installed package other than the runtime.
   [[nodiscard]] std::optional<std::size_t> focus_of(const std::vector<Frame>& frames) const;
 
  private:

@@ -1,4 +1,4 @@
-// What one rank has asked of each of its devices.
+// Adds up the work and the memory that one rank has asked of each of its devices.
 #pragma once
 
 #include <map>
@@ -18,7 +18,7 @@ struct PoolUsage {
 
   std::uint64_t in_use = 0;
   std::uint64_t peak = 0;
-  Nanoseconds time = 0;  // of `in_use`
+  Nanoseconds time = 0;  // when `in_use` was measured
   std::vector<Holder> live_at_peak;
 };
 
@@ -71,7 +71,7 @@ class DeviceUsages {
   [[nodiscard]] const std::map<int, DeviceUsage>& devices() const { return devices_; }
 
  private:
-  // The two kinds of record are in different lanes, and so may be read in either order.
+  // Allocation and MemoryUse records are in different lanes, and so may be read in either order.
   static void update(PoolUsage& pool, std::uint64_t in_use, std::uint64_t peak, Nanoseconds time) {
     pool.peak = std::max(pool.peak, peak);
     if (time < pool.time) return;

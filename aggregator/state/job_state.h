@@ -1,3 +1,4 @@
+// Builds the state of a job's ranks and groups from their events, for the checks to read.
 #pragma once
 
 #include <map>
@@ -32,14 +33,14 @@ class JobState {
   explicit JobState(int size) : ranks_(static_cast<std::size_t>(size)), replay_(size) {}
 
   void add(Rank rank, Event&& event);
-  // For device work and kernels that have been summed up.
+  // Adds an event that stands for `count` events, as an excerpt has for device work and kernels.
   void add_repeated(Rank rank, const Event& event, std::uint64_t count);
-  // For operators and ranges that have no values.
+  // Counts operators and ranges that have no values, and so are not added as events.
   void count_scopes(std::uint64_t operators, bool has_steps) {
     retired_.operators += operators;
     has_steps_ |= has_steps;
   }
-  // These calls agree by their digests, and will not be added. It comes before all events.
+  // Counts the calls that agree by their digests, and will not be added. Call this before adding any event.
   void omit(const Statistics& calls) { omitted_ = calls; }
   [[nodiscard]] const std::optional<Statistics>& omitted() const { return omitted_; }
   // The events come from dumps, which say neither when nor how a rank ended. Findings then claim neither.
@@ -48,9 +49,9 @@ class JobState {
   void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
-  // For a process that replaces one which never joined.
+  // Forgets a rank's state, when a new process replaces a process that never joined.
   void restart(Rank rank) { state(rank) = {}; }
-  // Takes calls that the library has neither accepted nor refused since then to be under way.
+  // Takes calls from before `time`, which the library has neither accepted nor refused, to be under way.
   void accept_calls_before(Nanoseconds time);
 
   void catch_up_replay() { replay_.advance(); }
@@ -61,7 +62,7 @@ class JobState {
     static const RankState unknown;
     return rank != kUnknownRank ? ranks_[static_cast<std::size_t>(rank)] : unknown;
   }
-  // In the order of their first use. Groups that all have left in good order are gone.
+  // The groups in the order of their first use, less those that all members have left in good order.
   [[nodiscard]] std::vector<const GroupState*> groups() const;
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
@@ -70,9 +71,9 @@ class JobState {
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
-  // Messages or all-to-alls, as between pipeline stages or experts, whose parameters differ by design.
+  // Whether the job has messages or all-to-alls, as pipeline stages and experts do, whose parameters differ by design.
   [[nodiscard]] bool passes_activations() const { return passes_activations_; }
-  // Otherwise a program with no optimizer is in step 0 throughout.
+  // Whether the job marks its steps. A program with no optimizer is in step 0 throughout.
   [[nodiscard]] bool has_steps() const { return has_steps_; }
   [[nodiscard]] const Memberships& memberships() const { return memberships_; }
   // The member or, where the logs leave little doubt, the rank that has yet to join in that place.

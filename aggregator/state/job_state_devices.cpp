@@ -15,7 +15,7 @@ void JobState::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membershi
   const Group* alias = membership.alias != 0 ? catalog_.communicator(membership.alias) : nullptr;
   const Group* group = catalog_.add_member(membership, rank);
   if (group == nullptr) {
-    // It gets a communicator to itself, so that its calls can still be shown.
+    // The rank gets a communicator to itself, so that its calls can still be shown.
     const Group* contested = catalog_.communicator(membership.key);
     membership.key = mix(membership.key, memberships_.members.size());
     membership.alias = 0;
@@ -106,7 +106,7 @@ void JobState::link_to_parent(RankState& own, CallId id, CallId parent, const Ca
   if (call->parent && call->has(call_flags::kOnDevice)) call->parent->is_served = true;
   if (call->has(call_flags::kOnDevice)) own.queue.expect(id, call);
   if (!is_joining(call->op)) return;
-  // It has got over that.
+  // A rank that joins a new communicator has recovered from aborting an earlier communicator.
   own.abandonment.reset();
   for (Member& member : memberships_.members[call->group]) {
     if (static_cast<int>(member.membership.index) == call->index) member.joining = call;
@@ -148,7 +148,7 @@ void JobState::on(Rank rank, Nanoseconds time, event::Synchronize&& wait) {
   for (const CallId id : wait.ids) {
     if (const std::uint64_t launch = own.queue.number_of(id); launch != 0) thread.wait.launches.push_back(launch);
   }
-  // Then it is other kernels that it waits for, and the rank is at work.
+  // With no launch left to wait for, the thread waits for other kernels, and the rank counts as at work.
   thread.is_waiting = !thread.wait.launches.empty();
 }
 

@@ -22,7 +22,7 @@ void JobState::on(Rank rank, Nanoseconds /*time*/, event::Leave&& scope) {
   state(rank).nan_tracker.add(std::move(scope));
 }
 
-// One that both wait for comes twice.
+// A fingerprint that both an operator and a claim wait for goes to both.
 void JobState::on(Rank rank, Nanoseconds /*time*/, event::Fingerprint fingerprint) {
   if ((fingerprint.ticket & ticket_flags::kForOperator) != 0) state(rank).nan_tracker.add(fingerprint);
   if ((fingerprint.ticket & ticket_flags::kForClaim) != 0) state(rank).claims.add(fingerprint);

@@ -1,3 +1,4 @@
+// Holds what is known of one rank: its open calls, its threads' waits, its devices and how it ended.
 #pragma once
 
 #include <deque>
@@ -31,7 +32,7 @@ struct ThreadActivity {
   const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
   Nanoseconds last_poll = 0;
   CallPtr provisional;
-  CallPtr last_collective;       // of c10d
+  CallPtr last_collective;       // the thread's last c10d collective
   std::deque<CallPtr> unserved;  // c10d calls on a device that returned without calling NCCL
   CallPtr enclosing;             // the c10d call that the thread is in, while it makes NCCL calls
 
@@ -57,10 +58,10 @@ struct ThreadActivity {
 struct FailedWait {
   Wait wait;
   Nanoseconds time = 0;
-  bool is_by_choice = false;  // it aborted the communicator
+  bool is_by_choice = false;  // the rank itself aborted the communicator
 };
 
-// The first time that it aborted a communicator while its device had calls to finish.
+// The first time that a rank aborted a communicator while its device had calls to finish.
 struct Abandonment {
   CallPtr oldest;
   Nanoseconds time = 0;
@@ -85,8 +86,8 @@ struct Outage {
   std::string host;
   Ranks ranks;
   Nanoseconds began = 0;
-  Nanoseconds ended = 0;    // 0 if it never did
-  bool was_closed = false;  // the node's system ended the connection, so that much of it was up
+  Nanoseconds ended = 0;    // 0 if the node was never heard again
+  bool was_closed = false;  // the node's system closed the connection, so the system was still up
 };
 
 // What only the supervisor can know of a rank.
@@ -99,7 +100,7 @@ struct Observation {
   std::optional<StackSample> native_sample;
 };
 
-// By torch.compile. All but the count is of the latest compilation.
+// A function that torch.compile has compiled. All fields but the count describe the latest compilation.
 struct CompiledFunction {
   int recompilations = 0;
   std::string failed_guard;
@@ -141,7 +142,7 @@ struct RankState {
   std::uint64_t lost_activity = 0;
   ClaimInbox claims;
   NanTracker nan_tracker;
-  Delays delays;  // in groups that are gone
+  Delays delays;  // the delays in groups that are gone
   Nanoseconds first_call_time = 0;
   // With no launcher, a process that is several members of the first communicator takes only one of their numbers.
   bool is_part_of_another = false;
@@ -174,14 +175,14 @@ struct RankState {
   }
 
   [[nodiscard]] bool has(std::uint32_t identity_flag) const { return (flags & identity_flag) != 0; }
-  // Whether the absence of a record means anything.
+  // Whether the log is whole, so that the absence of a record means something.
   [[nodiscard]] bool is_fully_recorded() const { return has_log && observation.log_defect.empty(); }
 
   [[nodiscard]] bool is_waiting(ThreadId thread) const {
     return threads.contains(thread) && threads.at(thread).is_waiting;
   }
 
-  // Where its threads are, if it has been looked at since it last communicated.
+  // The stacks of the rank's threads, or null if they have not been sampled since it last communicated.
   [[nodiscard]] const StackSample* current_sample() const {
     const auto& native = observation.native_sample;
     if (own_sample.time >= last_progress && !own_sample.threads.empty() &&

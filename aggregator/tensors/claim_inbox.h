@@ -1,4 +1,4 @@
-// Holds one rank's claims until their fingerprints have come, which from a device is later.
+// Holds one rank's claims until their fingerprints have come, since a device delivers fingerprints late.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// What ranks say of their tensors: how they are laid out, and which should be equal to their peers'.
+// Defines claims: what ranks say of how their tensors are laid out, and of which should equal their peers'.
 #pragma once
 
 #include <cmath>
@@ -45,13 +45,13 @@ struct ReplicaClaim : Place {
   format::Replicas record;
   std::vector<Tensor> tensors;
   std::string settings;
-  CallPtr call;  // whose results they are
+  CallPtr call;  // the collective whose results the tensors are, if any
 
   [[nodiscard]] bool has(std::uint8_t flag) const { return (record.flags & flag) != 0; }
 };
 using ReplicaPtr = std::shared_ptr<const ReplicaClaim>;
 
-// Of the larger.
+// The difference between the two norms, as a share of the larger norm.
 inline double relative_difference(const format::Fingerprint& one, const format::Fingerprint& other) {
   return one.norm == other.norm ? 0 : std::abs(one.norm - other.norm) / std::max(one.norm, other.norm);
 }

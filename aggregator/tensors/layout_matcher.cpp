@@ -132,7 +132,7 @@ void LayoutMatcher::add(const LayoutPtr& claim) {
   Mesh& mesh = meshes_[record.ranks_key];
   std::uint64_t& moment = mesh.moments.try_emplace(claim->rank, record.moment).first->second;
   if (moment != record.moment) leave(mesh, std::exchange(moment, record.moment), claim->rank);
-  // Those that only some ranks enter are never left by all.
+  // An interval that only some ranks enter is never left by all, so the oldest interval is dropped.
   if (mesh.intervals.size() > kMaxIntervals) mesh.intervals.erase(mesh.intervals.begin());
 
   Interval& interval = mesh.intervals[record.moment];

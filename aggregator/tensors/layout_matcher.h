@@ -23,7 +23,7 @@ struct LayoutFaults {
   std::optional<LayoutFault> in_layout;
   std::optional<LayoutFault> in_values;
 
-  // Keeps the earlier of each.
+  // Keeps the earlier fault in layout, and the earlier fault in values.
   void add(const LayoutFaults& others);
 };
 
@@ -40,7 +40,7 @@ class LayoutMatcher {
     bool has_left = false;
   };
 
-  // Between two collectives.
+  // The claims that a mesh's ranks made between two collectives.
   struct Interval {
     std::map<Rank, Member> members;
     std::size_t size = 0;
@@ -63,7 +63,7 @@ class LayoutMatcher {
   void leave(Mesh& mesh, std::uint64_t moment, Rank rank);
 
   std::map<std::uint64_t, Mesh> meshes_;
-  std::deque<Interval> ended_;  // until a device has had the time to deliver their values
+  std::deque<Interval> ended_;  // kept until a device has had the time to deliver their values
   LayoutFaults faults_;
 };
 

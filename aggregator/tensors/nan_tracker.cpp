@@ -127,7 +127,7 @@ void NanTracker::recognise_delivery(Finished& operation, const std::vector<argum
   }
 }
 
-// What is computed from fresh memory is as meaningless as that.
+// What is computed from uninitialised memory is as meaningless as that memory.
 void NanTracker::note_filling(const Inputs& inputs, const std::vector<arguments::Tensor>& outputs) {
   const bool reads_garbage = std::ranges::any_of(inputs.fresh, [&](std::uint64_t storage) {
     return std::ranges::count(outputs, storage, &arguments::Tensor::storage) == 0;
@@ -192,7 +192,7 @@ void NanTracker::note_result(const Finished& operation, const Inputs& inputs, co
   }
 }
 
-// The first from each line that the program has not dealt with.
+// Keeps, for each kind and source line, the first sink whose NaN the program has not dealt with.
 void NanTracker::note_sink(NanSink::Kind kind, const Operation& operation, const SourcePtr& source) {
   const auto known = std::ranges::find_if(sinks_, [&](const NanSink& sink) {
     return sink.kind == kind && sink.source->site == source->site &&

@@ -1,7 +1,7 @@
-// Follows NaNs and infinities through one rank's operators, from where they arise to where they do harm.
+// Follows NaNs and infinities through one rank's operators, from their source to a sink, where they do damage.
 //
-// Masks, overflows that a gradient scaler discards, and uninitialised memory are full of them. So one counts only
-// once it reaches a parameter, the loss, a number that the program reads, or another rank.
+// Masks, overflows that a gradient scaler discards, and uninitialised memory are full of them. So a NaN counts only
+// once it reaches a sink: a parameter, the loss, a number that the program reads, or another rank.
 #pragma once
 
 #include <deque>
@@ -20,7 +20,7 @@ struct Operation : Place {
 };
 
 struct Source : Operation {
-  enum class Nature : std::uint8_t { kComputed, kReceived, kDeliberate };  // the last: a constant
+  enum class Nature : std::uint8_t { kComputed, kReceived, kDeliberate };  // kDeliberate is a constant
 
   Nature nature;
   format::Fingerprint values;
@@ -44,13 +44,13 @@ class NanTracker {
   void add(Place place, event::Enter&& entry, const Dictionary& dictionary);
   void add(event::Leave&& end);
   void add(const format::Fingerprint& fingerprint);
-  // Records are missing.
+  // Forgets what is being followed, because records are missing.
   void forget();
   // Stops waiting for fingerprints.
   void flush() { advance(0); }
 
   [[nodiscard]] const std::vector<NanSink>& sinks() const { return sinks_; }
-  // Those made here that have gone to other ranks.
+  // The sources on this rank whose NaNs or infinities have gone to other ranks.
   [[nodiscard]] const std::vector<SourcePtr>& departures() const { return departures_; }
   [[nodiscard]] bool uses_scaler() const { return uses_scaler_; }
   [[nodiscard]] bool inspects_results() const { return inspects_results_; }

@@ -5,7 +5,8 @@
 namespace oddrank {
 namespace {
 
-// For each member. Ranks that have joined, or that are not recorded, leave claims unanswered.
+// The limit is for each member. Claims stay unanswered by ranks that are not recorded, or that have run out of data
+// under DistributedDataParallel's Join.
 constexpr std::size_t kMaxPendingTensors = 1U << 14;
 
 std::string_view module_of(std::string_view parameter) { return parameter.substr(0, parameter.rfind('.')); }
@@ -44,7 +45,7 @@ void ReplicaMatcher::Track::observe(const Copies& copies) {
     is_confirmed |= !is_after;
     return;
   }
-  // A rank that has joined, or has left out this step, is absent and not equal.
+  // A rank that has run out of data under Join, or has left out this step, is absent and not equal.
   const auto is_present = [&](const Copy& copy) {
     return std::ranges::binary_search(copies, copy.rank, {}, &Copy::rank);
   };

@@ -21,9 +21,9 @@ struct Copy {
 using Copies = std::vector<Copy>;
 
 struct ReplicaFault : Partition<Copy> {
-  Copies before;  // when they were last equal, if ever
+  Copies before;  // the copies when they were last equal, if ever
   bool is_declared = false;
-  std::size_t others = 0;  // that have parted too
+  std::size_t others = 0;  // how many other tensors have diverged too
 
   [[nodiscard]] const Copy& odd() const { return sides.front().front(); }
   [[nodiscard]] const Copy& usual() const { return sides.back().front(); }
@@ -32,7 +32,7 @@ struct ReplicaFault : Partition<Copy> {
 class ReplicaMatcher {
  public:
   void add(const ReplicaPtr& claim);
-  // The first, and one that was declared before one that was not.
+  // Returns the first fault. A tensor that was declared replicated comes before a tensor that was not.
   [[nodiscard]] std::optional<ReplicaFault> fault(bool with_undeclared) const;
 
  private:
@@ -42,9 +42,9 @@ class ReplicaMatcher {
   struct Track {
     Copies last_equal;
     std::optional<ReplicaFault> fault;
-    // It was still different when the next step began.
+    // The parameter was still different when the next step began.
     bool is_confirmed = false;
-    // It has differed after a step and been equal before the next, as with a sharded optimizer.
+    // The parameter has differed after a step and been equal before the next, as with a sharded optimizer.
     bool is_mended_after_steps = false;
     bool is_local_by_design = false;
     bool is_declared = true;

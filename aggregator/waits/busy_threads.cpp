@@ -7,7 +7,7 @@ namespace {
 
 bool is_in_threading_module(const Frame& frame) { return frame.file.ends_with("/threading.py"); }
 
-// It goes on only when another thread of the rank does.
+// Whether the thread goes on only when another thread of the rank does.
 bool waits_for_a_thread(const std::vector<Frame>& frames) {
   for (const Frame& frame : frames) {
     if (frame.is_user_code) break;
@@ -22,7 +22,7 @@ bool waits_for_a_thread(const std::vector<Frame>& frames) {
   return false;
 }
 
-// Wherever it is now, as in libibverbs or in a network plugin, it runs what that library gave it to do.
+// A thread that an NVIDIA library started works for that library, even while in libibverbs or a network plugin.
 bool was_started_by_nvidia(const std::vector<Frame>& frames) {
   for (auto frame = frames.rbegin(); frame != frames.rend() && !frame->is_user_code; ++frame) {
     const std::string_view name = std::string_view(frame->binary).substr(frame->binary.rfind('/') + 1);

@@ -1,3 +1,4 @@
+// Decides whether a rank with a blocked thread could still communicate through another thread.
 #pragma once
 
 #include "aggregator/result/source_map.h"

@@ -118,7 +118,7 @@ bool DeviceGraph::can_start(const QueuedCalls& queued, bool is_one_enough) const
                        : std::ranges::all_of(queued.launches, can_start);
 }
 
-// By age across the ranks, so that a long queue takes few sweeps.
+// Launches are visited by age across the ranks, so that a long queue takes few sweeps.
 bool DeviceGraph::propagate(const std::function<bool(const WaitEdge&)>& can_be_met) {
   std::vector<Node*> open;
   for (Node& node : nodes_) {

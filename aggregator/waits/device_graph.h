@@ -1,3 +1,4 @@
+// Works out which NCCL launches can still start and finish on their devices.
 #pragma once
 
 #include <functional>
@@ -10,8 +11,8 @@
 
 namespace oddrank {
 
-// The unfinished launches of all ranks. One starts when those before it have finished, and finishes when
-// its peers have made their calls and those have started.
+// The unfinished launches of all ranks. A launch starts when the launches before it have finished, and finishes when
+// its peers have made their calls and those calls have started.
 class DeviceGraph {
  public:
   struct Node {
@@ -38,7 +39,7 @@ class DeviceGraph {
   [[nodiscard]] const Node* find(Rank rank, std::uint64_t launch) const {
     return &nodes_[index_of_.at({rank, launch})];
   }
-  // Those launches of the rank, and all that they come after, oldest first.
+  // The given launches of the rank, and all launches that they come after, oldest first.
   [[nodiscard]] std::vector<const Node*> leading_to(Rank rank, const std::vector<std::uint64_t>& launches) const;
   // The unfinished launches that hold the call or its counterparts.
   [[nodiscard]] std::vector<const Node*> holding(const Call& call) const;

@@ -1,4 +1,4 @@
-// How each rank ended, if it did, and on whose account.
+// Decides how each rank ended, if it did, and on whose account.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,7 @@ namespace oddrank {
 enum class RankStatus : std::uint8_t {
   kUnknown,  // its log is missing or incomplete
   kRunning,
-  kFinished,    // left of its own will; with any status, if it was not needed
+  kFinished,    // left of its own will; with any exit status, if no peer needed it
   kFailed,      // on its own account
   kVictim,      // after its communication failed
   kTerminated,  // by its launcher, or along with the whole job
@@ -40,14 +40,14 @@ inline bool is_everyone_killed(const std::vector<RankOutcome>& outcomes) {
   return std::ranges::all_of(outcomes, [](const RankOutcome& outcome) { return outcome.cause == Cause::kKill; });
 }
 
-// The call that its device was held up in or before, when the rank gave up or its log ended. May be null.
+// The call that the rank's device was held up in or before, when the rank gave up or its log ended. May be null.
 inline CallPtr oldest_unfinished_call(const RankState& rank) {
   return rank.abandonment ? rank.abandonment->oldest : rank.queue.oldest_watched_call();
 }
-// Whether it ended as it did because a watchdog, or a wait with a timeout, tired of its device.
+// Whether the rank ended because a watchdog, or a wait with a timeout, gave up on its device.
 bool has_given_up_on_device(const RankState& rank, const RankOutcome& outcome);
 
-// Its calls on devices that peers have not matched. The host does not block on these, but the device does.
+// The rank's device calls that peers have not matched. The host does not block on these, but the device does.
 Calls unmatched_device_calls(const JobState& job, Rank rank);
 
 }  // namespace oddrank

@@ -1,3 +1,4 @@
+// Defines the edges of the wait graph, each of which leads from a call to the ranks that it waits for.
 #pragma once
 
 #include <memory>
@@ -19,16 +20,16 @@ struct WaitEdge {
   CallPtr call;
   std::shared_ptr<const Ranks> ranks;  // shared by all who wait in one collective
   bool is_met_by_any = false;
-  bool is_hopeless = false;                   // one of them has destroyed the group
+  bool is_hopeless = false;                   // one of the ranks has destroyed the group
   bool is_certain = true;                     // false if a missing stretch of log could hold the counterpart
   bool is_binding = true;                     // false if the call may well complete without them
   std::shared_ptr<const QueuedCalls> queued;  // if it is their devices that must act
-  // It does not follow from the call, but from the wait's going on. So it holds only while the group is at rest.
+  // The edge follows not from the call, but from the wait's going on. So it holds only while the group is at rest.
   bool is_inferred = false;
-  std::shared_ptr<const std::vector<WaitEdge>> alternatives;  // meeting any of these may be enough; it is one of them
+  std::shared_ptr<const std::vector<WaitEdge>> alternatives;  // edges, with this one, of which any may be enough
 };
 
-// A wait goes on, so at least one of these holds it up. The first then stands for them all.
+// A wait goes on, so at least one of these edges holds it up. The first edge then stands for them all.
 inline void bind_one_of(std::span<WaitEdge> edges, bool is_certain) {
   if (edges.empty()) return;
   const auto alternatives = std::make_shared<const std::vector<WaitEdge>>(edges.begin(), edges.end());

@@ -1,3 +1,4 @@
+// Builds the graph of waits between ranks, from which deadlocks and stalls are found.
 #pragma once
 
 #include <map>
@@ -32,21 +33,21 @@ class WaitGraph {
   [[nodiscard]] const std::vector<BlockedThread>& blocked_threads(Rank rank) const {
     return node(rank).blocked_threads;
   }
-  // Blocked for good. Ranks that have left are not stuck, though they cannot act either.
+  // Whether the rank is blocked for good. Ranks that have left are not stuck, though they cannot act either.
   [[nodiscard]] bool is_stuck(Rank rank) const {
     return (!node(rank).can_act || has_stuck_device(rank)) && !node(rank).has_left;
   }
-  // Its host is not known to be blocked, but its device can never go on.
+  // Whether the rank's device can never go on, although its host is not known to be blocked.
   [[nodiscard]] bool has_stuck_device(Rank rank) const { return node(rank).has_stuck_device; }
-  // Its device is busy with other kernels, and has yet to get to the calls that the rank has launched.
+  // Whether the rank's device is busy with other kernels, and has yet to get to the calls that were launched.
   [[nodiscard]] bool is_behind_kernel(Rank rank) const { return node(rank).is_behind_kernel; }
   [[nodiscard]] const DeviceGraph& devices() const { return devices_; }
   [[nodiscard]] bool has_left(Rank rank) const { return node(rank).has_left; }
   [[nodiscard]] bool has_busy_thread(Rank rank) const { return node(rank).has_busy_thread; }
-  // A thread in the background may wait all day while the rank is at work.
+  // Whether the rank as a whole waits. A thread in the background may wait all day while the rank is at work.
   [[nodiscard]] bool is_waiting(Rank rank) const { return node(rank).is_waiting; }
   [[nodiscard]] Ranks stuck_ranks() const;
-  // The needs of a stuck rank that cannot be met.
+  // The wait edges of a stuck rank that cannot be met.
   [[nodiscard]] std::vector<const WaitEdge*> unmet_edges(Rank rank) const;
   // How long the rank has been waiting with no sign of progress; 0 if it is not waiting.
   [[nodiscard]] Nanoseconds waited(Rank rank) const { return node(rank).waited; }

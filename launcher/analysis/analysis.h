@@ -12,17 +12,17 @@ namespace oddrank {
 
 class MpiTeam;
 
-// On the logs' clock. If none of them is from this host, that of their last event.
+// The present time on the logs' clock. If no log is from this host, the time of their last event.
 Nanoseconds present_moment(LogSet& logs);
 
-// From logs that have been fed up to the record's moment.
+// Builds the report from logs that have been fed up to the moment in the job file.
 Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
 
-// From the files alone. Throws NewerLogFormat.
+// Builds the report from the folder's files alone. Throws NewerLogFormat.
 Report analyze_folder(const RunFolder& folder, Depth depth = Depth::kUsual, MpiTeam* team = nullptr);
 
-// What `analyze` is given: a run's folder, or another tool's dumps. Nothing in the processes of an mpirun that only
-// help.
+// Analyses a run's folder, or another tool's dumps. Under mpirun, the processes that only serve logs to rank 0
+// return nothing.
 std::optional<Report> analyze_input(const std::string& path, Depth depth);
 
 }  // namespace oddrank

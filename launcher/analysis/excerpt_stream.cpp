@@ -9,7 +9,7 @@ namespace {
 constexpr std::size_t kBytesInAll = 96U << 20;
 constexpr std::size_t kLeastBytesEach = 4U << 10;
 constexpr std::size_t kMostBytesEach = 1U << 20;
-// Few, so that no rank gets far ahead of those that its calls wait for.
+// A turn is short, so that no rank gets far ahead of the ranks that its calls wait for.
 constexpr std::size_t kCallsInTurn = 16;
 
 struct Inflow {
@@ -36,7 +36,7 @@ class ExcerptStream {
 
   void feed_all() {
     if (terms_.progress != nullptr) terms_.progress->begin("comparing calls", count_);
-    // Ties go by rank, so that the order does not depend on the shards.
+    // Ties go by rank, so that the order does not depend on the log sources.
     using Turn = std::tuple<Nanoseconds, Rank, Inflow*>;
     std::priority_queue<Turn, std::vector<Turn>, std::greater<>> behind;
     for (std::vector<Inflow>& inflows : inflows_) {

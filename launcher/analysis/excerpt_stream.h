@@ -1,3 +1,4 @@
+// Streams the excerpts of scanned logs from their sources into the jobs' states.
 #pragma once
 
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace oddrank {
 
-// A shard, and the logs that it has surveyed, in that order.
+// A log source, and the logs that it has scanned, in the order of the scan.
 struct Assignment {
   struct Log {
     RankLog* log;

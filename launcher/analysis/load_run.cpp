@@ -12,12 +12,12 @@
 namespace oddrank {
 namespace {
 
-// Reading every one of this many takes about half a second.
+// Reading this many records in full takes about half a second.
 constexpr std::uint64_t kMostRecordsReadInFull = 1'000'000;
 
 ClockId clock_of(const format::FileHeader& header) { return mix(header.pid_namespace, header.host.data()); }
 
-// Only to tell the order of launches, and for hosts whose ranks never met.
+// The boot time serves only to order launches, and to align hosts whose ranks never met.
 std::int64_t boot_time_of(const format::FileHeader& header) {
   return static_cast<std::int64_t>(header.created_unix - header.created);
 }
@@ -59,7 +59,7 @@ class Examiner {
  private:
   struct Offer {
     LogInfo info;
-    std::vector<std::size_t> sources;  // that can read it; only its own host's, if that is among them
+    std::vector<std::size_t> sources;  // the sources that can read the log; only its own host, if that can
   };
 
   void list() {
@@ -93,7 +93,7 @@ class Examiner {
     }
   }
 
-  // On the log's own clock.
+  // The cutoff on the log's own clock.
   [[nodiscard]] Nanoseconds cutoff_for(const format::FileHeader& header) const {
     const auto offset = offsets_.find(clock_of(header));
     if (task_.cutoff == LogSet::kNoLimit) return task_.cutoff;

@@ -1,4 +1,4 @@
-// Brings what matters in the logs of any number of shards into one aggregator.
+// Brings what matters in the logs of any number of log sources into one aggregator.
 #pragma once
 
 #include <functional>
@@ -14,7 +14,7 @@ namespace oddrank {
 enum class Depth : std::uint8_t {
   kCommunication,  // for a running job: the least that says whether it can go on
   kFewestCalls,    // agreed calls are left out
-  kUsual,          // as above for a large run, and as below for a small one
+  kUsual,          // kFewestCalls for a large run, and kEveryCall for a small run
   kEveryCall,
 };
 
@@ -26,7 +26,7 @@ struct Examination {
   ProgressLine* progress = nullptr;
 };
 
-// The result has been fed. It does not depend on how the logs are spread over the shards.
+// Returns the logs with their events fed. The result does not depend on how they are spread over the sources.
 LogSet examine(const Examination& examination);
 
 Observation shifted(Observation observation, std::int64_t offset);

@@ -1,3 +1,4 @@
+// Answers requests for listings, scans, excerpts and stacks from the logs in this host's folders.
 #pragma once
 
 #include <map>
@@ -12,7 +13,7 @@
 
 namespace oddrank {
 
-// The shard of the logs that this process can see.
+// The log source for the logs that this process can see.
 class LogServer final : public LogSource {
  public:
   // While a job runs, its processes are watched, and logs that other hosts are still writing are left to them.
@@ -28,7 +29,7 @@ class LogServer final : public LogSource {
   [[nodiscard]] const std::vector<std::string>& problems() const { return finder_.problems(); }
   // Readable when a rank has died.
   [[nodiscard]] int descriptor() const { return deaths_.descriptor(); }
-  // Another host's log has been brought here.
+  // Notes that another host's log has been brought here, so that it is found anew.
   void expect(const std::string& name) { finder_.forget(name); }
 
   // Throws NewerLogFormat.

@@ -1,4 +1,5 @@
-// A shard is the logs that one process can see: this one, a node's collector, or a process of `mpirun oddrank analyze`.
+// Defines the requests and replies of a log source, which serves the logs that one process can see. That process may be
+// this one, a node's collector, or a process of `mpirun oddrank analyze`.
 #pragma once
 
 #include <optional>
@@ -45,9 +46,9 @@ struct Scan {
 
 // Answered by Parts, one for each log.
 struct Excerpt {
-  std::optional<Plan> plan;         // in the first request after a survey
+  std::optional<Plan> plan;         // set in the first request after a scan
   bool is_whole = true;             // otherwise without operators, kernels and tensors
-  std::vector<std::uint32_t> logs;  // by their places in the survey
+  std::vector<std::uint32_t> logs;  // indices into the logs of the scan
   std::uint64_t bytes_each = 0;
 
   auto fields() { return std::tie(plan, is_whole, logs, bytes_each); }
@@ -105,12 +106,12 @@ struct Refusal {
 using Request = std::variant<request::List, request::Scan, request::Excerpt, request::Fetch, request::Sample>;
 using Reply = std::variant<Refusal, Listing, BlockDigests, Parts>;
 
-// All shards are asked before any is waited for, so that they work at the same time.
+// All sources are asked before any is waited for, so that they work at the same time.
 class LogSource {
  public:
   virtual ~LogSource() = default;
   virtual void ask(Request request) = 0;
-  // A Refusal if it is out of reach.
+  // Waits for the reply, which is a Refusal if the source is out of reach.
   virtual Reply answer() = 0;
   // Spares a Fetch, if the log is in this process's own reach.
   [[nodiscard]] virtual const LogReader* reader(const std::string& /*name*/) const { return nullptr; }

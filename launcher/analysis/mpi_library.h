@@ -1,3 +1,4 @@
+// Loads the system's MPI library at run time, for `mpirun oddrank analyze`.
 #pragma once
 
 #include <cstdint>

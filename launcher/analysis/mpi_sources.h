@@ -1,4 +1,4 @@
-// `mpirun -n K oddrank analyze`: rank 0 examines, and the others serve it the logs that they can see.
+// Runs `mpirun -n K oddrank analyze`, in which rank 0 examines the logs that the other ranks serve it.
 #pragma once
 
 #include <memory>
@@ -18,15 +18,15 @@ class MpiTeam {
   explicit MpiTeam(std::unique_ptr<MpiLibrary> library);
   MpiTeam(const MpiTeam&) = delete;
   MpiTeam& operator=(const MpiTeam&) = delete;
-  // At rank 0, this lets the others go.
+  // At rank 0, the destructor tells the other ranks to stop serving.
   ~MpiTeam();
 
   [[nodiscard]] bool is_leader() const;
   // Rank 0 passes its text, and all get it.
   std::string share(const std::string& text);
-  // At rank 0.
+  // At rank 0, returns the other ranks as log sources.
   [[nodiscard]] std::vector<LogSource*> helpers() const;
-  // At the others, until rank 0 has finished.
+  // At the other ranks, answers requests until rank 0 has finished.
   void serve(LogServer& logs);
 
  private:

@@ -39,7 +39,7 @@ Parts::Part ScannedLog::next_part(const Plan& plan, bool is_whole, std::size_t b
   const LogReader::StretchSink add = [&](const Stretch& stretch) { excerpter.add(stretch, part.bytes); };
   while (reader_.read_stretch(file, Lane::kDefinitions, add)) {
   }
-  // In turns, as when a log is followed live.
+  // The lanes are read in turns, as when a log is followed live.
   while (part.has_more && part.bytes.size() < bytes) {
     part.has_more = add_communication(file, add);
     part.has_more |= is_whole && reader_.read_stretch(file, Lane::kActivity, add);
@@ -57,7 +57,7 @@ bool ScannedLog::add_communication(const LogFile& file, const LogReader::Stretch
     ++next_stretch_;
   if (next_stretch_ == stretches_.size()) return false;
   const Marked& stretch = stretches_[next_stretch_++];
-  // If the ring has overtaken the survey, the reader has gone on from its oldest chunk.
+  // If the ring has overtaken the scan, the reader has gone on from its oldest chunk.
   const std::uint64_t reached = reader_.position(Lane::kCommunication).next_record;
   if (next_stretch_ == 1 || reached < stretch.begin.next_record) reader_.seek(Lane::kCommunication, stretch.begin);
   while (reader_.position(Lane::kCommunication).next_record < stretch.end &&

@@ -1,3 +1,4 @@
+// Holds one log as it was at one moment, which is first scanned into digests and then handed out as an excerpt.
 #pragma once
 
 #include "aggregator/digests/excerpt.h"
@@ -6,13 +7,12 @@
 
 namespace oddrank {
 
-// One log as it was at one moment: first digested, and then handed out as an excerpt.
 class ScannedLog {
  public:
   ScannedLog(const LogReader& log, const request::Scan::Log& request);
 
   BlockDigests scan();
-  // The plan must outlive this, and stay the same.
+  // The plan must outlive this object, and be the same in every call.
   Parts::Part next_part(const Plan& plan, bool is_whole, std::size_t bytes);
 
  private:

@@ -1,4 +1,4 @@
-// For encoding requests and replies.
+// Lists the fields of the aggregator's types that travel in a log source's requests and replies.
 #pragma once
 
 #include "launcher/analysis/log_source.h"

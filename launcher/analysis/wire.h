@@ -1,4 +1,4 @@
-// The encoding of what processes of oddrank send each other: fields in order, numbers as varints.
+// Encodes what processes of oddrank send each other: fields in order, numbers as varints.
 #pragma once
 
 #include <protozero/varint.hpp>

@@ -1,4 +1,4 @@
-// How the command talks to its user.
+// Defines how the command talks to its user: exit statuses, usage errors, messages and colour.
 #pragma once
 
 #include <unistd.h>

@@ -1,3 +1,4 @@
+// Spreads independent pieces of work over the cores that this process may use.
 #pragma once
 
 #include <sched.h>

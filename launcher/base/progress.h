@@ -1,3 +1,4 @@
+// Tells the user how far long work has got. Short work shows nothing.
 #pragma once
 
 #include <mutex>
@@ -7,7 +8,6 @@
 
 namespace oddrank {
 
-// Tells the user how far long work has got. Short work shows nothing.
 class ProgressLine {
  public:
   ProgressLine() = default;
@@ -16,7 +16,7 @@ class ProgressLine {
   ~ProgressLine();
 
   void begin(std::string activity, std::size_t total);
-  // From any thread.
+  // Counts one piece of work as done. Any thread may call it.
   void advance();
 
  private:

@@ -1,3 +1,4 @@
+// Words the error for an unknown name, and suggests the nearest known name.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Authenticates and encrypts the messages between a collector and the aggregator.
 #pragma once
 
 #include <string>
@@ -23,9 +24,9 @@ class Channel {
 
   // Returns the messages that these bytes complete. Throws ProtocolError, after which the connection is of no use.
   std::vector<std::string> receive(std::string_view bytes);
-  // Only once it is open.
+  // May be called only once the channel is open.
   void send(std::string_view message);
-  // What is due to go to the other end.
+  // Takes the bytes that are due to go to the other end.
   std::string take_output() { return std::exchange(output_, {}); }
 
   // The other end has proved that it has the key.

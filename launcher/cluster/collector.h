@@ -1,3 +1,4 @@
+// Serves one node's logs to the aggregator on another node.
 #pragma once
 
 #include "launcher/cluster/heartbeat_source.h"
@@ -5,12 +6,12 @@
 
 namespace oddrank {
 
-// A node's end: sends pulses, answers requests for detail, and calls again whenever the aggregator is lost.
+// Sends heartbeats, answers requests for detail, and calls again whenever the aggregator is lost.
 class Collector final : private Network::Listener {
  public:
   Collector(Invitation invitation, const std::filesystem::path& folder, Nanoseconds timeout, bool has_own_job);
 
-  // One round of about a tenth of a second, or until `waker` is readable.
+  // Works for about a tenth of a second, or until `waker` is readable.
   void work(int waker = -1);
   void report_exit(int status);
 

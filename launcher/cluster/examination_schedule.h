@@ -1,3 +1,4 @@
+// Decides from a running job's heartbeats when its logs are worth examining.
 #pragma once
 
 #include <vector>
@@ -6,23 +7,23 @@
 
 namespace oddrank {
 
-// All nodes' pulses together, on the aggregator's clock.
+// All nodes' heartbeats together, on the aggregator's clock.
 struct JobHeartbeat {
   Nanoseconds now = 0;
-  Nanoseconds oldest_news = 0;  // when the least recent of the pulses was taken
+  Nanoseconds oldest_news = 0;  // when the least recent of the heartbeats was taken
   Nanoseconds last_progress = 0;
   Nanoseconds waiting_since = 0;  // 0 if no rank waits
   bool is_any_busy = false;
   std::size_t alarms = 0;  // groups whose digests differ, and lost nodes
 };
 
-// Decides when the pulses call for a look at the logs. It makes that rare in a job that is only slow.
+// Examinations are costly, so the schedule makes them rare in a job that is only slow.
 class ExaminationSchedule {
  public:
-  // The waits at which the user wants to be told, or the job stopped.
+  // `waits` are the lengths of a wait at which the user wants to be told, or the job stopped.
   explicit ExaminationSchedule(std::vector<Nanoseconds> waits);
 
-  // If so, it takes the examination to be made.
+  // Whether an examination is due. After returning true, the schedule takes the examination as made.
   bool is_due(const JobHeartbeat& heartbeat);
 
  private:

@@ -13,7 +13,7 @@ namespace {
 
 struct Delivery {
   Node* node;
-  std::vector<LogInfo> due;  // the last is on its way
+  std::vector<LogInfo> due;  // the logs still to come; the last is on its way
   std::unique_ptr<PackedLogFile> file;
   bool is_whole = false;
 };

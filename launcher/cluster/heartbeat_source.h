@@ -1,3 +1,4 @@
+// Follows the logs of one node, and sums them up in heartbeats of a few bytes.
 #pragma once
 
 #include <vector>
@@ -7,15 +8,14 @@
 
 namespace oddrank {
 
-// Follows the logs of one node, and sums them up in a few bytes.
 class HeartbeatSource {
  public:
   explicit HeartbeatSource(const LogServer& logs) : logs_(logs) {}
 
-  // Skipping to the latest calls is cheaper, but leaves checkpoints that only ranks read at the same moment share.
+  // Skipping to the latest calls is cheaper, but then only ranks that are read at one moment share digest samples.
   void read(bool may_skip);
   message::Heartbeat take(Nanoseconds now);
-  // The next pulse repeats it.
+  // Makes the next heartbeat repeat the list of ranks.
   void forget_rank_list() { logs_listed_ = 0; }
 
  private:

@@ -68,7 +68,7 @@ Hub::Hub(std::optional<int> port, Nanoseconds timeout, Clock clock) : timeout_(t
 
 void Hub::open() {
   if (is_open_ || invitation_.port == 0) return;
-  // The job has been started by now, with the limit that the user set.
+  // Raising the limit on descriptors is safe now: the job has been started, with the limit that the user set.
   if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
@@ -100,7 +100,7 @@ JobOutage& Hub::note_outage(const Node& node) {
   outage.host = node.host();
   outage.began = node.last_heard_;
   outage.was_closed = node.peer_ == 0;
-  // With no rank left on it, only its logs are lost.
+  // If no rank is left on the node, only its logs are lost.
   if (node.heartbeat_.living != 0)
     std::tie(outage.job, outage.world_size, outage.ranks) =
         std::tie(node.rank_list_.job, node.rank_list_.world_size, node.rank_list_.ranks);

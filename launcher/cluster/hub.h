@@ -1,3 +1,4 @@
+// Keeps the aggregator in touch with the other nodes' collectors, and notices when a node is lost.
 #pragma once
 
 #include <list>
@@ -22,7 +23,7 @@ class Node final : public LogSource {
   [[nodiscard]] std::optional<std::int64_t> clock_offset() const override { return offset_; }
 
   void send(const message::ToCollector& message);
-  // It is heard no more, and that is no outage.
+  // Stops expecting to hear from the node, so that its silence is no outage.
   void retire() { is_retired_ = true; }
 
   [[nodiscard]] const std::string& host() const { return hello_.host; }
@@ -31,7 +32,7 @@ class Node final : public LogSource {
   [[nodiscard]] const message::RankList& rank_list() const { return rank_list_; }
   [[nodiscard]] bool is_lost() const { return outage_ != nullptr; }
   [[nodiscard]] bool is_retired() const { return is_retired_; }
-  // It has been heard just now, and its clock is known.
+  // Whether the node has been heard just now, and its clock is known.
   [[nodiscard]] bool is_in_touch() const;
 
  private:

@@ -1,3 +1,4 @@
+// Defines the invitation, which gives collectors the aggregator's addresses and the job's secret.
 #pragma once
 
 #include <array>
@@ -16,12 +17,12 @@ struct Invitation {
   std::uint16_t port = 0;
   std::vector<std::string> addresses;
 
-  // With a new secret, and this host's addresses.
+  // Makes an invitation with a new secret, and this host's addresses.
   static Invitation issue(std::uint16_t port);
   static std::optional<Invitation> parse(const std::string& text);
 
   [[nodiscard]] std::string to_text() const;
-  // It also depends on ODDRANK_SECRET, which users may set on all nodes.
+  // Derives the key from the secret and from ODDRANK_SECRET, which users may set on all nodes.
   [[nodiscard]] Key key() const;
 };
 

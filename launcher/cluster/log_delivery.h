@@ -9,7 +9,7 @@
 
 namespace oddrank {
 
-// It appears under its name only once it is whole.
+// Writes a packed log, which appears under its name only once it is whole.
 class PackedLogFile {
  public:
   // Names come from other hosts, and must not lead out of the folder.

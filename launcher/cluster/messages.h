@@ -1,4 +1,4 @@
-// What collectors and the aggregator say to each other.
+// Defines the messages between collectors and the aggregator.
 #pragma once
 
 #include "aggregator/digests/heartbeat.h"
@@ -6,7 +6,7 @@
 
 namespace oddrank::message {
 
-// The first on every connection.
+// The first message on every connection.
 struct Hello {
   std::string node;  // random, and the same after reconnecting
   std::string host;
@@ -24,7 +24,7 @@ struct RankList {
   auto fields() { return std::tie(job, world_size, ranks); }
 };
 
-// Times are on the node's clock.
+// A node's regular sign of life. Its times are on the node's clock.
 struct Heartbeat {
   Nanoseconds now = 0;
   Nanoseconds last_progress = 0;
@@ -32,13 +32,13 @@ struct Heartbeat {
   std::uint32_t living = 0;
   std::uint32_t busy = 0;
   std::vector<DigestSample> samples;
-  std::optional<RankList> rank_list;  // when it has changed
+  std::optional<RankList> rank_list;  // set only when the list has changed
   std::optional<int> exit_status;
 
   auto fields() { return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status); }
 };
 
-// Sent back with the node's time filled in.
+// Measures a node's clock: the node sends the ping back with its own time filled in.
 struct Ping {
   Nanoseconds sent = 0;
   Nanoseconds answered = 0;

@@ -8,7 +8,7 @@
 #include <map>
 #include <utility>
 
-// After <utility>, which it forgets.
+// Asio needs <utility> and does not include it, so its headers come afterwards.
 #include <asio/connect.hpp>
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
@@ -27,7 +27,7 @@ namespace {
 using asio::ip::tcp;
 
 constexpr Nanoseconds kTimeToProve = 10 * kSecond;
-// Strangers cannot use up the descriptors. A collector that is turned away calls again.
+// Limits unauthenticated peers, which could use up the descriptors. A collector that is turned away calls again.
 constexpr std::size_t kMostUnproved = 256;
 constexpr std::size_t kReadBytes = 64U << 10;
 
@@ -84,7 +84,7 @@ class Network::Connection : public std::enable_shared_from_this<Connection> {
   [[nodiscard]] bool has_unsent() const { return !writing_.empty(); }
 
  private:
-  // All share one buffer, since there may be thousands.
+  // All connections share one buffer, since there may be thousands.
   void await_input() {
     socket_.async_wait(tcp::socket::wait_read, [self = shared_from_this()](std::error_code error) {
       while (!error && self->socket_.is_open()) {
@@ -140,7 +140,7 @@ std::shared_ptr<Network::Connection> Network::State::add(tcp::socket socket, con
 void Network::State::accept_next(const Key& key) {
   acceptor.async_accept([this, key](std::error_code error, tcp::socket socket) {
     if (!error) add(std::move(socket), key, Channel::Side::kListener)->start();
-    // Such as for want of descriptors.
+    // After an error, such as a want of descriptors, accepting again at once would spin.
     pause.expires_after(std::chrono::milliseconds(error ? 100 : 0));
     pause.async_wait([this, key](std::error_code /*error*/) { accept_next(key); });
   });

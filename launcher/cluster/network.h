@@ -1,3 +1,4 @@
+// Carries messages between nodes over TCP.
 #pragma once
 
 #include <functional>
@@ -15,7 +16,7 @@ using PeerId = std::uint64_t;
 // TCP connections that each carry a Channel. Nothing happens except within `run`, and on its thread.
 class Network {
  public:
-  // A peer that has not proved the key is never heard of.
+  // Is told of peers and their messages, but never of a peer that has not proved that it has the key.
   class Listener {
    public:
     virtual ~Listener() = default;
@@ -34,7 +35,7 @@ class Network {
   void call(const Key& key, const std::string& address, std::uint16_t port);
 
   void send(PeerId peer, std::string_view message);
-  // The listener is not told.
+  // Closes the connection without telling the listener.
   void drop(PeerId peer);
   [[nodiscard]] bool has_unsent() const;
   [[nodiscard]] std::uint64_t refused() const;

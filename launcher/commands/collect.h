@@ -1,4 +1,4 @@
-// The two ways in which a job, rather than a user, runs the oddrank program.
+// Declares the two ways in which a job, rather than a user, runs the oddrank program.
 #pragma once
 
 namespace oddrank {

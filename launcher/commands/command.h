@@ -1,4 +1,4 @@
-// What a command consists of, and the options that several commands share.
+// Defines what a command consists of, and the options that several commands share.
 #pragma once
 
 #include <CLI/CLI.hpp>

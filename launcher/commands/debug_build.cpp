@@ -26,7 +26,7 @@ struct DebugBuildOptions {
 namespace fs = std::filesystem;
 
 constexpr int kBuildFailed = 1;
-// The time of an output that is being replaced. Whatever is there then is ours, and unfinished.
+// Stands for the time of an output while it is being replaced. Any file there is then oddrank's, and unfinished.
 constexpr std::int64_t kUnfinished = 0;
 
 volatile std::sig_atomic_t is_interrupted = 0;

@@ -1,3 +1,4 @@
+// Reads the options that decide which runs pass, from the command line and from the settings file.
 #pragma once
 
 #include "launcher/commands/command.h"

@@ -1,3 +1,4 @@
+// Checks the sizes of the all_to_all calls in Flight Recorder dumps.
 #pragma once
 
 #include "aggregator/result/source_map.h"

@@ -23,7 +23,7 @@ void match_collectives(ImportedJob& job, const ImportedGroup& group, const std::
     if (call->state == State::kCompleted) completed = std::max(completed, call->entry->sequence);
     if (call->state != State::kUnfinished) ended = std::max(ended, call->entry->sequence);
   }
-  // A call beyond the first is surely lacking somewhere; beyond the second, nothing says that all have made it.
+  // Some member surely lacks a call beyond `known_reach`. Beyond `seen_reach`, nothing says that all have made it.
   std::uint64_t known_reach = ~std::uint64_t{0};
   std::uint64_t seen_reach = known_reach;
   for (const Rank member : group.members) {
@@ -48,7 +48,7 @@ struct Link {
   std::vector<ImportedCall*> receives;
 };
 
-// Marks the newest that have not completed. Returns whether there were enough.
+// Marks as awaited the newest `count` calls that have not completed. Returns whether there were enough.
 bool await_newest(const std::vector<ImportedCall*>& calls, std::ptrdiff_t count) {
   for (auto call = calls.rbegin(); call != calls.rend() && count > 0; ++call) {
     if ((*call)->state == State::kCompleted) continue;

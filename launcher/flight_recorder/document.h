@@ -1,4 +1,4 @@
-// Plain data, as read from a pickle or from JSON.
+// Holds the plain data of a dump, as read from a pickle or from JSON.
 #pragma once
 
 #include <cstdint>

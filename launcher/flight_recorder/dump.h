@@ -1,4 +1,4 @@
-// What the Flight Recorder dumps of one job say, with each stack, group and kind of call held once.
+// Holds what the Flight Recorder dumps of one job say, with each stack, group and kind of call stored once.
 #pragma once
 
 #include <map>

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 constexpr off_t kLargestFile = 256 << 20;
 constexpr std::string_view kDigits = "0123456789";
 
-// From worst to best.
+// How much a file looks like a dump, from least to most.
 enum class Look : std::uint8_t { kForeign, kPickle, kJsonDump, kPickledDump };
 
 struct Candidate {

@@ -1,3 +1,4 @@
+// Finds and reads the files of Flight Recorder dumps.
 #pragma once
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// Makes the report on a set of Flight Recorder dumps.
 #pragma once
 
 #include "launcher/flight_recorder/dump.h"

@@ -1,3 +1,4 @@
+// Analyses PyTorch's Flight Recorder dumps, for a job that ran without oddrank.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// The dumps as one job: its groups, each rank's calls, and which of those had no counterpart when it was dumped.
+// Assembles the dumps into one job: its groups, each rank's calls, and the calls that had no counterpart.
 #pragma once
 
 #include <unordered_map>
@@ -8,7 +8,7 @@
 
 namespace oddrank::flight {
 
-// A process group with two backends counts its calls for each, and so is two of these.
+// A process group with two backends counts its calls for each, and so is two imported groups.
 struct ImportedGroup {
   GroupName name;
   std::string backend;

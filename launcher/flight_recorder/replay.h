@@ -1,3 +1,4 @@
+// Replays the calls of Flight Recorder dumps into the aggregator, so that the usual checks judge them.
 #pragma once
 
 #include "aggregator/result/finding.h"

@@ -1,4 +1,4 @@
-// A profile as TOML, one sorted line for each subject and volume, so that a change is a small diff.
+// Stores a profile as TOML, with one sorted line for each subject and volume, so that a change is a small diff.
 #pragma once
 
 #include <filesystem>

@@ -23,7 +23,7 @@ constexpr std::array<std::string_view, 4> kVerbs{"added", "enlarged", "dropped",
 struct Difference {
   std::set<Rank> ranks;
   std::set<Step> steps;
-  // The first that was seen stands for all.
+  // The first change that was seen stands for all.
   Step step = 0;
   Volume before;
   Volume after;
@@ -135,7 +135,7 @@ Finding describe_change(Change change, const Subject& subject, const Difference&
                   .severity = change == Change::kShrunk ? Severity::kNote : Severity::kError,
                   .group = subject.group.starts_with("MPI_") ? subject.group : "group " + subject.group,
                   .locations = difference.locations};
-  // All ranks of a group change together, so that there is a culprit only if it is alone.
+  // All ranks of a group change together, so a rank is a culprit only if it changed alone.
   if (ranks.size() == 1 && world_size > 2) finding.culprits = ranks;
   if (!subject.module.empty()) finding.module = subject.module;
   if (difference.step != kBeforeSteps) finding.step = static_cast<std::uint32_t>(difference.step);

@@ -1,3 +1,4 @@
+// Compares a run's profile with a baseline, and makes findings of the changes.
 #pragma once
 
 #include "launcher/policy/profile.h"
@@ -8,7 +9,7 @@ namespace oddrank::baseline {
 // Sizes within `tolerance`, a ratio, count as equal.
 std::vector<Finding> find_changes(const Profile& saved, const Profile& run, double tolerance, Coverage& coverage);
 
-// Makes one finding of those that differ only in the number of a layer.
+// Merges findings that differ only in the number of a layer.
 void fold_layers(std::vector<Finding>& findings);
 
 }  // namespace oddrank::baseline

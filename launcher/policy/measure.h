@@ -1,3 +1,4 @@
+// Measures a run's profile from its logs.
 #pragma once
 
 #include "launcher/policy/profile.h"
@@ -7,7 +8,7 @@ namespace oddrank::baseline {
 
 struct Measurement {
   Profile profile;
-  int attempt = 0;  // the last that has collectives
+  int attempt = 0;  // the last attempt that has collectives
   int attempts_with_collectives = 0;
 };
 

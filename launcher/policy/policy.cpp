@@ -16,7 +16,7 @@
 namespace oddrank {
 namespace {
 
-// One with a merge conflict in it no longer parses, and saving it anew is just the cure.
+// A baseline with a merge conflict in it no longer parses, and saving it anew is just the cure.
 void require_replaceable(const std::filesystem::path& file) {
   std::error_code ignored;
   if (std::filesystem::exists(file, ignored) && (!std::filesystem::is_regular_file(file, ignored) ||
@@ -71,7 +71,7 @@ void Policy::check_baseline(Report& report) const {
     return report.coverage.add_gap(
         fmt::format("the baseline was not {}: {}", baseline_ ? "compared" : "saved", obstacle.what()));
   }
-  // Before they are folded, so that suppressing one layer does not hide the others.
+  // Suppressions apply before layers are folded, so that suppressing one layer does not hide the others.
   apply_suppressions(options_, report);
   baseline::fold_layers(report.findings);
   std::ranges::stable_sort(report.findings, {}, &Finding::severity);

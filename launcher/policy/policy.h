@@ -1,3 +1,4 @@
+// Applies what the user has said about which runs pass: --fail-on, suppressions and the baseline.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,6 @@
 
 namespace oddrank {
 
-// What the user has said about which runs pass: --fail-on, suppressions and the baseline.
 class Policy {
  public:
   // Throws UsageError, so that a bad baseline is known before the job starts.

@@ -1,4 +1,4 @@
-// What the user has said about which runs pass, on the command line or in a settings file.
+// Holds what the user has said about which runs pass, on the command line or in a settings file.
 #pragma once
 
 #include <string>

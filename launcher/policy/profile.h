@@ -1,4 +1,4 @@
-// The collectives of a run, counted by module and step. A baseline is a profile that has been saved.
+// Defines a profile: the collectives of a run, counted by module and step. A baseline is a saved profile.
 #pragma once
 
 #include <compare>

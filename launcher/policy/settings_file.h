@@ -1,4 +1,4 @@
-// oddrank.toml, or [tool.oddrank] in pyproject.toml.
+// Finds and reads the settings in oddrank.toml, or under [tool.oddrank] in pyproject.toml.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +10,7 @@
 
 namespace oddrank {
 
-// A default for the option of the same name, which is left to check it.
+// A default for the option of the same name. The option's parser checks the value.
 struct Setting {
   std::string key;
   std::vector<std::string> words;
@@ -24,7 +24,7 @@ struct Settings {
   std::vector<Suppression> suppressions;
 };
 
-// The nearest in this folder or above it, but not above the root of its repository.
+// Finds the nearest settings file in this folder or above it, but not above the root of its repository.
 std::optional<std::filesystem::path> find_settings(const std::filesystem::path& folder);
 // Throws UsageError.
 Settings read_settings(const std::filesystem::path& file, std::vector<std::string> option_names);

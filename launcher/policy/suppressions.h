@@ -1,3 +1,4 @@
+// Sets aside the findings that the user has suppressed.
 #pragma once
 
 #include "launcher/policy/policy_options.h"

@@ -1,4 +1,4 @@
-// Reading a TOML file that a person has written, with errors that name the line.
+// Reads a TOML file that a person has written, with errors that name the line.
 #pragma once
 
 #include <toml++/toml.h>

@@ -1,3 +1,4 @@
+// Resolves one log's calls, leaving out the NCCL calls that lie beneath another call.
 #pragma once
 
 #include <vector>
@@ -6,7 +7,6 @@
 
 namespace oddrank {
 
-// Resolves one log's calls. Those of NCCL beneath another call are left out.
 class CallReader {
  public:
   CallReader(Rank rank, int world_size) : rank_(rank), world_size_(world_size) {}

@@ -1,3 +1,4 @@
+// Resolves native frames with libdw, from the binaries as they are on disk now.
 #pragma once
 
 #include <map>
@@ -9,7 +10,6 @@
 
 namespace oddrank {
 
-// Resolves native frames with libdw, from the binaries as they are on disk now.
 class DwarfSymbolizer final : public Symbolizer {
  public:
   DwarfSymbolizer();

@@ -1,3 +1,4 @@
+// Opens libdw sessions, for resolving native frames and for sampling stacks.
 #pragma once
 
 #include <elfutils/libdwfl.h>
@@ -15,7 +16,7 @@ namespace oddrank {
 using DwflSession = std::unique_ptr<Dwfl, decltype(&dwfl_end)>;
 
 inline DwflSession begin_dwfl(const Dwfl_Callbacks& callbacks) {
-  // libdw would otherwise ask servers for debug information, for minutes. The job has its own copy of this.
+  // libdw would otherwise ask servers for debug information, for minutes. The job's environment is a separate copy.
   unsetenv("DEBUGINFOD_URLS");
   return {dwfl_begin(&callbacks), dwfl_end};
 }

@@ -1,4 +1,4 @@
-// job.json: what the supervisor saw that no rank could log. With it, a later analysis equals the live one.
+// Reads and writes job.json, which holds what only the supervisor saw, so that a later analysis equals the live one.
 #pragma once
 
 #include <filesystem>
@@ -25,7 +25,7 @@ struct JobFile {
   Situation situation;
   std::map<std::string, Observation> observations;  // by the log's file name
   std::string host;                                 // where `oddrank run` ran. All times here are on its clock
-  std::string local_folder;  // with a host's name appended, where that keeps its logs until the end
+  std::string local_folder;  // with a host's name appended, where that host keeps its logs until the end
   std::map<std::string, std::int64_t> clock_offsets;  // by the log's file name; only if there were several hosts
   bool spans_nodes = false;
   std::vector<JobOutage> outages;

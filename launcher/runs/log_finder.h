@@ -1,3 +1,4 @@
+// Opens the logs in some folders as they appear.
 #pragma once
 
 #include <filesystem>
@@ -9,17 +10,16 @@
 
 namespace oddrank {
 
-// Opens the logs in some folders as they appear.
 class LogFinder {
  public:
   explicit LogFinder(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {}
 
-  // Those that are new since the last time, the oldest first. Throws NewerLogFormat.
+  // Returns the logs that are new since the last call, the oldest first. Throws NewerLogFormat.
   std::vector<LogReader> find_new();
-  // So that it is found again, in whatever form it has then.
+  // Lets the log be found again, whether it is plain or packed by then.
   void forget(const std::string& name) { seen_.erase(name); }
 
-  // Files that are no use as logs, and what processes left word of instead of a log.
+  // Files that are no use as logs, and the explanations that processes left in place of a log.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
   [[nodiscard]] bool has_seen(const std::string& name) const { return seen_.contains(name); }
 

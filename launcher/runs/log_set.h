@@ -1,3 +1,4 @@
+// Keeps the logs of a run, and the state of each attempt that they belong to.
 #pragma once
 
 #include <filesystem>
@@ -31,14 +32,14 @@ class LogSet {
 
   // Throws NewerLogFormat.
   void discover(Nanoseconds cutoff = kNoLimit);
-  // For logs that were found elsewhere, the oldest first.
+  // Takes in a log that was found elsewhere. Logs must be adopted oldest first.
   void adopt(RankLog log, std::size_t found_together);
   void add_problem(const std::string& problem);
   // Reads events up to `cutoff`, and passes on the observations. False if that takes longer than `budget`.
   bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds budget = kNoLimit);
 
   [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
-  // Files that are no use as logs, and what processes left word of instead of a log.
+  // Files that are no use as logs, and the explanations that processes left in place of a log.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
   [[nodiscard]] bool has_seen(const std::string& name) const {
     return adopted_.contains(name) || finder_.has_seen(name);

@@ -1,3 +1,4 @@
+// Gives one log's events in the order of their times, across its lanes. Definitions come first.
 #pragma once
 
 #include <deque>
@@ -8,7 +9,6 @@
 
 namespace oddrank {
 
-// One log's events in the order of their times, across its lanes. Definitions come first.
 class LogTimeline {
  public:
   explicit LogTimeline(LogReader unread);
@@ -25,7 +25,7 @@ class LogTimeline {
 
   LogReader reader_;
   std::deque<Event> definitions_;
-  // Few enough to hold, and not in order within their lanes.
+  // Events that are not in order within their lanes. They are few enough to hold.
   std::multimap<Nanoseconds, Event> rare_;
   std::array<Ring, 2> rings_{{{format::Lane::kCommunication}, {format::Lane::kActivity}}};
 };

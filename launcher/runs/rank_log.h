@@ -1,3 +1,4 @@
+// Ties a rank's log to what has been observed of its process.
 #pragma once
 
 #include <functional>
@@ -17,7 +18,7 @@ struct RankLog {
   LogReader reader;
   Observation observation;
   RecordFeeder feeder;
-  // For a log that a shard has described: gets all of it. Nothing if it is out of reach.
+  // Fetches the whole of a log that a log source has only described. Returns nothing if it is out of reach.
   std::function<std::optional<LogReader>()> fetch;
 
   [[nodiscard]] std::string name() const { return log_name(reader.path()); }

@@ -1,4 +1,4 @@
-// Looks at the process behind a log.
+// Watches the process behind a log, to learn whether it is running, suspended or gone.
 #pragma once
 
 #include <map>

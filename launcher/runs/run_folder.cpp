@@ -61,7 +61,7 @@ bool has_just_begun_elsewhere(const RunFolder& folder) {
   if (!record || record->situation.stop != Stop::kStillRunning || record->host.empty() ||
       record->host == own_host_name().data())
     return false;
-  // A run that was killed says the same of itself.
+  // A run that was killed leaves the same job file, so the file counts only while it is fresh.
   const bool is_fresh = fs::last_write_time(folder.job_file(), error) + kTimeToMeet > fs::file_time_type::clock::now();
   return (is_fresh && !record->spans_nodes && fs::is_empty(folder.logs(), error)) ||
          request_status(folder, false).has_value();
@@ -77,7 +77,7 @@ RunFolder RunFolder::claim(const std::optional<std::string>& requested) {
   if (error) refuse_unwritable(path, error.message());
   const auto* taken = std::ranges::find_if(
       kOwnNames, [&](const char* name) { return fs::exists(fs::symlink_status(path / name, error)); });
-  // Only one of two runs that start together can make this.
+  // Of two runs that start together, only one can make the folder of logs.
   if (taken != kOwnNames.end() || mkdir(folder.logs().c_str(), S_IRWXU) != 0) {
     if (taken == kOwnNames.end() && errno != EEXIST) refuse_unwritable(path, std::strerror(errno));
     if (!has_just_begun_elsewhere(folder)) refuse_occupied(path, taken != kOwnNames.end() ? *taken : "logs");

@@ -1,3 +1,4 @@
+// Claims, opens and writes the folder that holds one run's logs and reports.
 #pragma once
 
 #include <filesystem>
@@ -9,31 +10,30 @@
 
 namespace oddrank {
 
-// The folder that holds one run's logs and reports.
 class RunFolder {
  public:
   // Takes the folder for a new run. Throws UsageError if it cannot be written, or holds an earlier run.
   static RunFolder claim(const std::optional<std::string>& requested);
   // Throws UsageError if it holds no run.
   static RunFolder open(const std::string& path);
-  // For a host on which it may not exist.
+  // Names the folder without looking at it, for a host on which it may not exist.
   static RunFolder unchecked(const std::string& path) { return {path, false}; }
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::filesystem::path logs() const { return path_ / "logs"; }
-  // That, and the folder in which this host keeps its logs until the end.
+  // Returns `logs()`, and the folder in which this host keeps its logs until the end.
   [[nodiscard]] std::vector<std::filesystem::path> log_folders(const std::string& local_folder) const;
   [[nodiscard]] std::filesystem::path job_file() const { return path_ / "job.json"; }
 
-  // Whole or not at all. Says so, and returns false, if it fails.
+  // Writes the file whole or not at all. On failure it tells the user, and returns false.
   static bool write(const std::filesystem::path& file, std::string_view text);
 
   // Gives the folder up again, when the job could not be started.
   void release() const;
 
-  // Another host has just begun a run in the folder that was asked for, so this one lies within that.
+  // Whether this folder lies within the requested folder, because another host had just begun a run there.
   [[nodiscard]] bool is_guest() const { return is_guest_; }
-  // Both have turned out to be nodes of one job.
+  // Moves a guest into the requested folder, once both runs have turned out to be nodes of one job.
   void move_in();
 
  private:

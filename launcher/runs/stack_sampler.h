@@ -1,3 +1,4 @@
+// Samples the stacks of running ranks.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// `oddrank status` asks a running `oddrank run` through files in its folder, so it works wherever that can be written.
+// Lets `oddrank status` ask a running `oddrank run` through files in the run's folder, from any host that can write it.
 #pragma once
 
 #include <optional>

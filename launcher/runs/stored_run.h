@@ -1,4 +1,4 @@
-// What show, summary and diff share: finding a rank's log in a run's folder, and reading its operators.
+// Finds a rank's log in a run's folder and reads its operators, for show, summary and diff.
 #pragma once
 
 #include <memory>

@@ -54,7 +54,7 @@ int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& j
   move_logs(collector.logs(), context.source, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
 
   const message::Farewell farewell = collector.farewell().value_or(message::Farewell{});
-  // In a folder that the nodes share, this is the first node's to write.
+  // In a folder that the nodes share, the job file and the report are the first node's to write.
   const std::optional<JobFile> stored = JobFile::read(folder.job_file());
   if (stored && stored->host == record.host) {
     record.spans_nodes = true;

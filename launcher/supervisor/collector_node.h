@@ -1,3 +1,4 @@
+// Runs `oddrank run` as a collector node, when another node is the aggregator.
 #pragma once
 
 #include "launcher/cluster/invitation.h"

@@ -1,4 +1,4 @@
-// The time that a job gets to end by itself after Ctrl-C or SIGTERM.
+// Times the period that a job gets to end by itself after Ctrl-C or SIGTERM.
 #pragma once
 
 #include <algorithm>

@@ -87,7 +87,7 @@ void HeartbeatMonitor::catch_up(Nanoseconds cutoff) {
 }
 
 void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
-  // Each takes those that are its own.
+  // All sources get the same request, and each samples the ranks that are its own.
   request::Sample request;
   for (const SampledRank& rank : ranks) request.logs.push_back({rank.log->name(), rank.samples_itself});
   for (LogSource* source : sources_) source->ask(request);
@@ -101,7 +101,8 @@ bool HeartbeatMonitor::has_living_ranks() {
   return own_.has_living_ranks() || std::ranges::any_of(hub_.nodes(), is_at_work);
 }
 
-// So that its scheduler learns of its end, and can replace it. A collector that a rank started asks for that itself.
+// A finished node is let go so that its scheduler learns of its end, and can replace it. A collector that a rank
+// started asks for its release itself.
 void HeartbeatMonitor::release_finished_nodes(Nanoseconds now) {
   std::vector<Node*> finished = nodes_in_touch();
   std::erase_if(finished, [&](const Node* node) {
@@ -143,7 +144,7 @@ void HeartbeatMonitor::await_nodes() {
   const auto are_ready = [&] { return has_heard_all_ranks() && std::ranges::none_of(hub_.nodes(), is_at_work); };
   for (const Nanoseconds deadline = clock_() + kPatienceAtEnd; !are_ready() && clock_() < deadline;)
     hub_.run(kPollInterval, {}, are_ready);
-  // One that is silent either speaks again, or is lost when its time is up.
+  // A node that is silent either speaks again, or is lost when its time is up.
   const auto is_in_doubt = [](const Node& node) {
     return !node.is_in_touch() && !node.is_lost() && !node.is_retired();
   };

@@ -1,3 +1,4 @@
+// Monitors a job by its heartbeats, for several nodes and for ranks that write too quickly to be read in full.
 #pragma once
 
 #include "launcher/cluster/examination_schedule.h"
@@ -8,10 +9,10 @@
 
 namespace oddrank {
 
-// Follows only pulses, and examines the logs when those look wrong. For several nodes, and for ranks too quick to read.
+// Follows only heartbeats, and examines the logs when the heartbeats look wrong.
 class HeartbeatMonitor final : public Monitor {
  public:
-  // `source` is where this host's ranks write, and `folder` where all logs end up.
+  // `own_folder` is where this host's ranks write, and `folder` where all logs end up.
   HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& record, const std::filesystem::path& own_folder,
                    const std::filesystem::path& folder, Clock clock);
 
@@ -28,7 +29,7 @@ class HeartbeatMonitor final : public Monitor {
   void release_collectors();
   // Asks the other nodes' `oddrank run` to end their commands.
   void stop_nodes();
-  // Brings all logs into the folder. Returns whether the record needed none that is missing.
+  // Brings all logs into the folder. Returns false if a log that the job file needs is missing.
   bool gather();
   // The status of the first other node whose command failed, or 0 if none did.
   [[nodiscard]] int exit_status_of_nodes();

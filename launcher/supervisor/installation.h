@@ -1,4 +1,4 @@
-// Where oddrank's own files are, and how they get into a job.
+// Finds oddrank's own files, and makes the environment that loads them into a job.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace oddrank {
 
-// Of the headers that the recorder was built with; 0 if there were none.
+// The version of the CUPTI headers that the recorder was built with; 0 if there were none.
 inline constexpr unsigned kCuptiVersion = ODDRANK_CUPTI_VERSION;
 
 std::filesystem::path installation_home();

@@ -1,4 +1,4 @@
-// What the supervisor may ask of, and do to, the processes of a job.
+// Defines what the supervisor may ask of, and do to, the processes of a job.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Starts a job's command, and watches and ends its processes.
 #pragma once
 
 #include <sys/types.h>

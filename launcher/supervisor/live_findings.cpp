@@ -31,7 +31,7 @@ void LiveFindings::remember(const Report& report) {
 void LiveFindings::restore(Report& report) const {
   for (auto entry = findings_.rbegin(); entry != findings_.rend(); ++entry) {
     const Finding& live = *entry;
-    // The last analysis has seen more, and may have traced it to an earlier cause.
+    // The last analysis has seen more, and may have traced the live finding to an earlier cause.
     const auto is_as_early = [&](const Finding& finding) {
       const bool is_later = is_of_same_calls(finding, live) && finding.call_number > live.call_number;
       return finding.severity == Severity::kError && finding.attempt == live.attempt && !is_later &&

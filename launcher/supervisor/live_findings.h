@@ -1,3 +1,4 @@
+// Keeps the faults that were found while the job ran, since their calls may be overwritten by its end.
 #pragma once
 
 #include <vector>
@@ -6,11 +7,10 @@
 
 namespace oddrank {
 
-// Faults that were found while the job ran, and whose calls may have been overwritten by its end.
 class LiveFindings {
  public:
   void remember(const Report& report);
-  // Puts back those that the report lacks, in place of what the digests alone could say of them.
+  // Puts back the findings that the report lacks, in place of what the digests alone could say of them.
   void restore(Report& report) const;
 
  private:

@@ -1,3 +1,4 @@
+// Defines the interface through which the supervisor follows a running job.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,7 @@
 namespace oddrank {
 
 inline constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
-// With the settling time, this keeps the whole within three seconds of the last rank blocking.
+// With the settling time, this keeps a stuck job's stop within three seconds of the last rank blocking.
 inline constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 
 // How the supervisor learns what the ranks do.

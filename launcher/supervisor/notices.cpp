@@ -8,7 +8,7 @@
 namespace oddrank {
 namespace {
 
-// A rank that saves a checkpoint is somewhere else each time, but the others wait at the same line.
+// A rank that saves a model is somewhere else each time, but the others wait at the same line.
 std::string identity_of(const Finding& finding) {
   const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.back().focused();
   return fmt::format("{} {} {}:{}", finding.attempt, traits(finding.kind).name, frame != nullptr ? frame->file : "",

@@ -1,3 +1,4 @@
+// Tells the user of findings while the job runs on, each once.
 #pragma once
 
 #include <set>
@@ -7,12 +8,11 @@
 
 namespace oddrank {
 
-// Tells the user of findings while the job runs on, each once.
 class Notices {
  public:
   // A stall at a place already shown is shown again only when asked to, as it grows longer.
   void show(const Report& report, bool with_stalls, bool repeat_stalls);
-  // Without stalls.
+  // Holds the report back until `time`, and then shows its findings other than stalls.
   void show_later(Report report, Nanoseconds time);
   void show_due(Nanoseconds now);
 

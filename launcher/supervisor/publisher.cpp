@@ -38,7 +38,7 @@ int Publisher::conclude(Report report, const RunFolder& folder) const {
                                settings.empty() ? "" : "  Settings: " + printable(settings) + "\n",
                                printable(folder.path().string())));
   if (options_.reports_to_github) tell_github(report);
-  // These come last, since they read all logs again. The verdict stands without them.
+  // Formats that read all logs again come last. The verdict stands without them.
   for (const Format& format : kFormats) {
     try {
       if (format.reads_logs) RunFolder::write(folder.path() / format.file, render(report, format.name));

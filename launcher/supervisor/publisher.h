@@ -1,3 +1,4 @@
+// Reviews, writes and prints the reports of a job that `oddrank run` watches.
 #pragma once
 
 #include "launcher/policy/policy.h"
@@ -7,7 +8,6 @@
 
 namespace oddrank {
 
-// What becomes of the reports of a job that `oddrank run` watches.
 class Publisher {
  public:
   // Throws UsageError.
@@ -15,9 +15,9 @@ class Publisher {
 
   // Applies the user's settings. Every report passes through here before it is shown, the live ones too.
   void review(Report& report) const;
-  // The quick formats, in case oddrank is not given the time to finish.
+  // Writes the quick formats, in case oddrank is not given the time to finish.
   void write_early(const Report& report, const RunFolder& folder) const;
-  // Once the job is over and its logs are in the folder. Writes and prints all, and returns the exit status.
+  // Writes and prints all formats, and returns the exit status. The job must be over, and its logs in the folder.
   [[nodiscard]] int conclude(Report report, const RunFolder& folder) const;
 
  private:

@@ -1,3 +1,4 @@
+// Monitors a job on one node by reading every record of every rank as it is written.
 #pragma once
 
 #include "launcher/runs/rank_process.h"
@@ -5,7 +6,6 @@
 
 namespace oddrank {
 
-// Reads every record of every rank as it is written. For a job on one node.
 class RecordMonitor final : public Monitor {
  public:
   RecordMonitor(const std::filesystem::path& folder, bool may_give_up, Clock clock)
@@ -19,7 +19,7 @@ class RecordMonitor final : public Monitor {
   bool has_seen_ranks() override { return !logs_.attempts().empty(); }
   bool has_living_ranks() override;
 
-  // Reading takes more than its share of a core.
+  // Whether reading takes more than its share of a core.
   [[nodiscard]] bool is_too_costly() const;
 
  private:

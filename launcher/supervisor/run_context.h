@@ -1,3 +1,4 @@
+// Holds where a run takes place: its folders, its job file, and its end of the network.
 #pragma once
 
 #include <map>
@@ -9,20 +10,19 @@
 
 namespace oddrank {
 
-// Where a run takes place: its folders, its record, and its end of the network.
 struct RunContext {
   // Throws UsageError, and then leaves nothing behind.
   explicit RunContext(const RunOptions& options, Clock clock = system_clock);
 
-  // What the job's processes must know of all that.
+  // The environment variables that tell the job's processes of the folders and the network.
   [[nodiscard]] std::map<std::string, std::string> settings() const;
-  // Opens the hub once the job is known to span nodes. Returns the aggregator's ticket if that is another node.
+  // Opens the hub once the job is known to span nodes. If another node is the aggregator, returns its invitation.
   std::optional<Invitation> find_role();
   bool write_record() const { return RunFolder::write(folder.job_file(), record.to_text()); }
   void lead();
   // Removes what the job left for `find_role`, which includes the secret.
   void tidy() const;
-  // When the job could not be started.
+  // Gives up the run's folders, when the job could not be started.
   void release() const;
 
   const RunOptions& options;

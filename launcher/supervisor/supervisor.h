@@ -1,3 +1,4 @@
+// Follows a job's logs while it runs, and decides when to stop it.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,6 @@
 
 namespace oddrank {
 
-// Follows a job's logs while it runs, and decides when to stop it.
 class Supervisor {
  public:
   Supervisor(RunContext& context, Job& job, const Publisher& publisher)
@@ -59,7 +59,7 @@ class Supervisor {
   JobFile& record_;
   Job& job_;
   const Publisher& publisher_;
-  // One or the other.
+  // Only one of the two monitors exists at a time.
   std::unique_ptr<RecordMonitor> records_;
   std::unique_ptr<HeartbeatMonitor> heartbeats_;
   DwarfSymbolizer symbolizer_;

@@ -1,3 +1,4 @@
+// Draws the HTML report's views of modules and memory.
 #pragma once
 
 #include "launcher/views/subject.h"

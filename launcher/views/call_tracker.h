@@ -1,3 +1,4 @@
+// Joins one rank's calls to their ends, and keeps only the calls that are under way.
 #pragma once
 
 #include <map>
@@ -7,7 +8,6 @@
 
 namespace oddrank {
 
-// Joins one rank's calls to their ends. It keeps only those that are under way.
 class CallTracker {
  public:
   CallTracker(Catalog& catalog, Rank rank, int world_size) : catalog_(catalog), rank_(rank), world_size_(world_size) {}
@@ -50,7 +50,7 @@ class CallTracker {
   Dictionary dictionary_;
   std::vector<std::string> library_roots_;
   std::map<CallId, Open> open_;
-  std::map<CallId, CallSpanPtr> on_device_;  // the latest of c10d, which NCCL calls may yet name
+  std::map<CallId, CallSpanPtr> on_device_;  // the latest c10d calls, which NCCL calls may yet name
   std::map<ThreadId, std::vector<CallId>> waits_;
   CallSpanPtr failure_;
 };

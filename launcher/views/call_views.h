@@ -1,3 +1,4 @@
+// Draws the HTML report's views of calls: the grids of collectives, and the diagram of waits.
 #pragma once
 
 #include "launcher/views/recent_calls.h"
@@ -10,7 +11,7 @@ void draw_grids(const PageSubject& subject, const RecentCalls& recent, html::Vie
 
 // Where the ranks stood when their logs ended. Empty unless the job broke or stalled.
 html::WaitDiagram draw_waits(const PageSubject& subject, const RecentCalls& recent);
-// All that can be drawn without logs.
+// Draws the finding's cycle, which is all that can be drawn without logs.
 html::WaitDiagram draw_cycle(const Report& report, const Finding& finding);
 
 }  // namespace oddrank

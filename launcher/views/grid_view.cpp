@@ -33,7 +33,7 @@ class GridBuilder {
     std::ranges::stable_sort(folds_, {}, [&](const Fold& fold) {
       return std::pair(!fold.is_culprit, group_.size() > kMostUnfoldedMembers ? fold.ranks.size() : 0);
     });
-    // The largest is what the others are compared with, so it stays.
+    // The largest fold is what the others are compared with, so it stays.
     while (folds_.size() > kMostRows) {
       const Ranks& ranks = std::prev(folds_.end(), 2)->ranks;
       Ranks& others = remarks_["made other calls, in too many ways to draw"];
@@ -113,7 +113,7 @@ class GridBuilder {
   }
 
   [[nodiscard]] std::string describe(const Call& call, const Fold& fold) const {
-    // In a folded row, the rest may differ from rank to rank.
+    // In a folded row, operands other than the shared data may differ from rank to rank.
     const bool is_shared = fold.ranks.size() == 1 ||
                            std::ranges::count(call.operands, Role::kData, &Operand::role) == std::ssize(call.operands);
     std::string text = describe_call(call) + (is_shared ? "" : fmt::format(" (on rank {})", call.rank));
@@ -157,7 +157,7 @@ class GridBuilder {
 }  // namespace
 
 void draw_grids(const PageSubject& subject, const RecentCalls& recent, html::Views& views) {
-  // In the order of importance. The time only makes that the same each time.
+  // Groups are sorted by importance. The time only breaks ties, so that the order is always the same.
   std::vector<std::pair<std::tuple<bool, bool, bool, int, Nanoseconds>, const Group*>> groups;
   for (const auto& [group, members] : recent.groups()) {
     const auto any_call = [&, &members = members](auto is_wanted) {

@@ -1,3 +1,4 @@
+// Limits how much of the logs is decoded for the HTML report.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The little of each rank's communication that the page draws.
+// Keeps the few calls of each rank that the HTML report draws.
 #pragma once
 
 #include <deque>
@@ -12,7 +12,7 @@ namespace oddrank {
 inline constexpr std::uint64_t kGridColumns = 24;
 inline constexpr std::uint64_t kColumnsAfterFocus = 7;
 
-// One member's collectives around that of the finding, or else around its first unfinished or its last.
+// One member's collectives around the finding's call, or else around its first unfinished call or its last call.
 struct CallWindow {
   std::deque<CallSpanPtr> calls;
   std::uint64_t next = 0;  // the sequence number that it has yet to use

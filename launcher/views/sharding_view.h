@@ -1,3 +1,4 @@
+// Collects the DTensor layouts that the HTML report draws.
 #pragma once
 
 #include "launcher/views/subject.h"
@@ -11,7 +12,7 @@ class ShardingCollector {
  public:
   explicit ShardingCollector(const PageSubject& subject) : subject_(subject) {}
 
-  // One rank after another.
+  // All layouts of one rank must be added before those of the next rank.
   void add(Rank rank, Nanoseconds time, const event::Layout& layout, const Dictionary& names);
 
   [[nodiscard]] std::vector<html::Sharding> take();

@@ -1,3 +1,4 @@
+// Says which finding, attempt and ranks the HTML report's views show.
 #pragma once
 
 #include <set>

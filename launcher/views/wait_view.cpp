@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t kMostNodes = 8;
 
 const Location* location_of(const Finding& finding, Rank rank) {
-  // A row with a time is of a call. One without may only say where the rank waits for that.
+  // A row with a time describes a call, and is preferred. A row without may only say where the rank waits for the call.
   const Location* found = nullptr;
   for (const Location& row : finding.locations) {
     if ((found == nullptr || (found->time == 0 && row.time != 0)) && std::ranges::binary_search(row.ranks, rank))
@@ -78,7 +78,7 @@ class WaitDiagramBuilder {
     return {call, {{}, describe_call(*call), place + (place.empty() || line.empty() ? "" : ", ") + line, is_culprit}};
   }
 
-  // The folds that it waits for, and whether they have come with another call.
+  // The folds that the call waits for, and whether they have come with another call.
   [[nodiscard]] std::pair<std::set<std::size_t>, bool> awaited_by(const CallSpan& call) const {
     std::set<std::size_t> absent;
     const Group& group = *call.group;

@@ -1,3 +1,4 @@
+// Builds HTML in which all text from the job is escaped.
 #pragma once
 
 #include <fmt/format.h>

@@ -9,7 +9,7 @@ constexpr double kPlotWidth = 320;
 constexpr double kPlotHeight = 96;
 constexpr std::size_t kListedDevices = 8;
 
-// The same for all charts, so that they can be compared.
+// All charts share one scale, so that they can be compared.
 struct Scale {
   Nanoseconds first = ~Nanoseconds{0};
   Nanoseconds last = 0;

@@ -1,4 +1,4 @@
-// report.html, and what it draws beside the findings. Ranks that behaved alike are folded before they get here.
+// Renders report.html, and defines the views beside its findings. Ranks that behaved alike arrive already folded.
 #pragma once
 
 #include <map>
@@ -25,7 +25,7 @@ struct Grid {
     Ranks ranks;
     bool is_culprit = false;
     std::vector<Cell> cells;
-    std::string remark;  // instead of cells
+    std::string remark;  // shown instead of cells
   };
 
   std::string group;
@@ -45,7 +45,7 @@ struct WaitDiagram {
   struct Edge {
     std::size_t from;
     std::size_t to;
-    bool is_mismatch;  // the other has arrived, with a call that does not fit
+    bool is_mismatch;  // the awaited rank has arrived, with a call that does not fit
   };
 
   std::vector<Node> nodes;

@@ -1,3 +1,4 @@
+// Declares the sections of report.html, each of which has a file of its own.
 #pragma once
 
 #include "report/formats.h"

@@ -1,3 +1,4 @@
+// Renders the result of `oddrank diff`: where the operators of two runs first differ.
 #pragma once
 
 #include "aggregator/operators/operator_alignment.h"

@@ -1,3 +1,4 @@
+// Turns a rank's events into the lines and the JSON of `oddrank show`.
 #pragma once
 
 #include <functional>
@@ -15,9 +16,9 @@ namespace oddrank {
 struct ListedEvent {
   std::string text;  // one or more lines
   Json fields;
-  const Call* call = nullptr;  // until the next event
+  const Call* call = nullptr;  // valid until the next event
   std::string_view kind;
-  // For an event that does not say, those of the one before it.
+  // An event that names no module and step takes those of the event before it.
   std::string_view module;
   std::uint32_t step = kNoStep;
 };

@@ -1,3 +1,4 @@
+// Renders the totals by module that `oddrank summary` prints.
 #pragma once
 
 #include "aggregator/operators/module_totals.h"

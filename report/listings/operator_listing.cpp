@@ -121,7 +121,7 @@ bool EventListing::on(event::Layout&& layout, ListedEvent& listed) {
   return true;
 }
 
-// They only repeat what the operators' fingerprints say.
+// Claims of replicas are not listed, since they only repeat what the operators' fingerprints say.
 bool EventListing::on(event::Replicas&& /*replicas*/, ListedEvent& /*listed*/) { return false; }
 
 bool EventListing::on(event::Compilation&& compilation, ListedEvent& listed) {

@@ -1,3 +1,4 @@
+// Renders what `oddrank status` says of a job.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Defines a call together with its end, as the timelines and the HTML views draw it.
 #pragma once
 
 #include <memory>

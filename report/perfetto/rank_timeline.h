@@ -1,4 +1,4 @@
-// One rank as a process in Perfetto.
+// Writes one rank as a process in a Perfetto trace.
 #pragma once
 
 #include <functional>
@@ -16,16 +16,16 @@ struct RankRecords {
   ThreadId main_thread = 0;
   const OperatorTrace& operators;
   std::vector<CallSpanPtr> calls;
-  std::vector<Event> others;  // of devices, of memory and of the life cycle
+  std::vector<Event> others;  // events of devices, of memory and of the life cycle
   // From the rank's clock to the trace's.
   std::function<Nanoseconds(Nanoseconds)> to_trace_time;
-  // The same on all members.
+  // Gives a group a number that is the same on all its members.
   std::function<std::uint64_t(const Group&)> number_of;
   // "train.py:41", or empty.
   std::function<std::string(const RawStack&)> place_of;
 };
 
-// Whether it belongs in `others`.
+// Whether the event belongs in `RankRecords::others`.
 bool is_drawn_beside_calls(const Event& event);
 
 // Returns how many slices it has written.

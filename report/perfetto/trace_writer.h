@@ -1,4 +1,4 @@
-// Perfetto's track events, as one stream of protobuf packets.
+// Writes Perfetto's track events, as one stream of protobuf packets.
 #pragma once
 
 #include <ostream>

@@ -68,12 +68,12 @@ def row(title: str, plain: subprocess.Popen[str], traced: subprocess.Popen[str],
     ask(traced, request)
     share = 100 * (cpu_seconds(traced.pid) - cpu) / (time.monotonic() - start)
     launcher, added = peak_megabytes(traced.pid), rank_megabytes(traced) - rank_megabytes(plain)
-    figures = ((share, 2), (launcher, 100), (added, 32))
-    return [title, *(f"{figure:.1f} ({judge(target, figure)})" for figure, target in figures)]
+    targets = "; ".join((judge(2, share), judge(100, launcher), judge(32, added)))
+    return [title, f"{share:.1f}", f"{launcher:.1f}", f"{added:.1f}", targets]
 
 
 def footprint_table() -> Table:
-    table = [["Job on two ranks", "Launcher, % of a core", "Launcher's peak, MB", "Added to a rank, MB"]]
+    table = [["Job on two ranks", "Launcher, % of a core", "Launcher's peak, MB", "Added to a rank, MB", "Target"]]
     with worker([], 2) as plain, worker(under_oddrank(), 2) as traced:
         for job in (plain, traced):
             ask(job, "transformer 1")

@@ -14,7 +14,7 @@ from pytorch import gloo_table, operator_table, replica_table
 from records import device_table, fingerprint_table, record_table
 from verdict import verdict_table
 
-PAGE = HERE.parent / "docs" / "performance.md"
+PAGE = HERE.parent / "docs" / "reference" / "performance.md"
 TABLES: dict[str, Callable[[], Table]] = {
     "call": call_table,
     "lammps": lammps_table,
@@ -35,6 +35,11 @@ def markdown(table: Table) -> str:
     return "".join([heading, "|---" * len(table[0]), "|\n", *rows])
 
 
+def without_targets(table: Table) -> Table:
+    """Targets are for whoever runs the benchmarks. The page gives only the figures."""
+    return [[cell for heading, cell in zip(table[0], row, strict=True) if heading != "Target"] for row in table]
+
+
 def publish(name: str, text: str) -> None:
     """A table's place is after the comment that names it."""
     place = re.compile(rf"(<!-- {name} -->\n)(\|.*\n)*")
@@ -51,13 +56,13 @@ def main(names: list[str]) -> int:
     for name in names or TABLES:
         start = time.monotonic()
         try:
-            text = markdown(TABLES[name]())
+            table = TABLES[name]()
         except Unavailable as reason:
             print(f"{name} was not measured: {reason}\n", file=sys.stderr)
             status = 1
             continue
-        print(f"{name}, in {time.monotonic() - start:.0f} s\n{text}", flush=True)
-        publish(name, text)
+        print(f"{name}, in {time.monotonic() - start:.0f} s\n{markdown(table)}", flush=True)
+        publish(name, markdown(without_targets(table)))
     return status
 
 

@@ -1,4 +1,10 @@
-"""Usage: scale.py [peer] [ranks] [long] [traffic]. Measures what docs/guide/clusters.md states."""
+"""Usage: scale.py [peer] [ranks] [long] [traffic]. Measures what docs/guide/clusters.md states.
+
+The targets, which that page leaves out:
+  peer      at least 100 times as fast as fr_trace
+  ranks     10,240 ranks in at most 12 times the time of 1,024, and in at most 1 GiB
+  traffic   at most 1,000 bytes a rank a second
+"""
 
 from __future__ import annotations
 
@@ -216,7 +222,7 @@ def bytes_on_port(pid: int, port: int) -> int:
 def main() -> None:
     tables = {"peer": against_peer, "ranks": many_ranks, "long": long_runs, "traffic": traffic}
     if not shutil.which("time") or not set(sys.argv[1:]) <= set(tables):
-        sys.exit(f"{__doc__} It needs GNU time.")
+        sys.exit(f"{__doc__}It needs GNU time.")
     for name in sys.argv[1:] or tables:
         with tempfile.TemporaryDirectory() as folder:
             tables[name](Path(folder))

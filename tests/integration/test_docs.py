@@ -12,10 +12,10 @@ import jsonschema
 import pytest
 import yaml
 from harness import ENVIRONMENT, FAULT, LIMIT_S, ROOT, mpirun
-from pages import PAGES, code_blocks
+from pages import PAGES, anchors, code_blocks, relative_links
 from recordings import TRAFFIC, WITH_HEADER
 
-CI_PAGE = ROOT / "docs" / "ci.md"
+CI_PAGE = ROOT / "docs" / "guide" / "ci.md"
 
 
 @functools.cache
@@ -44,8 +44,22 @@ def shell(line, folder, variables=()):
     )
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_relative_link_resolves(page):
+    for link in relative_links(page):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readme_links_to_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {ROOT / link for link in relative_links(readme)}
+
+
 def test_each_help_opens_with_an_example_and_each_command_is_documented(oddrank):
-    manual = (ROOT / "docs" / "commands.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "commands.md").read_text()
     assert {"run", "analyze", "demo"} < set(commands())
     for command in commands():
         assert re.match(rf"Examples?:\n  oddrank {command}\b", help_of(command))
@@ -81,7 +95,7 @@ def test_sessions_print_what_the_page_shows(page, tmp_path):
 
 
 def test_the_python_examples_run(tmp_path):
-    page = ROOT / "docs" / "python.md"
+    page = ROOT / "docs" / "reference" / "python.md"
     (tmp_path / "examples.py").write_text("\n".join(code_blocks(page, "python")))
     result = shell(f"'{sys.executable}' examples.py", tmp_path)
     assert result.returncode == 0, result.stdout
@@ -109,7 +123,7 @@ def test_a_recipe_is_valid_and_finds_the_files_that_it_uploads(index, schema, co
     libraries = functools.partial(re.findall, r"\b(?:lib\w+|nlohmann-json3)-dev")
     for_tests = {"libgtest-dev", "libgmock-dev", "libbenchmark-dev", "libopenmpi-dev"}
     needed = set(libraries((ROOT / "scripts" / "install-packages").read_text())) - for_tests
-    assert needed == set(libraries(text)) == set(libraries((ROOT / "docs" / "install.md").read_text()))
+    assert needed == set(libraries(text)) == set(libraries((ROOT / "docs" / "guide" / "install.md").read_text()))
 
     job = " ".join(map(str, mpirun(3, compiled(TRAFFIC, WITH_HEADER), 1, "mismatch")))
     (line,) = re.findall(r"oddrank run .*? -- ", text)

@@ -52,7 +52,7 @@ def test_a_moved_cmake_installation_is_a_package(oddrank, tmp_path):
     prefix = (tmp_path / "first").rename(tmp_path / "moved here")
     (tmp_path / "CMakeLists.txt").write_text(
         "cmake_minimum_required(VERSION 3.22)\nproject(solver C)\nadd_executable(solver solver.c)\n"
-        + code_blocks(ROOT / "docs" / "install.md", "cmake")[0]
+        + code_blocks(ROOT / "docs" / "guide" / "install.md", "cmake")[0]
     )
     shutil.copy(PROGRAMS / "traffic.c", tmp_path / "solver.c")
     build = tmp_path / "build"

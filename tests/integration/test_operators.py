@@ -143,7 +143,7 @@ def test_the_example_of_a_wrong_decomposition(oddrank):
     result = oddrank("diff", eager, wrong)
     assert result.returncode == FAULT
     assert result.stdout.startswith("first divergence: A ran aten::cos where B ran aten::sin")
-    assert result.stdout.splitlines()[0] in (ROOT / "docs" / "operators.md").read_text()
+    assert result.stdout.splitlines()[0] in (ROOT / "docs" / "reference" / "operators.md").read_text()
     assert "<lambda>" not in result.stdout
     assert oddrank("diff", eager, right).returncode == 0
 

@@ -1,6 +1,7 @@
 // NCCL, the driver and CUPTI with nothing in them, so that what is measured is oddrank alone.
 #include <cupti.h>
 #include <nccl.h>
+#include <cstdint>
 
 #include "benchmarks/null_nvidia.h"
 

@@ -1,8 +1,8 @@
 #include "aggregator/tensors/layout_matcher.h"
 
 #include <algorithm>
-#include <utility>
 #include <functional>
+#include <utility>
 
 namespace oddrank {
 namespace {

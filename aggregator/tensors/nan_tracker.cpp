@@ -51,7 +51,7 @@ void NanTracker::add(const format::Fingerprint& fingerprint) {
 void NanTracker::forget() {
   flush();
   running_.clear();
-  taints_.clear();
+  carriers_.clear();
   fresh_.clear();
 }
 
@@ -81,10 +81,10 @@ NanTracker::Inputs NanTracker::read_inputs(const Operation& operation) const {
     inputs.storages.push_back(tensor.storage);
     if (fresh_.contains(tensor.storage)) inputs.fresh.push_back(tensor.storage);
     inputs.is_scalar = elements_in(tensor) == 1;
-    for (auto taint = taints_.lower_bound({tensor.storage, 0});
-         taint != taints_.end() && taint->first.first == tensor.storage; ++taint) {
-      const SourcePtr& source = taint->second.source;
-      const std::tuple rank(!taint->second.has_nan, source->nature, source->time);
+    for (auto carrier = carriers_.lower_bound({tensor.storage, 0});
+         carrier != carriers_.end() && carrier->first.first == tensor.storage; ++carrier) {
+      const SourcePtr& source = carrier->second.source;
+      const std::tuple rank(!carrier->second.has_nan, source->nature, source->time);
       if (!inputs.worst || rank < best) std::tie(inputs.worst, best) = std::tie(source, rank);
     }
   };
@@ -95,12 +95,12 @@ NanTracker::Inputs NanTracker::read_inputs(const Operation& operation) const {
 }
 
 void NanTracker::follow(Finished& operation, const std::vector<arguments::Tensor>& outputs) {
-  if (taints_.size() > kMaxStorages) taints_.clear();
+  if (carriers_.size() > kMaxStorages) carriers_.clear();
   if (fresh_.size() > kMaxStorages) fresh_.clear();
   if (!operation.moves_data) {
     if (outputs.empty() || operation.name->find("empty") == std::string::npos) return;
     const std::uint64_t storage = outputs.front().storage;
-    taints_.erase(taints_.lower_bound({storage, 0}), taints_.lower_bound({storage + 1, 0}));
+    carriers_.erase(carriers_.lower_bound({storage, 0}), carriers_.lower_bound({storage + 1, 0}));
     fresh_[storage] = elements_in(outputs.front());
     return;
   }
@@ -108,7 +108,7 @@ void NanTracker::follow(Finished& operation, const std::vector<arguments::Tensor
   uses_scaler_ |= operation.name->starts_with("aten::_amp_");
   const bool is_finite = std::ranges::all_of(
       outputs, [](const arguments::Tensor& output) { return !output.fingerprint || output.fingerprint->is_finite(); });
-  const Inputs inputs = taints_.empty() && fresh_.empty() && is_finite ? Inputs{} : read_inputs(operation);
+  const Inputs inputs = carriers_.empty() && fresh_.empty() && is_finite ? Inputs{} : read_inputs(operation);
   if (inputs.worst) note_use(operation, inputs, outputs);
   for (const arguments::Tensor& output : outputs) {
     if (output.fingerprint) note_result(operation, inputs, output);
@@ -169,7 +169,7 @@ void NanTracker::note_result(const Finished& operation, const Inputs& inputs, co
   const format::Fingerprint& values = *output.fingerprint;
 
   if (values.is_finite()) {
-    taints_.erase({output.storage, output.offset});
+    carriers_.erase({output.storage, output.offset});
     return;
   }
   // A mask is no cause of the NaN that comes of masking everything.
@@ -184,7 +184,7 @@ void NanTracker::note_result(const Finished& operation, const Inputs& inputs, co
                                                              : Source::Nature::kComputed,
                                              values, !is_received && !inputs.fresh.empty()});
   }
-  taints_[{output.storage, output.offset}] = {source, values.nans != 0};
+  carriers_[{output.storage, output.offset}] = {source, values.nans != 0};
   if (is_received) note_sink(NanSink::Kind::kResult, operation, source);
   if (output.has(arguments::tensor_flags::kParameter) && !source->is_mask()) {
     note_sink(NanSink::Kind::kParameter, operation, source);

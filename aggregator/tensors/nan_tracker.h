@@ -71,7 +71,7 @@ class NanTracker {
     bool is_scalar = false;
   };
 
-  struct Taint {
+  struct Carrier {
     SourcePtr source;
     bool has_nan;
   };
@@ -90,8 +90,8 @@ class NanTracker {
   std::map<ThreadId, Finished> running_;
   std::deque<Finished> waiting_;
   std::map<std::uint64_t, format::Fingerprint> late_;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, Taint> taints_;  // by storage and offset
-  std::unordered_map<std::uint64_t, std::uint64_t> fresh_;           // how many of a storage's elements may be anything
+  std::map<std::pair<std::uint64_t, std::uint64_t>, Carrier> carriers_;  // by storage and offset
+  std::unordered_map<std::uint64_t, std::uint64_t> fresh_;   // how many of a storage's elements may be anything
   std::map<std::uint64_t, const std::string*> scatterings_;  // their names, by the storage that each has yet to fill
   std::vector<NanSink> sinks_;
   std::vector<SourcePtr> departures_;

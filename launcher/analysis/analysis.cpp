@@ -180,7 +180,7 @@ Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
     team->share(job.local_folder);
     std::ranges::copy(team->helpers(), std::back_inserter(sources));
   }
-  LogSet logs = examine({sources, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
+  LogSet logs = load_run({sources, job, depth, was_cut_short ? job.situation.now : LogSet::kNoLimit, &progress});
   if (job.situation.stop == Stop::kStillRunning) job.situation.now = present_moment(logs);
 
   DwarfSymbolizer symbolizer;

@@ -257,7 +257,7 @@ Observation shifted(Observation observation, std::int64_t offset) {
   return observation;
 }
 
-LogSet examine(const Examination& examination) { return Examiner(examination).run(); }
+LogSet load_run(const Examination& examination) { return Examiner(examination).run(); }
 
 bool fetch_log(LogSource& source, const std::string& name, const std::function<bool(std::string_view)>& write) {
   for (bool is_first = true;; is_first = false) {

@@ -27,7 +27,7 @@ struct Examination {
 };
 
 // Returns the logs with their events fed. The result does not depend on how they are spread over the sources.
-LogSet examine(const Examination& examination);
+LogSet load_run(const Examination& examination);
 
 Observation shifted(Observation observation, std::int64_t offset);
 

@@ -51,7 +51,7 @@ std::optional<LogInfo> take_part(Delivery& delivery) {
 }  // namespace
 
 std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std::filesystem::path& folder,
-                                     JobFile& record) {
+                                     JobFile& job_file) {
   for (Node* node : nodes) node->ask(request::List{});
   std::vector<Delivery> deliveries;
   std::size_t total = 0;
@@ -70,8 +70,8 @@ std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std:
       const std::optional<LogInfo> log = delivery.due.empty() ? std::nullopt : take_part(delivery);
       if (!log) continue;
       const std::int64_t offset =
-          record.clock_offsets.try_emplace(log->name, delivery.node->clock_offset().value_or(0)).first->second;
-      record.observations.try_emplace(log->name, shifted(log->observation, offset));
+          job_file.clock_offsets.try_emplace(log->name, delivery.node->clock_offset().value_or(0)).first->second;
+      job_file.observations.try_emplace(log->name, shifted(log->observation, offset));
       names.push_back(log->name);
       progress.advance();
     }

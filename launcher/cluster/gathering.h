@@ -11,6 +11,6 @@ namespace oddrank {
 // Brings the nodes' logs into the folder, from all at once, and tells each whether it may let go of them.
 // What the nodes saw of their ranks goes into the job file, unless it is there already. Returns the logs that came.
 std::vector<std::string> gather_logs(const std::vector<Node*>& nodes, const std::filesystem::path& folder,
-                                     JobFile& record);
+                                     JobFile& job_file);
 
 }  // namespace oddrank

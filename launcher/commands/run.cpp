@@ -37,7 +37,7 @@ int supervise(RunContext& context, JobProcess& job, const Publisher& publisher) 
   const int status = publisher.conclude(report, context.folder);
   if (!context.hub.nodes().empty()) {
     const std::string place = fmt::format("  Logs and reports: {} on {}\n", printable(context.folder.path().string()),
-                                          printable(context.record.host));
+                                          printable(context.job_file.host));
     context.hub.tell_all(message::Farewell{render_text(report) + place, render_verdict(report) + place, status});
   }
   return status;

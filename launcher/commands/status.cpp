@@ -16,24 +16,24 @@ struct StatusOptions {
 };
 
 JobStatus status_from_logs(const RunFolder& folder) {
-  JobFile record = JobFile::read(folder.job_file()).value_or(JobFile{});
-  const bool is_running = record.situation.stop == Stop::kStillRunning;
+  JobFile job_file = JobFile::read(folder.job_file()).value_or(JobFile{});
+  const bool is_running = job_file.situation.stop == Stop::kStillRunning;
   if (is_running) say("its `oddrank run` does not answer, so this is from the logs that can be read here");
-  LogServer own(folder.log_folders(record.local_folder), LogServer::Time::kPostMortem);
-  const bool was_cut_short = !is_running && record.situation.stop != Stop::kJobEnded;
+  LogServer own(folder.log_folders(job_file.local_folder), LogServer::Time::kPostMortem);
+  const bool was_cut_short = !is_running && job_file.situation.stop != Stop::kJobEnded;
   LogSet logs =
-      examine({{&own}, record, Depth::kCommunication, was_cut_short ? record.situation.now : LogSet::kNoLimit});
-  if (is_running) record.situation.now = present_moment(logs);
+      load_run({{&own}, job_file, Depth::kCommunication, was_cut_short ? job_file.situation.now : LogSet::kNoLimit});
+  if (is_running) job_file.situation.now = present_moment(logs);
   DwarfSymbolizer symbolizer;
-  return describe_status(logs, record.situation, record, symbolizer);
+  return describe_status(logs, job_file.situation, job_file, symbolizer);
 }
 
 int status(const StatusOptions& options) {
   const RunFolder folder = RunFolder::open(options.folder);
   const bool as_json = options.format == "json";
-  const std::optional<JobFile> record = JobFile::read(folder.job_file());
+  const std::optional<JobFile> job_file = JobFile::read(folder.job_file());
   std::optional<std::string> text =
-      record && record->situation.stop == Stop::kStillRunning ? request_status(folder, as_json) : std::nullopt;
+      job_file && job_file->situation.stop == Stop::kStillRunning ? request_status(folder, as_json) : std::nullopt;
   if (!text) text = (as_json ? render_status_json : render_status_text)(status_from_logs(folder));
   if (!write_to(stdout, *text)) throw UsageError(std::string("cannot write the status: ") + std::strerror(errno));
   return exit_status::kSuccess;

@@ -30,10 +30,10 @@ bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
 
 }  // namespace
 
-JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& record, Symbolizer& symbolizer) {
-  JobStatus status{situation.stop,  situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
-                   record.directory};
-  for (const JobOutage& outage : record.outages) {
+JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& job_file, Symbolizer& symbolizer) {
+  JobStatus status{situation.stop,    situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
+                   job_file.directory};
+  for (const JobOutage& outage : job_file.outages) {
     if (outage.ended == 0) status.lost_nodes.push_back(outage.host);
   }
   if (logs.attempts().empty()) return status;

@@ -10,7 +10,7 @@
 
 namespace oddrank {
 
-JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& record, Symbolizer& symbolizer);
+JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& job_file, Symbolizer& symbolizer);
 
 // Nothing if no `oddrank run` answers.
 std::optional<std::string> request_status(const RunFolder& folder, bool as_json);

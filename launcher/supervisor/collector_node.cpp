@@ -45,21 +45,21 @@ void await_farewell(Collector& collector, Job& job) {
 
 int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& job) {
   const RunFolder& folder = context.folder;
-  JobFile& record = context.record;
-  Collector collector(aggregator, context.source, from_seconds(context.options.cluster.node_timeout), true);
+  JobFile& job_file = context.job_file;
+  Collector collector(aggregator, context.own_logs, from_seconds(context.options.cluster.node_timeout), true);
   const Stop stop = serve_during_job(collector, context.options, job);
   const bool has_outlived_aggregator = collector.farewell().has_value();
   await_farewell(collector, job);
   collector.logs().refresh();
-  move_logs(collector.logs(), context.source, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
+  move_logs(collector.logs(), context.own_logs, folder.logs(), collector.has_delivered() && !has_outlived_aggregator);
 
   const message::Farewell farewell = collector.farewell().value_or(message::Farewell{});
   // In a folder that the nodes share, the job file and the report are the first node's to write.
   const std::optional<JobFile> stored = JobFile::read(folder.job_file());
-  if (stored && stored->host == record.host) {
-    record.spans_nodes = true;
-    record.situation = {stop == Stop::kInterrupted ? stop : Stop::kJobEnded, read_clock(), job.exit_status()};
-    context.write_record();
+  if (stored && stored->host == job_file.host) {
+    job_file.spans_nodes = true;
+    job_file.situation = {stop == Stop::kInterrupted ? stop : Stop::kJobEnded, read_clock(), job.exit_status()};
+    context.write_job_file();
     if (!farewell.text.empty()) RunFolder::write(folder.path() / "report.txt", farewell.text);
   }
 

@@ -27,12 +27,12 @@ bool is_at_work(const Node& node) {
 
 }  // namespace
 
-HeartbeatMonitor::HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& record,
+HeartbeatMonitor::HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& job_file,
                                    const std::filesystem::path& own_folder, const std::filesystem::path& folder,
                                    Clock clock)
     : clock_(std::move(clock)),
       hub_(hub),
-      record_(record),
+      job_file_(job_file),
       own_folder_(own_folder),
       folder_(folder),
       own_({own_folder, folder}, LogServer::Time::kLive),
@@ -82,8 +82,8 @@ void HeartbeatMonitor::catch_up(Nanoseconds cutoff) {
   logs_ = LogSet(std::vector<std::filesystem::path>());
   sources_ = {&own_};
   std::ranges::copy(nodes_in_touch(), std::back_inserter(sources_));
-  record_.outages.assign(hub_.outages().begin(), hub_.outages().end());
-  logs_ = examine({sources_, record_, Depth::kCommunication, cutoff});
+  job_file_.outages.assign(hub_.outages().begin(), hub_.outages().end());
+  logs_ = load_run({sources_, job_file_, Depth::kCommunication, cutoff});
 }
 
 void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
@@ -113,7 +113,7 @@ void HeartbeatMonitor::release_finished_nodes(Nanoseconds now) {
 }
 
 void HeartbeatMonitor::release(const std::vector<Node*>& nodes) {
-  for (const std::string& name : gather_logs(nodes, folder_, record_)) own_.expect(name);
+  for (const std::string& name : gather_logs(nodes, folder_, job_file_)) own_.expect(name);
   for (Node* node : nodes) {
     node->send(message::Farewell{});
     node->retire();
@@ -160,16 +160,16 @@ bool HeartbeatMonitor::gather() {
     await_nodes();
   }
   std::vector<Node*> nodes = nodes_in_touch();
-  const std::vector<std::string> brought = gather_logs(nodes, folder_, record_);
+  const std::vector<std::string> brought = gather_logs(nodes, folder_, job_file_);
   std::set<std::string> present(brought.begin(), brought.end());
   for (const RankLog* log : own_.logs()) {
     present.insert(log->name());
-    record_.observations.try_emplace(log->name(), log->observation);
+    job_file_.observations.try_emplace(log->name(), log->observation);
   }
   hub_.run(0);
-  record_.outages.assign(hub_.outages().begin(), hub_.outages().end());
+  job_file_.outages.assign(hub_.outages().begin(), hub_.outages().end());
   if (!hub_.nodes().empty() || own_folder_ != folder_) move_logs(own_, own_folder_, folder_, false);
-  return std::erase_if(record_.observations, [&](const auto& entry) {
+  return std::erase_if(job_file_.observations, [&](const auto& entry) {
            return !present.contains(entry.first) &&
                   !std::filesystem::exists(folder_ / (entry.first + std::string(kPackedSuffix)));
          }) == 0;

@@ -13,7 +13,7 @@ namespace oddrank {
 class HeartbeatMonitor final : public Monitor {
  public:
   // `own_folder` is where this host's ranks write, and `folder` where all logs end up.
-  HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& record, const std::filesystem::path& own_folder,
+  HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& job_file, const std::filesystem::path& own_folder,
                    const std::filesystem::path& folder, Clock clock);
 
   std::optional<Job::Interruption> sleep(Job& job) override;
@@ -44,7 +44,7 @@ class HeartbeatMonitor final : public Monitor {
 
   Clock clock_;
   Hub& hub_;
-  JobFile& record_;
+  JobFile& job_file_;
   std::filesystem::path own_folder_;
   std::filesystem::path folder_;
   LogServer own_;

@@ -28,22 +28,22 @@ RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
       clock(std::move(run_clock)),
       hub(options.cluster.port, from_seconds(options.cluster.node_timeout), clock),
       folder(RunFolder::claim(options.out)),
-      source(folder.logs()) {
+      own_logs(folder.logs()) {
   try {
     std::error_code ignored;
-    record = {.command = options.command,
-              .directory = std::filesystem::current_path(ignored),
-              .level = options.level,
-              .host = own_host_name().data(),
-              .local_folder = choose_local_folder(options.cluster)};
+    job_file = {.command = options.command,
+                .directory = std::filesystem::current_path(ignored),
+                .level = options.level,
+                .host = own_host_name().data(),
+                .local_folder = choose_local_folder(options.cluster)};
     if (options.cluster.local_folder || folder.is_guest() || is_on_network_disk(folder.logs())) {
-      source = record.local_folder + host_for_file_names();
-      if (!make_private_folder(source)) {
-        throw UsageError(fmt::format("cannot make the folder {}: {}. Choose another with --local-logs", source.string(),
-                                     std::strerror(errno)));
+      own_logs = job_file.local_folder + host_for_file_names();
+      if (!make_private_folder(own_logs)) {
+        throw UsageError(fmt::format("cannot make the folder {}: {}. Choose another with --local-logs",
+                                     own_logs.string(), std::strerror(errno)));
       }
     }
-    if (!write_record()) throw UsageError("choose another folder with --out");
+    if (!write_job_file()) throw UsageError("choose another folder with --out");
   } catch (const UsageError&) {
     release();
     throw;
@@ -51,20 +51,20 @@ RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
 }
 
 std::map<std::string, std::string> RunContext::settings() const {
-  return {{settings::kLogFolder, std::filesystem::absolute(source)},
+  return {{settings::kLogFolder, std::filesystem::absolute(own_logs)},
           {settings::kRunLogs, std::filesystem::absolute(folder.logs())},
           {settings::kHomeNode, own_node()},
           {settings::kHomeNetwork, own_network()},
           {settings::kLaunchStep, launcher_step()},
-          {settings::kLocalFolder, record.local_folder},
+          {settings::kLocalFolder, job_file.local_folder},
           {settings::kInvitation, hub.invitation().to_text()},
           {settings::kNodeTimeout, std::to_string(from_seconds(options.cluster.node_timeout))}};
 }
 
 void RunContext::lead() {
-  if (std::exchange(record.spans_nodes, true)) return;
+  if (std::exchange(job_file.spans_nodes, true)) return;
   hub.open();
-  write_record();
+  write_job_file();
 }
 
 std::optional<Invitation> RunContext::find_role() {
@@ -72,27 +72,27 @@ std::optional<Invitation> RunContext::find_role() {
   const auto is_marked = [&](const std::filesystem::path& place) {
     return std::filesystem::exists(place / settings::kSpansNodesFile, error);
   };
-  if (!record.spans_nodes && (is_marked(source) || (source != folder.logs() && is_marked(folder.logs())))) lead();
+  if (!job_file.spans_nodes && (is_marked(own_logs) || (own_logs != folder.logs() && is_marked(folder.logs())))) lead();
   if (has_invitation_) return std::nullopt;
-  std::ifstream file(source / settings::kInvitationFile);
+  std::ifstream file(own_logs / settings::kInvitationFile);
   std::string text;
   std::optional<Invitation> invitation = std::getline(file, text) ? Invitation::parse(text) : std::nullopt;
   if (!invitation) return std::nullopt;
   has_invitation_ = true;
   folder.move_in();
   if (invitation->secret != hub.invitation().secret) return invitation;
-  record.spans_nodes = false;
+  job_file.spans_nodes = false;
   lead();
   return std::nullopt;
 }
 
 void RunContext::tidy() const {
   unlink((folder.logs() / settings::kSpansNodesFile).c_str());
-  for (const char* name : {settings::kSpansNodesFile, settings::kInvitationFile}) unlink((source / name).c_str());
+  for (const char* name : {settings::kSpansNodesFile, settings::kInvitationFile}) unlink((own_logs / name).c_str());
 }
 
 void RunContext::release() const {
-  if (source != folder.logs()) rmdir(source.c_str());
+  if (own_logs != folder.logs()) rmdir(own_logs.c_str());
   folder.release();
 }
 

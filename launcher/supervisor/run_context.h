@@ -18,7 +18,7 @@ struct RunContext {
   [[nodiscard]] std::map<std::string, std::string> settings() const;
   // Opens the hub once the job is known to span nodes. If another node is the aggregator, returns its invitation.
   std::optional<Invitation> find_role();
-  bool write_record() const { return RunFolder::write(folder.job_file(), record.to_text()); }
+  bool write_job_file() const { return RunFolder::write(folder.job_file(), job_file.to_text()); }
   void lead();
   // Removes what the job left for `find_role`, which includes the secret.
   void tidy() const;
@@ -29,8 +29,8 @@ struct RunContext {
   Clock clock;
   Hub hub;
   RunFolder folder;
-  JobFile record;
-  std::filesystem::path source;  // where this host's ranks write
+  JobFile job_file;
+  std::filesystem::path own_logs;  // where this host's ranks write
 
  private:
   bool has_invitation_ = false;

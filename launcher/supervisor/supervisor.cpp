@@ -51,9 +51,9 @@ std::variant<Report, Invitation> Supervisor::watch() {
 }
 
 void Supervisor::choose_monitor() {
-  if (heartbeats_ || !(record_.spans_nodes || records_->is_too_costly())) return;
-  if (!record_.spans_nodes) notices_.show(live_report(), false, false);
-  heartbeats_ = std::make_unique<HeartbeatMonitor>(options_, context_.hub, record_, context_.source,
+  if (heartbeats_ || !(job_file_.spans_nodes || records_->is_too_costly())) return;
+  if (!job_file_.spans_nodes) notices_.show(live_report(), false, false);
+  heartbeats_ = std::make_unique<HeartbeatMonitor>(options_, context_.hub, job_file_, context_.own_logs,
                                                    context_.folder.logs(), clock_);
   records_.reset();
 }
@@ -108,8 +108,8 @@ std::optional<Stop> Supervisor::judge(Nanoseconds now) {
 void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
   if (longest_wait < noticed_wait_) noticed_wait_ = 0;
   constexpr Nanoseconds kGrowthBetweenNotices = 4;
-  const bool is_node_lost = std::exchange(noticed_outages_, record_.outages.size()) < record_.outages.size() &&
-                            record_.outages.back().ended == 0;
+  const bool is_node_lost = std::exchange(noticed_outages_, job_file_.outages.size()) < job_file_.outages.size() &&
+                            job_file_.outages.back().ended == 0;
   if (longest_wait >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
     sample_all();
     // Sampling takes time, in which the wait may have ended.
@@ -156,11 +156,11 @@ void Supervisor::tell_status() {
   ranks().catch_up(LogSet::kNoLimit);
   sample_all();
   answer_status_request(context_.folder,
-                        describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, record_, symbolizer_));
+                        describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, job_file_, symbolizer_));
 }
 
 Report Supervisor::report_on(const Situation& situation) {
-  JobFile so_far = record_;
+  JobFile so_far = job_file_;
   so_far.situation = situation;
   Report report = build_report(ranks().logs(), so_far, context_.folder, symbolizer_);
   live_findings_.remember(report);
@@ -173,19 +173,19 @@ Report Supervisor::snapshot(Stop stop) {
   const bool is_over = stop == Stop::kJobEnded;
   const Nanoseconds now = clock_();
   ranks().catch_up(is_over ? LogSet::kNoLimit : now);
-  record_.situation = {stop, now, job_.exit_status()};
+  job_file_.situation = {stop, now, job_.exit_status()};
   for (RankLog* log : ranks().logs().all_logs()) {
     log->observation.is_gone |= is_over;
-    record_.observations[log->name()] = log->observation;
-    if (log->reader.clock_offset() != 0) record_.clock_offsets[log->name()] = log->reader.clock_offset();
+    job_file_.observations[log->name()] = log->observation;
+    if (log->reader.clock_offset() != 0) job_file_.clock_offsets[log->name()] = log->reader.clock_offset();
   }
   if (is_over) ranks().logs().feed();
-  return report_on(record_.situation);
+  return report_on(job_file_.situation);
 }
 
 Report Supervisor::finish() {
   if (!heartbeats_) return conclude(snapshot(Stop::kJobEnded));
-  record_.situation = {Stop::kJobEnded, clock_()};
+  job_file_.situation = {Stop::kJobEnded, clock_()};
   return conclude(std::nullopt);
 }
 
@@ -226,7 +226,7 @@ Report Supervisor::follow_interruption(Job::Interruption interruption) {
   sample_all();
   Report report = snapshot(Stop::kInterrupted);
   publisher_.write_early(report, context_.folder);
-  context_.write_record();
+  context_.write_job_file();
 
   job_.wait(0);  // A repeat of the signal that came meanwhile is no second request.
   GracePeriod grace(job_, interruption, clock_(), from_seconds(options_.grace));
@@ -241,31 +241,31 @@ Report Supervisor::follow_interruption(Job::Interruption interruption) {
   if (job_.exit_status() != 0 || report.verdict() == Verdict::kFault) return report;
 
   // A job that handles the signal and succeeds has a whole run to be judged by.
-  JobFile whole = record_;
+  JobFile whole = job_file_;
   whole.situation = {Stop::kJobEnded, clock_(), 0};
   whole.observations.clear();
   RunFolder::write(context_.folder.job_file(), whole.to_text());
   Report finished = analyze_folder(context_.folder);
   publisher_.review(finished);
   if (finished.verdict() == Verdict::kClean) return finished;
-  context_.write_record();
+  context_.write_job_file();
   return report;
 }
 
 Report Supervisor::conclude(std::optional<Report> so_far) {
-  record_.situation.exit_status = job_.exit_status();
+  job_file_.situation.exit_status = job_.exit_status();
   if (!heartbeats_ && so_far) {
-    if (context_.source != context_.folder.logs()) move_local_logs(context_.source, context_.folder.logs());
-    context_.write_record();
+    if (context_.own_logs != context_.folder.logs()) move_local_logs(context_.own_logs, context_.folder.logs());
+    context_.write_job_file();
     so_far->job.exit_status = job_.exit_status();
     return std::move(*so_far);
   }
 
   const bool has_all_logs = heartbeats_->gather();
-  if (job_.exit_status() == 0) record_.situation.exit_status = heartbeats_->exit_status_of_nodes();
-  for (auto& [name, observation] : record_.observations)
-    observation.is_gone |= record_.situation.stop == Stop::kJobEnded;
-  context_.write_record();
+  if (job_.exit_status() == 0) job_file_.situation.exit_status = heartbeats_->exit_status_of_nodes();
+  for (auto& [name, observation] : job_file_.observations)
+    observation.is_gone |= job_file_.situation.stop == Stop::kJobEnded;
+  context_.write_job_file();
   Report report = analyze_folder(context_.folder);
   live_findings_.restore(report);
   publisher_.review(report);
@@ -274,7 +274,7 @@ Report Supervisor::conclude(std::optional<Report> so_far) {
     say(fmt::format("{} connection{} without the job's secret {} refused", refused, refused == 1 ? "" : "s",
                     refused == 1 ? "was" : "were"));
   }
-  report.job.exit_status = record_.situation.exit_status;
+  report.job.exit_status = job_file_.situation.exit_status;
   return report;
 }
 

@@ -21,11 +21,11 @@ class Supervisor {
       : context_(context),
         clock_(context.clock),
         options_(context.options),
-        record_(context.record),
+        job_file_(context.job_file),
         job_(job),
         publisher_(publisher),
         // Whoever asks for values wants every one of them looked at.
-        records_(std::make_unique<RecordMonitor>(context.source,
+        records_(std::make_unique<RecordMonitor>(context.own_logs,
                                                  options_.level != "values" && !options_.replica_interval, clock_)) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
@@ -56,7 +56,7 @@ class Supervisor {
   RunContext& context_;
   const Clock& clock_;
   const RunOptions& options_;
-  JobFile& record_;
+  JobFile& job_file_;
   Job& job_;
   const Publisher& publisher_;
   // Only one of the two monitors exists at a time.

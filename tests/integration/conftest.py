@@ -1,5 +1,6 @@
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -64,3 +65,16 @@ def samples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
     shutil.unpack_archive(TESTS / "samples" / "format-1.tar.xz", folder)
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption("--expected-skips", metavar="REGEX", help="fail a test that is skipped for another reason")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    expected = item.config.getoption("--expected-skips")
+    if report.skipped and expected is not None and not re.search(expected, reason := report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"this skip was not expected: {reason}"
+    return report

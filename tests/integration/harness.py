@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,18 @@ ENVIRONMENT = {
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_oob_tcp_if_include": "lo",
 }
+
+
+class StragglerNote(UserWarning):
+    pass
+
+
+def findings_in(report):
+    """On a busy machine a rank may really keep its peers waiting. Such a note fails no test, and pytest lists it."""
+    for finding in report["findings"]:
+        if finding["kind"] == "straggler":
+            warnings.warn(finding["message"], StragglerNote, stacklevel=1)
+    return [finding for finding in report["findings"] if finding["kind"] != "straggler"]
 
 
 def torchrun(ranks, *words):
@@ -80,8 +93,7 @@ class Run:
 
     @property
     def findings(self):
-        """On a busy machine any rank may be a straggler."""
-        return [finding for finding in self.report["findings"] if finding["kind"] != "straggler"]
+        return findings_in(self.report)
 
     @property
     def logs(self):

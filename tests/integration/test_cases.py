@@ -30,12 +30,12 @@ def test_case(case, oddrank, compiled):
     program = [source] if source.suffix == ".py" else [compiled(source)]
     if case["launcher"] == "torchrun":
         # How a rank's own interpreter ends matters only where that is the fault.
-        launch = torchrun if case["kinds"] == ["rank-failure"] else forking_torchrun
+        launch = torchrun if case["kind"] == "rank-failure" else forking_torchrun
         job = launch(case["ranks"], *program)
     else:
         job = mpirun(case["ranks"], *(["python3"] if source.suffix == ".py" else []), *program)
     # A deadlock has to be proved from the logs, so only a stall gets a timeout.
-    options = ["--hang-timeout", 5] if case.get("kinds") == ["stall"] else []
+    options = ["--hang-timeout", 5] if case.get("kind") == "stall" else []
     run = oddrank.run([*job, *case.get("args", [])], [*options, "--level", case.get("level", "ops")])
 
     if case["verdict"] == "clean":
@@ -44,7 +44,7 @@ def test_case(case, oddrank, compiled):
     else:
         (finding,) = run.findings
         assert "module" not in case or f".{finding['module']}".endswith(f".{case['module']}")
-        assert finding["kind"] in case["kinds"], run.stderr
+        assert finding["kind"] == case["kind"], run.stderr
         assert finding["culprit_ranks"] == case["culprit_ranks"], run.stderr
         assert {place["line"] for place in finding["locations"]} & marked_lines(source, "# FAULT")
         assert case.get("may_warn") or run.status == FAULT

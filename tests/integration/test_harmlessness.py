@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import ENVIRONMENT, INCONCLUSIVE, LIMIT_S, PROGRAMS, is_alive, mpirun, wait_until
+from harness import ENVIRONMENT, INCONCLUSIVE, LIMIT_S, PROGRAMS, findings_in, is_alive, mpirun, wait_until
 from test_mpi import EXPECTED, FAULTS
 
 LOGS = '"$ODDRANK_LOG_DIR"'
@@ -205,8 +205,7 @@ def test_a_hundred_correct_jobs_on_an_overloaded_core(oddrank, compiled):
         env = {"TMPDIR": str(folder), "OMPI_MCA_hwloc_base_binding_policy": "none"}
         result = plain([oddrank.command, "run", "--out", "out", "--", *job], folder, env)
         report = json.loads((folder / "out" / "report.json").read_text())
-        findings = [finding for finding in report["findings"] if finding["kind"] != "straggler"]
-        assert (result.returncode, report["verdict"], findings) == (0, "clean", []), result.stderr
+        assert (result.returncode, report["verdict"], findings_in(report)) == (0, "clean", []), result.stderr
 
     with ThreadPoolExecutor(20) as pool:
         assert len(list(pool.map(run, itertools.count(), jobs))) == 100

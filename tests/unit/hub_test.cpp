@@ -96,8 +96,8 @@ TEST_F(OneNode, AClosedConnectionIsALossAfterThreeSeconds) {
 }
 
 TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
-  JobFile record;
-  HeartbeatMonitor monitor({}, hub_, record, "/no/such/folder", "/no/such/folder", clock_);
+  JobFile job_file;
+  HeartbeatMonitor monitor({}, hub_, job_file, "/no/such/folder", "/no/such/folder", clock_);
   for (int second = 0; second < 60; ++second) {
     listen_for(1);
     beat({.last_progress = now_ + kNodeIsAhead, .busy = 2});
@@ -106,7 +106,7 @@ TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
   EXPECT_TRUE(monitor.has_living_ranks());
   listen_for(31);
   EXPECT_EQ(monitor.keep_up(), now_);
-  EXPECT_EQ(record.outages.size(), 1U);
+  EXPECT_EQ(job_file.outages.size(), 1U);
   EXPECT_FALSE(monitor.has_living_ranks());
 }
 

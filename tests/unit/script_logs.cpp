@@ -136,7 +136,7 @@ Diagnosis ScriptLogs::diagnose(Stop stop, Depth depth, int sources) const {
     for (Rank rank = source; rank < script_.size(); rank += sources) folders.push_back(file_of(rank).parent_path());
     examination.sources.push_back(&owned.emplace_back(folders));
   }
-  LogSet logs = examine(examination);
+  LogSet logs = load_run(examination);
   NoSymbols symbols;
   return oddrank::diagnose(logs.attempts().front().state, {stop, script_.now() + 30 * kSecond, {}}, symbols);
 }

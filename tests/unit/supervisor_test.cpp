@@ -32,7 +32,7 @@ class Supervised : public testing::Test, private Job {
     now_ = start_ = script.now();
     options_.out = logs.folder() / "out";
     RunContext context(options_, [this] { return now_; });
-    for (Rank rank = 0; rank < script.size(); ++rank) std::filesystem::copy(logs.file_of(rank), context.source);
+    for (Rank rank = 0; rank < script.size(); ++rank) std::filesystem::copy(logs.file_of(rank), context.own_logs);
     const Publisher publisher(options_);
     testing::internal::CaptureStderr();
     Report report = std::get<Report>(Supervisor(context, *this, publisher).watch());

@@ -97,7 +97,8 @@ class Channel {
     const char* address = arguments_["workStorageType"] == 0
                               ? arguments_.address() + offset
                               : arguments_.pointer<char>("workBuf") + (offset & arguments_["workMask"]);
-    const Structure work = batch.at(kWorkTypes.at(type == kRegisteredCollective ? kCollective : type), address);
+    const Structure work =
+        batch.at(kWorkTypes.at(type == kRegisteredCollective ? std::size_t{kCollective} : type), address);
     if (type == kMessages) {
       load_message(work, "send", "nSendChannels");
       return load_message(work, "recv", "nRecvChannels");

@@ -43,8 +43,14 @@ std::string hint_for(const RankOutcome& outcome) {
 
 void add_peers(const Evidence& evidence, const Ranks& failed, LocationList& locations) {
   for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
-    if (!std::ranges::binary_search(failed, rank) && !evidence.graph.blocked_threads(rank).empty())
+    if (std::ranges::binary_search(failed, rank)) continue;
+    const std::optional<FailedWait>& failure = evidence.job.rank(rank).failed_wait;
+    if (!evidence.graph.blocked_threads(rank).empty()) {
       locations.add_whereabouts(rank);
+    } else if (evidence.outcome(rank).status == RankStatus::kTerminated && failure && !failure->wait.calls.empty()) {
+      // Whether the connection breaks before the launcher's signal comes is a race.
+      locations.add(outermost(*failure->wait.calls.front()));
+    }
   }
 }
 

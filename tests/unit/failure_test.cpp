@@ -7,6 +7,14 @@ namespace {
 
 std::string judged(int size, const std::string& text) { return outline(Script(size, text).diagnose()); }
 
+TEST(Failure, PeersKeepTheirPlaceWhetherOrNotTheirCallFailedBeforeTheyWereEnded) {
+  for (const std::string race : {"", "!1: fail\n"}) {
+    const Script script(3,
+                        "!1: all_reduce f32[4] blocks @5\n1: raise ValueError @9\n" + race + "!1: signal 15 launcher");
+    EXPECT_EQ(outline(script.diagnose()), "error rank-failure [1] 9,5") << race;
+  }
+}
+
 TEST(Failure, TheDeadRankIsBlamedNotItsPeers) {
   const std::string peers = "\n!2: fail\n!2: raise ConnectionClosed @4";
   EXPECT_EQ(judged(3, "!2: barrier blocks @4\n2: raise ValueError @9" + peers), "error rank-failure [2] 9,4");

@@ -196,8 +196,8 @@ class Examiner {
         std::ranges::copy(own.meetings, std::back_inserter(meetings[clock]));
     }
     std::vector<ClockId> ids(clocks_.begin(), clocks_.end());
-    const auto unknown = std::ranges::stable_partition(ids, [&](ClockId id) { return offsets_.contains(id); });
-    const std::size_t known = ids.size() - unknown.size();
+    const auto is_known = [&](ClockId id) { return offsets_.contains(id); };
+    const auto known = static_cast<std::size_t>(std::stable_partition(ids.begin(), ids.end(), is_known) - ids.begin());
     std::vector<ClockOffset> clocks(ids.size());
     for (std::size_t index = 0; index < known; ++index) clocks[index] = ClockOffset(offsets_.at(ids[index]));
     const std::vector<std::size_t> loose =

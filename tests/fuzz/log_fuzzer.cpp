@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "launcher/analysis/analysis.h"
-#include "launcher/commands/commands.h"
+#include "launcher/commands/dispatch.h"
 #include "report/formats.h"
 #include "tracer/log/format.h"
 #include "tracer/reader/reader.h"
@@ -132,6 +132,12 @@ void answer_or_refuse(Command command) {
   }
 }
 
+void run_command(std::vector<std::string> words) {
+  std::vector<char*> pointers(words.size());
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  answer_or_refuse([&] { cli::dispatch(pointers); });
+}
+
 }  // namespace
 }  // namespace oddrank
 
@@ -146,7 +152,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     // No job.json says that the job has ended.
     if (report.verdict() == Verdict::kClean) std::abort();
   });
-  answer_or_refuse([&] { show({.folder = folder, .rank = 0, .format = size % 16 == 0 ? "text" : "jsonl"}); });
-  answer_or_refuse([&] { summary({.folder = folder}); });
+  run_command({"oddrank", "show", folder, "--rank", "0", "--format", size % 16 == 0 ? "text" : "jsonl"});
+  run_command({"oddrank", "summary", folder});
   return 0;
 }

@@ -14,8 +14,12 @@ void take_in(const Reply& reply) {
     total.merge(BlockDigests(*digests));
     std::unordered_map<std::uint64_t, Statistics> omitted;
     plan_omissions(total, omitted);
-    ClockOffsets offsets{{0, 0}};
-    align_clocks(total, offsets);
+    std::vector<std::vector<Meeting>> meetings(1);
+    for (const auto& [key, series] : total.series) {
+      for (const auto& [clock, own] : series.meetings_by_clock) meetings.push_back(own.meetings);
+    }
+    std::vector<ClockOffset> clocks(meetings.size());
+    align_clocks(clocks, std::min<std::size_t>(2, clocks.size()), [&](std::size_t index) { return meetings[index]; });
   } else if (const auto* parts = std::get_if<Parts>(&reply)) {
     JobState state(2);
     LogReader reader("rank-0.oddlog", {}, {});

@@ -2,6 +2,10 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#ifndef NAME
+#define NAME "a library"
+#endif
+
 int ncclGroupStart(void) { return puts("ncclGroupStart of " NAME) < 0; }
 int ncclGroupEnd(void) { return puts("ncclGroupEnd of " NAME) < 0; }
 void* nvshmem_malloc(size_t bytes) { return printf("nvshmem_malloc(%zu)\n", bytes) < 0 ? stdout : NULL; }

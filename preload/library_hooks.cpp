@@ -1,5 +1,5 @@
-// Brings the hooks on NCCL, CUDA and CUPTI into each binary as it is loaded, and in front of the functions that a
-// program looks up by name, as ctypes and JAX do.
+// Brings the hooks on MPI 4, NCCL, CUDA and CUPTI into each binary as it is loaded, and in front of the functions that
+// a program looks up by name, as ctypes and JAX do.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cerrno>
 
+#include "comm/mpi/entry_points.h"
 #include "comm/nccl/entry_points.h"
 #include "cuda/cupti/cupti_client.h"
 #include "cuda/streams/runtime_hooks.h"
@@ -31,9 +32,8 @@ void* hook_for_dlsym(const Import& import) {
 }
 
 constexpr std::array kFamilies{
-    HookFamily{is_dlsym, hook_for_dlsym},
-    HookFamily{nccl::wraps, nccl::hook_for},
-    HookFamily{device::wraps, device::hook_for},
+    HookFamily{is_dlsym, hook_for_dlsym},      HookFamily{mpi::wraps, mpi::hook_for},
+    HookFamily{nccl::wraps, nccl::hook_for},   HookFamily{device::wraps, device::hook_for},
 #ifdef ODDRANK_HAS_CUPTI
     HookFamily{cupti::wraps, cupti::hook_for},
 #endif

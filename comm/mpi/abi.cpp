@@ -76,6 +76,7 @@ void Abi::find_handles() {
   null_communicator = library<"PMPI_Comm_f2c", Word>(2);
   null_type = library<"PMPI_Type_f2c", Word>(0);
   null_request = library<"PMPI_Request_f2c", Word>(0);
+  empty_request = library<"PMPI_Request_f2c", Word>(1);
   for (std::size_t index = 0; index < operations.size(); ++index) {
     operations[index] = library<"PMPI_Op_f2c", Word>(static_cast<int>(index) + 1);
   }

@@ -62,6 +62,13 @@ struct Abi {
   [[nodiscard]] int source_in(Word status) const { return reinterpret_cast<const int*>(status)[source_index]; }
   [[nodiscard]] int tag_in(Word status) const { return reinterpret_cast<const int*>(status)[source_index + 1]; }
   [[nodiscard]] Reduction reduction(Word operation) const;
+  // Whether this is a handle that the library gives to every operation that completes at once.
+  [[nodiscard]] bool is_shared(Word request) const {
+    constexpr Word kBuiltIn = 1;
+    return family == Family::kOpenMpi ? request == empty_request : request >> 30 == kBuiltIn;
+  }
+  // Both families number their complaints about arguments first. MPI_ERR_UNKNOWN and MPI_ERR_TRUNCATE follow.
+  [[nodiscard]] bool is_refusal(int error_class) const { return error_class < truncation_error - 1; }
 
   Family family;
   std::size_t handle_bytes;
@@ -78,6 +85,7 @@ struct Abi {
   Word null_communicator = 0;
   Word null_type = 0;
   Word null_request = 0;
+  Word empty_request = 0;
   // In the order of kPredefinedReductions.
   std::array<Word, 12> operations{};
 };

@@ -81,7 +81,7 @@ class Collective {
   int run() {
     if (communicator_ == nullptr) return call_.forward();
     spec_.op = call_.op;
-    spec_.group = communicator_->group;
+    spec_.group = is_among_neighbors(call_.op) ? neighborhood_of(*communicator_) : communicator_->group;
     spec_.site = call_.site();
     spec_.flags = call_.flags();
     operands_.attach_to(spec_);

@@ -56,6 +56,7 @@ Communicator inspect(const Session& session, Word handle) {
 }
 
 std::unique_ptr<Communicator> define(Communicator communicator, std::uint64_t origin, const std::string& name) {
+  communicator.name = name;
   communicator.key = mix_members(mix(origin, communicator.first_side), communicator.members);
   communicator.group = the_recorder.define_group({.key = communicator.key,
                                                   .api = Api::kMpi,
@@ -104,6 +105,7 @@ std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view
   const std::uint64_t ordinal = ++parent.creations;
   Communicator copy = parent;
   copy.creations = 0;
+  copy.neighborhood = 0;
   copy.has_persistent_requests = false;
   return define(std::move(copy), mix(parent.key, ordinal), name_for(function, ordinal));
 }
@@ -113,8 +115,8 @@ int derive_communicator(const Invocation& call) {
   Communicator* parent = call.communicator(0);
   if (parent == nullptr) return call.forward();
   const int result = run_on(call, parent);
-  const std::uint64_t ordinal = ++parent->creations;
   if (result == kSuccess) {
+    const std::uint64_t ordinal = ++parent->creations;
     adopt_communicator(*call.session, call.session->abi.handle_at(call.last()), mix(parent->key, ordinal),
                        name_for(traits(call.op).mpi_name, ordinal));
   }
@@ -126,9 +128,8 @@ int duplicate_later(const Invocation& call) {
   Communicator* parent = call.communicator(0);
   if (parent == nullptr) return call.forward();
   const int result = run_on(call, parent);
-  auto copy = derive_like(*parent, "Comm_idup");
   if (result == kSuccess)
-    bind(*call.session, call.session->abi.handle_at(call.arguments[call.arity - 2]), std::move(copy));
+    bind(*call.session, call.session->abi.handle_at(call.arguments[call.arity - 2]), derive_like(*parent, "Comm_idup"));
   return result;
 }
 
@@ -170,11 +171,24 @@ int spawn(const Invocation& call) { return run_on(call, call.communicator(call.a
 int free_communicator(const Invocation& call) {
   Session& session = *call.session;
   const Word handle = call.arguments[0] != 0 ? session.abi.handle_at(call.arguments[0]) : 0;
-  if (handle == session.abi.world || handle == session.abi.self) return call.forward();
-  const std::unique_ptr<Communicator> freed(session.communicators.take(handle));
+  const Communicator* communicator = session.communicators.find(handle);
+  if (communicator == nullptr || handle == session.abi.world || handle == session.abi.self) return call.forward();
   // Persistent requests keep a communicator in use after it is freed.
-  if (freed && !freed->has_persistent_requests) the_recorder.leave_group(freed->group, call.site());
-  return call.forward();
+  const auto groups = communicator->has_persistent_requests
+                          ? std::array<GroupId, 2>{}
+                          : std::array{communicator->group, communicator->neighborhood};
+  const auto leave = [&] {
+    // Another thread may already have been given the handle anew.
+    const auto is_same = [&](const Communicator* current) { return current == communicator; };
+    const std::unique_ptr<Communicator> freed(session.communicators.take_if(handle, is_same));
+    for (const GroupId group : groups) the_recorder.leave_group(group, call.site());
+  };
+  // MPI_Comm_disconnect waits for the peers. MPI_Comm_free does not, and its callbacks may still use the communicator.
+  const bool may_block = std::string_view(call.name).ends_with("disconnect");
+  if (may_block) leave();
+  const int result = call.forward();
+  if (!may_block && result == kSuccess) leave();
+  return result;
 }
 
 }  // namespace oddrank::mpi

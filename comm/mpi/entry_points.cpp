@@ -6,13 +6,12 @@
 #include <atomic>
 #include <utility>
 
+#include "comm/mpi/entry_points.h"
+
 #include "comm/mpi/handlers.h"
 
 namespace oddrank::mpi {
 namespace {
-
-// The arguments of the outermost hook that this thread is in. Calls beneath it are the library's own.
-__thread const Word* outermost_hook __attribute__((tls_model("initial-exec"))) = nullptr;
 
 template <std::size_t... kIndex>
 int forward_words(void* function, [[maybe_unused]] const Word* arguments) {
@@ -35,6 +34,21 @@ struct EntryPoint {
   std::atomic<void*> next{nullptr};
 };
 
+// The hook that this thread is in. Calls beneath it are the library's own, a tool's, or a callback's.
+struct OpenHook {
+  const Word* arguments;
+  const EntryPoint* entry;
+};
+__thread OpenHook open_hook __attribute__((tls_model("initial-exec"))) = {};
+
+// Clean-up callbacks and error handlers are the program's code, and their calls count like any other.
+[[gnu::noinline]] bool is_from_callback(const EntryPoint& entry, const EntryPoint& outer) {
+  if (outer.handler == finalize || outer.handler == free_communicator) return entry.handler != outer.handler;
+  // The libraries call themselves by MPI_ names only for files. A tool between the two names of a function may do so.
+  if (entry.name[0] != 'M' || outer.handler == init || outer.op >= Op::kFileOpen) return false;
+  return outer.name[0] == 'P' || outer.next == find_next_definition(("P" + std::string(outer.name)).c_str());
+}
+
 int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
   void* next = entry.next.load(std::memory_order_relaxed);
   if (next == nullptr) [[unlikely]] {
@@ -44,30 +58,33 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
     if (next == nullptr) return kOtherError;
     entry.next.store(next, std::memory_order_relaxed);
   }
+  // An error handler may throw past a hook and leave open_hook stale. So a call counts as nested only if it lies
+  // well deeper in the stack.
+  constexpr Word kLeastNesting = 256;
+  const bool is_nested =
+      open_hook.arguments != nullptr && word_of(arguments) + kLeastNesting < word_of(open_hook.arguments);
   const Invocation call{arguments,          entry.arity,
                         entry.forward_with, next,
                         return_address,     active_session.load(std::memory_order_acquire),
                         entry.name,         entry.op,
-                        entry.form,         entry.has_large_counts};
-  // An error handler may throw past a hook and leave outermost_hook stale. So a call counts as nested only if it lies
-  // well deeper in the stack.
-  constexpr Word kLeastNesting = 256;
-  const bool is_nested = outermost_hook != nullptr && word_of(arguments) + kLeastNesting < word_of(outermost_hook);
+                        entry.form,         entry.has_large_counts,
+                        is_nested};
   if (call.session == nullptr ? is_nested || entry.handler != init : !the_recorder.is_recording()) {
     return call.forward();
   }
-  if (is_nested) {
-    // Attribute callbacks and error handlers may free handles or abort. A free must be seen, since handles are reused.
+  if (is_nested && !is_from_callback(entry, *open_hook.entry)) {
+    // Whoever calls it, a free must be seen, since handles are reused.
     const bool must_be_seen =
         entry.handler == free_communicator || entry.handler == free_datatype || entry.handler == abort_job;
     return must_be_seen ? entry.handler(call) : call.forward();
   }
-  if (outermost_hook != nullptr) [[unlikely]] {
+  if (!is_nested && open_hook.arguments != nullptr) [[unlikely]] {
     the_recorder.resume(true);
   }
-  outermost_hook = arguments;
+  const OpenHook outer = is_nested ? open_hook : OpenHook{};
+  open_hook = {arguments, &entry};
   const int result = entry.handler(call);
-  outermost_hook = nullptr;
+  open_hook = outer;
   return result;
 }
 
@@ -112,6 +129,14 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
 #include "comm/mpi/entry_points.def"
 #undef HOOK
 #undef OPTIONAL
+
+bool wraps(const char* name) { return (name[0] == 'M' || name[0] == 'P') && find_optional_hook(name) != nullptr; }
+
+// MPI_Init itself redirects the binaries that were loaded before it.
+void* hook_for(const Import& import) {
+  const bool is_bound = import.slot != nullptr && *import.slot != nullptr;
+  return is_bound && active_session.load() != nullptr ? find_optional_hook(import.name) : nullptr;
+}
 
 void* find_optional_hook(std::string_view name) {
   const bool is_profiling = name.starts_with("PMPI_");

@@ -9,6 +9,7 @@ namespace oddrank::mpi {
 // life_cycle.cpp
 int init(const Invocation& call);
 int finalize(const Invocation& call);
+int set_error_handler(const Invocation& call);
 int abort_job(const Invocation& call);
 int note_unmodelled(const Invocation& call);
 

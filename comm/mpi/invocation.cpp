@@ -6,8 +6,11 @@ namespace oddrank::mpi {
 
 [[gnu::noinline]] void remember_request(const Invocation& invocation, const Request& request) {
   Session& session = *invocation.session;
-  const Request earlier = session.requests.exchange(session.abi.handle_at(invocation.last()), request);
-  // Libraries give one shared handle to all operations that complete at once.
+  const Word handle = session.abi.handle_at(invocation.last());
+  if (session.abi.is_shared(handle) && request.persistent == nullptr) return session.shared_requests.add(request.call);
+  if (request.call == 0 && request.persistent == nullptr) return;
+  // Another thread has completed the earlier request, and has yet to say so.
+  const Request earlier = session.requests.exchange(handle, request);
   if (!earlier.is_receive) the_recorder.done(earlier.call, Outcome::kCompleted);
 }
 
@@ -19,20 +22,20 @@ Request request_for(const CallSpec& call, const Communicator& communicator) {
           .is_wildcard = receives && (call.peer == kAnyPeer || call.tag == kAnyTag)};
 }
 
-[[gnu::noinline]] static void record_error(CallId call, int result) {
-  // Both families number the complaints about arguments from MPI_ERR_BUFFER to MPI_ERR_RANK.
-  constexpr int kLastArgumentError = 6;
+[[gnu::noinline]] static void record_error(CallId call, int result, Outcome if_refused) {
   const Session* session = active_session.load();
-  int error_class = kLastArgumentError + 1;
-  if (session != nullptr) library<"PMPI_Error_class">(result, &error_class);
-  const Outcome outcome = error_class <= kLastArgumentError                                    ? Outcome::kCancelled
-                          : session != nullptr && error_class == session->abi.truncation_error ? Outcome::kDetached
-                                                                                               : Outcome::kFailed;
+  if (session == nullptr) return the_recorder.failed(call, Outcome::kFailed, "MPI error " + std::to_string(result));
+  int error_class = 0;
+  library<"PMPI_Error_class">(result, &error_class);
+  const Outcome outcome = session->abi.is_refusal(error_class)           ? if_refused
+                          : error_class == session->abi.truncation_error ? Outcome::kDetached
+                                                                         : Outcome::kFailed;
   the_recorder.failed(call, outcome, "MPI error class " + std::to_string(error_class));
 }
 
-void record_result(CallId call, int result) {
-  result == kSuccess ? the_recorder.done(call, Outcome::kCompleted) : record_error(call, result);
+void record_result(CallId call, int result, std::uint16_t flags) {
+  if (result == kSuccess) return the_recorder.done(call, Outcome::kCompleted);
+  record_error(call, result, (flags & call_flags::kProvisional) != 0 ? Outcome::kRejected : Outcome::kCancelled);
 }
 
 // Setting up a persistent collective is collective. Its starts may then come in any order among the
@@ -66,8 +69,10 @@ int record_and_forward(const Invocation& invocation, const CallSpec& call, Commu
   const int result = invocation.forward();
   if (invocation.form == Form::kBlocking || result != kSuccess) {
     // A file that cannot be opened is no failure to communicate.
-    record_result(id, call.op >= Op::kFileOpen ? kSuccess : result);
+    record_result(id, call.op >= Op::kFileOpen ? kSuccess : result, call.flags);
+    if (result != kSuccess && is_receive(call.op)) the_recorder.stop_numbering_receives(call.group);
   } else {
+    if ((call.flags & call_flags::kProvisional) != 0) the_recorder.done(id, Outcome::kEnqueued);
     Request request = request_for(call, communicator);
     request.call = id;
     remember_request(invocation, request);

@@ -37,10 +37,15 @@ struct Invocation {
   [[nodiscard]] SiteId site() const { return the_recorder.hook_site(return_address, arguments); }
 
   [[nodiscard]] std::uint16_t flags() const {
-    if (form == Form::kBlocking) return call_flags::kBlocking;
-    return form == Form::kImmediate ? call_flags::kImmediate : call_flags::kImmediate | call_flags::kPersistent;
+    if (form == Form::kPersistent) return call_flags::kImmediate | call_flags::kPersistent;
+    return (form == Form::kBlocking ? call_flags::kBlocking : call_flags::kImmediate) | provisional(op);
   }
 
+  // A refused call must not pair up. A receive pairs up only once it has finished, so it needs no flag.
+  [[nodiscard]] std::uint16_t provisional(Op of) const {
+    const bool may_be_refused = !is_nested && session->may_survive_refusal.load(std::memory_order_relaxed);
+    return may_be_refused && !is_receive(of) && of < Op::kFileOpen ? call_flags::kProvisional : 0;
+  }
   int forward() const { return forward_with(function, arguments); }
 
   Word* arguments;
@@ -53,6 +58,7 @@ struct Invocation {
   Op op;
   Form form;
   bool has_large_counts;
+  bool is_nested;  // it comes from a callback, within another call that may itself be provisional
 };
 
 // A handler forwards its invocation exactly once, and returns the result.
@@ -64,11 +70,11 @@ int record_and_forward(const Invocation& invocation, const CallSpec& call, Commu
 // Records and forwards a collective with no arguments to compare. It only forwards if the communicator is null.
 int run_on(const Invocation& invocation, Communicator* communicator);
 
-// Binds the request that the invocation has just returned.
+// Binds the request that the invocation has just returned. `request` is empty if the call was not recorded.
 void remember_request(const Invocation& invocation, const Request& request);
 Request request_for(const CallSpec& call, const Communicator& communicator);
 
 // Records the outcome of a call that the library has just returned from.
-void record_result(CallId call, int result);
+void record_result(CallId call, int result, std::uint16_t flags = 0);
 
 }  // namespace oddrank::mpi

@@ -17,9 +17,9 @@ void define_life_cycle(Session& session) {
       {.key = mix(0, "MPI life cycle"), .api = Api::kMpi, .members = members, .name = "MPI_COMM_WORLD"});
 }
 
-CallId record_entry(const Invocation& call, const Session& session, Op op) {
+CallId record_entry(const Invocation& call, const Session& session) {
   return the_recorder.call(
-      {.op = op, .group = session.life_cycle, .site = call.site(), .flags = call_flags::kBlocking});
+      {.op = Op::kInit, .group = session.life_cycle, .site = call.site(), .flags = call_flags::kBlocking});
 }
 
 // The launcher's variables name the rank early, so that waiting in MPI_Init for a slow rank is seen.
@@ -31,7 +31,37 @@ CallId record_early_entry(const Invocation& call, Session& session) {
   session.world_size = std::atoi(size);
   if (!the_recorder.join({session.world_rank, session.world_size, mpi_job_name(), 0})) return 0;
   define_life_cycle(session);
-  return record_entry(call, session, Op::kInit);
+  return record_entry(call, session);
+}
+
+SiteId finalize_site = 0;
+CallId finalize_entry = 0;
+
+void enter_finalize() {
+  Session* session = active_session.exchange(nullptr);
+  if (session == nullptr) return;
+  finalize_entry = the_recorder.call(
+      {.op = Op::kFinalize, .group = session->life_cycle, .site = finalize_site, .flags = call_flags::kBlocking});
+  library<"PMPI_Group_free">(&session->world_group);
+}
+
+int copy_nothing(Word /*communicator*/, int /*key*/, void* /*state*/, void* /*value*/, void* /*copy*/, int* is_copied) {
+  *is_copied = 0;
+  return kSuccess;
+}
+
+int end_clean_up(Word /*communicator*/, int /*key*/, void* /*value*/, void* /*state*/) {
+  enter_finalize();
+  return kSuccess;
+}
+
+// MPI_Finalize begins with the callbacks of MPI_COMM_SELF's attributes, newest first, and they may communicate. So the
+// rank has left only when the oldest attribute is deleted, which is this one.
+void watch_clean_up(const Session& session) {
+  int key = 0;
+  library<"PMPI_Comm_create_keyval">(&copy_nothing, &end_clean_up, &key, Word{0});
+  library<"PMPI_Comm_set_attr">(session.abi.self, key, Word{0});
+  library<"PMPI_Comm_free_keyval">(&key);
 }
 
 }  // namespace
@@ -64,7 +94,7 @@ int init(const Invocation& call) {
   }
   if (entry == 0 || expected != std::pair(session->world_rank, session->world_size)) {
     define_life_cycle(*session);
-    entry = record_entry(call, *session, Op::kInit);
+    entry = record_entry(call, *session);
     record_result(entry, result);
   }
   the_recorder.watch_signals();
@@ -72,17 +102,22 @@ int init(const Invocation& call) {
   library<"PMPI_Comm_group">(session->abi.world, &session->world_group);
   adopt_communicator(*session, session->abi.world, mix(0, "MPI_COMM_WORLD"), "MPI_COMM_WORLD");
   adopt_communicator(*session, session->abi.self, mix(0, "MPI_COMM_SELF"), "MPI_COMM_SELF");
+  watch_clean_up(*session);
   active_session.store(session.release(), std::memory_order_release);
   return result;
 }
 
 int finalize(const Invocation& call) {
-  const CallId entry = record_entry(call, *call.session, Op::kFinalize);
-  active_session.store(nullptr);
-  library<"PMPI_Group_free">(&call.session->world_group);
+  finalize_site = call.site();
   const int result = call.forward();
-  record_result(entry, result);
+  record_result(finalize_entry, result);
+  active_session.store(nullptr);
   return result;
+}
+
+int set_error_handler(const Invocation& call) {
+  call.session->may_survive_refusal = true;
+  return call.forward();
 }
 
 int note_unmodelled(const Invocation& call) {

@@ -42,7 +42,12 @@ class Message {
   explicit operator bool() const { return communicator_ != nullptr; }
 
   [[nodiscard]] CallId record() const { return *this ? the_recorder.call(spec_) : 0; }
-  int run() const { return *this ? record_and_forward(call_, spec_, *communicator_) : call_.forward(); }
+  int run() const {
+    if (*this) return record_and_forward(call_, spec_, *communicator_);
+    const int result = call_.forward();
+    if (result == kSuccess && call_.form == Form::kImmediate) remember_request(call_, {});
+    return result;
+  }
 
   [[nodiscard]] Request request(CallId id) const {
     Request pending = request_for(spec_, *communicator_);
@@ -57,6 +62,7 @@ class Message {
   }
 
   void record_receipt(CallId id, int result) const {
+    if (result != kSuccess && *this) the_recorder.stop_numbering_receives(spec_.group);
     if (result != kSuccess || !*this) return record_result(id, result);
     const Abi& abi = call_.session->abi;
     // A matched probe has claimed its message, but ends only with the receive that takes it.
@@ -92,7 +98,8 @@ constexpr Layout kOneWay{1, 3, 5};
 constexpr Layout kProbe{kNoPayload, 0, 2};
 
 int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_layout) {
-  const Message outgoing(call, Op::kSend, outgoing_layout, 0);
+  const std::uint16_t send_flags = call.form == Form::kBlocking ? call.provisional(Op::kSend) : 0;
+  const Message outgoing(call, Op::kSend, outgoing_layout, send_flags);
   Message incoming(call, Op::kReceive, incoming_layout, 0);
   if (!outgoing && !incoming) return call.forward();
   const std::array ids{incoming.record(), outgoing.record()};
@@ -113,7 +120,7 @@ int exchange(const Invocation& call, Layout outgoing_layout, Layout incoming_lay
                     call.site());
   const int result = incoming.forward_with_status();
   incoming.record_receipt(ids[0], result);
-  record_result(ids[1], result);
+  record_result(ids[1], result, send_flags);
   the_recorder.resume(result != kSuccess);
   return result;
 }

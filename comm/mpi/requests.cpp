@@ -28,6 +28,7 @@ class Completion {
   Completion(const Invocation& call, int count, Word handles)
       : call_(call),
         session_(*call.session),
+        handles_(handles),
         count_(handles != 0 ? static_cast<std::size_t>(std::max(count, 0)) : 0),
         entries_(count_) {
     bool needs_status = false;
@@ -36,7 +37,8 @@ class Completion {
       const Request request = session_.requests.find(handle);
       entries_.data()[index] = {handle, request};
       needs_status |= request.is_wildcard || request.is_cancelled;
-      has_known_ |= request.call != 0;
+      shared_ += session_.abi.is_shared(handle) ? 1 : 0;
+      has_known_ |= request.call != 0 || shared_ != 0;
     }
     if (needs_status && call.last() == session_.abi.status_ignore) {
       statuses_.resize(count_ * session_.abi.status_bytes / sizeof(Word) + 1);
@@ -51,6 +53,7 @@ class Completion {
     record_wait(mode);
     const int result = call_.forward();
     result == kSuccess ? finish() : abandon_all();
+    release_shared();
     the_recorder.resume(result != kSuccess);
     return result;
   }
@@ -65,6 +68,7 @@ class Completion {
     } else if (!finish() && the_recorder.is_poll_record_due()) {
       record_wait(WaitMode::kPoll);
     }
+    release_shared();
     return result;
   }
 
@@ -94,10 +98,21 @@ class Completion {
       if (!is_idle) ids.data()[length++] = entry.request.call;
       if (entry.request.companion != 0) ids.data()[length++] = entry.request.companion;
     }
-    the_recorder.wait({ids.data(), length}, mode, call_.site());
+    if (shared_ == 0 || mode != WaitMode::kAll) return the_recorder.wait({ids.data(), length}, mode, call_.site());
+    std::vector<CallId> all(ids.data(), std::remove(ids.data(), ids.data() + length, CallId{0}));
+    session_.shared_requests.list_awaited(shared_, all);
+    the_recorder.wait(all, mode, call_.site());
   }
 
-  // False if the call was already finished through another copy of a shared handle.
+  void release_shared() {
+    if (shared_ == 0) return;
+    std::size_t left = 0;
+    for (std::size_t index = 0; index < count_; ++index)
+      left += session_.abi.is_shared(session_.abi.handle_at(handles_, index)) ? 1 : 0;
+    session_.shared_requests.release(shared_ - left);
+  }
+
+  // False if another thread, which has been given the handle anew, has already finished the call.
   bool retire(const Entry& entry) {
     if (entry.request.persistent != nullptr) {
       Request idle = entry.request;
@@ -106,7 +121,6 @@ class Completion {
       session_.requests.exchange(entry.handle, idle);
       return true;
     }
-    // Another thread may already have been given the handle anew.
     const auto is_same = [&](const Request& current) { return current.call == entry.request.call; };
     return session_.requests.take_if(entry.handle, is_same).call != 0 || entry.request.is_receive;
   }
@@ -138,9 +152,11 @@ class Completion {
 
   const Invocation& call_;
   Session& session_;
+  Word handles_;
   std::size_t count_;
   SmallArray<Entry> entries_;
   std::vector<Word> statuses_;
+  std::size_t shared_ = 0;  // how many of the handles are the shared one
   bool has_known_ = false;
 };
 
@@ -244,10 +260,19 @@ int cancel(const Invocation& call) {
 
 int free_request(const Invocation& call) {
   if (call.arguments[0] == 0) return call.forward();
-  const Request request = call.session->requests.take(call.session->abi.handle_at(call.arguments[0]));
+  Session& session = *call.session;
+  const Word handle = session.abi.handle_at(call.arguments[0]);
+  if (session.abi.is_shared(handle)) session.shared_requests.release(1);
+  const Request request = session.requests.take(handle);
   const std::unique_ptr<PersistentCall> owned(request.persistent);
-  const bool may_be_cancelled = request.is_cancelled && request.is_receive;
-  the_recorder.done(request.call, may_be_cancelled ? Outcome::kCancelled : Outcome::kDetached);
+  // A cancel may have come too late, and only the status tells.
+  std::array<Word, 4> status{};
+  int is_complete = 0;
+  int was_cancelled = 0;
+  if (request.call != 0 && request.is_cancelled) library<"PMPI_Request_get_status">(handle, &is_complete, &status);
+  if (is_complete != 0) library<"PMPI_Test_cancelled">(&status, &was_cancelled);
+  the_recorder.done(request.call, was_cancelled != 0 ? Outcome::kCancelled : Outcome::kDetached);
+  the_recorder.done(request.companion, Outcome::kDetached);
   return call.forward();
 }
 

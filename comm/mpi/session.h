@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "comm/mpi/handle_map.h"
+#include "comm/mpi/shared_requests.h"
 #include "tracer/recorder/process_recorder.h"
 
 namespace oddrank::mpi {
@@ -17,6 +18,7 @@ namespace oddrank::mpi {
 struct Neighbors {
   std::vector<int> sources;
   std::vector<int> destinations;
+  bool is_graph = false;
 };
 
 struct Communicator {
@@ -31,7 +33,9 @@ struct Communicator {
   int peers;
   std::uint64_t creations = 0;
   bool has_persistent_requests = false;
+  std::string name;
   std::optional<Neighbors> neighbors;  // looked up on first use
+  GroupId neighborhood = 0;            // defined on first use
 
   [[nodiscard]] bool is_inter() const { return first_side != 0; }
   [[nodiscard]] bool has_peer(int peer) const { return peer >= 0 && peer < peers; }
@@ -72,6 +76,9 @@ struct Session {
   HandleMap<Datatype> datatypes;
   HandleMap<Request> claimed_messages;
   HandleMap<Request> requests;
+  SharedRequests shared_requests;
+  // Until the program sets an error handler, a call that the library refuses ends the job.
+  std::atomic<bool> may_survive_refusal{false};
   // How often each set of members has made a communicator without a common parent.
   std::map<std::uint64_t, std::uint64_t> parentless_creations;
   ConcurrencyLock creation_lock;
@@ -97,6 +104,8 @@ Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t or
 // Makes the communicator of a duplicate, a window or a file, which has the parent's members but its own order of calls.
 // All members must derive it at the same point. Returns null if it cannot be recorded.
 std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view function);
+// The group in which the communicator's neighbourhood collectives are numbered.
+GroupId neighborhood_of(Communicator& communicator);
 const Neighbors& neighbors_of(const Session& session, Communicator& communicator, Word handle);
 
 // Defines a datatype in the log. Returns Datatype{} for MPI_DATATYPE_NULL, since asking about it would abort the job.

@@ -18,7 +18,7 @@ Neighbors graph_neighbors(Word handle, int rank) {
   library<"PMPI_Graph_neighbors_count">(handle, rank, &count);
   std::vector<int> ranks(static_cast<std::size_t>(count));
   if (count > 0) library<"PMPI_Graph_neighbors">(handle, rank, count, ranks.data());
-  return {ranks, ranks};
+  return {ranks, ranks, true};
 }
 
 Neighbors distributed_graph_neighbors(Word handle) {
@@ -28,7 +28,7 @@ Neighbors distributed_graph_neighbors(Word handle) {
   library<"PMPI_Dist_graph_neighbors_count">(handle, &sources, &destinations, &is_weighted);
   // Each array has one element to spare, because the library refuses the null pointer of an empty array.
   Neighbors neighbors{std::vector<int>(static_cast<std::size_t>(sources) + 1),
-                      std::vector<int>(static_cast<std::size_t>(destinations) + 1)};
+                      std::vector<int>(static_cast<std::size_t>(destinations) + 1), true};
   Neighbors weights = neighbors;
   library<"PMPI_Dist_graph_neighbors">(handle, sources, neighbors.sources.data(), weights.sources.data(), destinations,
                                        neighbors.destinations.data(), weights.destinations.data());
@@ -38,6 +38,18 @@ Neighbors distributed_graph_neighbors(Word handle) {
 }
 
 }  // namespace
+
+// In a graph, programs let a rank with no neighbours skip these calls. That must not shift the numbers of the others.
+GroupId neighborhood_of(Communicator& communicator) {
+  if (!communicator.neighbors || !communicator.neighbors->is_graph) return communicator.group;
+  if (communicator.neighborhood == 0) {
+    communicator.neighborhood = the_recorder.define_group({.key = mix(communicator.key, "neighbourhood"),
+                                                           .api = Api::kMpi,
+                                                           .members = communicator.members,
+                                                           .name = communicator.name});
+  }
+  return communicator.neighborhood;
+}
 
 const Neighbors& neighbors_of(const Session& session, Communicator& communicator, Word handle) {
   if (communicator.neighbors) return *communicator.neighbors;

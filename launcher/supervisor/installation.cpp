@@ -46,9 +46,8 @@ void forward_through_open_mpi(Variables& variables) {
          variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
     if (is_own) names.push_back(name);
   }
-  // The list that --tune files fill. Unlike mca_base_env_list, it can be used together with -x.
-  std::string& version_4 = variables["OMPI_MCA_mca_base_env_list_internal"];
-  version_4 += fmt::format("{}{}", version_4.empty() ? "" : ";", fmt::join(names, ";"));
+  // For version 4, preload/open_mpi_hook.cpp reads this list.
+  variables[settings::kForwarded] = fmt::format("{}", fmt::join(names, ","));
   std::string& version_5 = variables.try_emplace("PMIX_MCA_pmdl_ompi_include_envars", "OMPI_*,OPAL_*").first->second;
   version_5 += fmt::format(",{}", fmt::join(names, ","));
 }

@@ -283,3 +283,15 @@ PartitionName=all Nodes=ALL Default=YES
     run = hosts.run(0, watched(*job), env=env)
     run.expect_finding("collective-mismatch", [2], marked_lines(FAULTS, "@other_collective"))
     assert hosts.run(0, ["squeue", "--noheader", "--states=running"], env=env).stdout == ""
+
+
+@pytest.mark.parametrize("way", ["list", "tune"])
+def test_open_mpi_forwards_the_users_variables_beside_oddranks(way, hosts, compiled):
+    (hosts.folder / "tuned.conf").write_text("-x FORWARDED=mine\n")
+    options = {
+        "list": ["--mca", "mca_base_env_list", "FORWARDED=mine"],
+        "tune": ["--tune", hosts.folder / "tuned.conf"],
+    }
+    run = hosts.start(0, watched(*over_hosts(*options[way], compiled(PROGRAMS / "unusual.c"), "shows_variable")))
+    run.finish().expect_clean()
+    assert run.stdout.split() == ["mine"] * 3

@@ -24,6 +24,7 @@ inline constexpr const char* kHomeNetwork = "ODDRANK_HOME_NETWORK";
 inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // the place of `oddrank run` in an outer job
 inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
 inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs
+inline constexpr const char* kForwarded = "ODDRANK_FORWARDED";     // the variables that these ranks need, with commas
 inline constexpr const char* kCommand = "ODDRANK_COMMAND";
 inline constexpr const char* kInvitation = "ODDRANK_TICKET";
 inline constexpr const char* kUserSecret = "ODDRANK_SECRET";

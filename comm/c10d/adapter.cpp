@@ -39,11 +39,12 @@ const char* oddrank_c10d_install(Recorder* recorder) {
 }
 
 GroupId oddrank_c10d_define_group(const char* identity, const int* members, int count, const char* name,
-                                  const char* description) {
+                                  const char* description, int timeout) {
   const std::span ranks(members, static_cast<std::size_t>(count));
   std::uint64_t key = mix(0, identity);
   for (const int rank : ranks) key = mix(key, static_cast<std::uint64_t>(rank));
-  return context().recorder->define_group({key, Api::kC10d, ranks, name, description, 0});
+  return context().recorder->define_group(
+      {key, Api::kC10d, ranks, name, description, 0, static_cast<std::uint16_t>(timeout)});
 }
 
 // Group 0 stands for a process group that is deliberately not recorded.

@@ -115,7 +115,8 @@ def _file_name(target: Target) -> str:
 def _build_once(target: Target, output: Path) -> Path:
     if output.exists():
         return output
-    job = os.environ.get("ODDRANK_LOG_DIR", str(os.getpid()))
+    # This name has a random part. The folder of logs would not do, since a later run may use the same one.
+    job = os.environ.get("ODDRANK_LOCAL_DIR") or os.urandom(8).hex()
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with output.with_suffix(".lock").open("a+") as lock:

@@ -6,6 +6,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlparse
 
@@ -84,15 +85,15 @@ class _GroupWatcher:
     def init(self, arguments: Arguments) -> Ending | None:
         if self._c10d.is_initialized() or _is_fake(arguments["backend"]):
             return None
-        rendezvous = _rendezvous_of(arguments)
+        rendezvous, timeout = _rendezvous_of(arguments), arguments.get("timeout")
         # Known beforehand for all but the MPI backend, so that waiting for a rank that never comes is seen.
         identity = _identity_of(arguments)
-        call = self._enter_world(*identity, rendezvous) if identity else 0
+        call = self._enter_world(*identity, rendezvous, timeout) if identity else 0
 
         def end(_result: Any, error: BaseException | None) -> None:
             nonlocal call
             if error is None and identity is None:
-                call = self._enter_world(self._c10d.get_rank(), self._c10d.get_world_size(), rendezvous)
+                call = self._enter_world(self._c10d.get_rank(), self._c10d.get_world_size(), rendezvous, timeout)
             if self._world is not None:
                 self._world.end_call(call, error)
                 if error is None:
@@ -114,7 +115,7 @@ class _GroupWatcher:
         if _is_fake(arguments["backend"]):
             world.bind(name, 0)
             return None
-        call = world.begin_connect(name, members, description)
+        call = world.begin_connect(name, members, description, arguments.get("timeout"))
 
         def end(result: Any, error: BaseException | None) -> None:
             world.end_call(call, error)
@@ -133,7 +134,8 @@ class _GroupWatcher:
             world.end_call(call, error)
             if isinstance(group, self._c10d.ProcessGroup):
                 members = self._c10d.get_process_group_ranks(group)
-                world.end_call(world.begin_connect(group.group_name, members, group.group_desc), None)
+                connect = world.begin_connect(group.group_name, members, group.group_desc, arguments.get("timeout"))
+                world.end_call(connect, None)
                 world.part_backends(group, members)
 
         return end
@@ -149,10 +151,10 @@ class _GroupWatcher:
         elif isinstance(group, self._c10d.ProcessGroup):
             self._world.leave(group.group_name)
 
-    def _enter_world(self, rank: int, size: int, rendezvous: str) -> int:
+    def _enter_world(self, rank: int, size: int, rendezvous: str, timeout: timedelta | None) -> int:
         from ._world import World
 
-        self._world = World.enter(rank, size, rendezvous, self._worlds_destroyed)
+        self._world = World.enter(rank, size, rendezvous, self._worlds_destroyed, timeout)
         return self._world.begin_init() if self._world else 0
 
     def _forget(self) -> None:

@@ -33,7 +33,7 @@ _PROBE = {
 }
 _ADAPTER = {
     "oddrank_c10d_install": (c_char_p, c_void_p),
-    "oddrank_c10d_define_group": (c_uint32, c_char_p, POINTER(c_int), c_int, c_char_p, c_char_p),
+    "oddrank_c10d_define_group": (c_uint32, c_char_p, POINTER(c_int), c_int, c_char_p, c_char_p, c_int),
     "oddrank_c10d_bind_group": (None, c_char_p, c_uint32, c_uint32),
     "oddrank_c10d_leave_group": (None, c_uint32),
     "oddrank_c10d_declare_group": (None, c_uint32, c_uint32),

@@ -5,6 +5,7 @@ The agent and its `oddrank run` talk through files in the node's log folder, whi
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import threading
@@ -19,6 +20,8 @@ _INTERVAL_S = 0.1
 _PATIENCE_S = 120
 # After a restart, nodes that have an aggregator get this long to say so before a new first node offers its own.
 _HEAD_START_S = 0.3
+_PATIENCE_AT_EXIT_S = 5
+_is_exiting = threading.Event()
 
 
 def introduce(worker_group: Any) -> None:
@@ -38,7 +41,15 @@ def introduce(worker_group: Any) -> None:
             _agree(store, _TICKET_KEY, (folder / "ticket").read_text())
             return
         arguments = (store, folder, worker_group.group_rank == 0, getattr(worker_group, "master_addr", ""))
-        threading.Thread(target=_find_aggregator, args=arguments, name="oddrank", daemon=True).start()
+        search = threading.Thread(target=_find_aggregator, args=arguments, name="oddrank", daemon=True)
+        search.start()
+        atexit.register(_end_search, search)
+
+
+def _end_search(search: threading.Thread) -> None:
+    """Python ends a daemon thread that comes back from the store during shutdown, in a way that aborts the process."""
+    _is_exiting.set()
+    search.join(_PATIENCE_AT_EXIT_S)
 
 
 def _is_under_one_run() -> bool:
@@ -63,9 +74,8 @@ def _find_aggregator(store: Any, folder: Path, is_first: bool, address: str | No
         deadline = time.monotonic() + _PATIENCE_S
         # A blocking read would hold the connection that the agent itself needs.
         while not store.check([_TICKET_KEY]):
-            if time.monotonic() > deadline:
+            if time.monotonic() > deadline or _is_exiting.wait(_INTERVAL_S):
                 return
-            time.sleep(_INTERVAL_S)
         partial = folder / "ticket.new"
         partial.touch(mode=0o600)
         partial.write_bytes(store.get(_TICKET_KEY))

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import Any
 
 from . import _build, _life_cycle, _native, _rank
 from ._native import encode
 
 _SHORT_NAME_LENGTH = 8
+_LONGEST_TIMEOUT_S = 0xFFFF
+
+
+def _seconds_of(timeout: timedelta | None) -> int:
+    """Give a timeout as the log holds it, where 0 stands for one that is unknown or very long."""
+    seconds = math.ceil(timeout.total_seconds()) if isinstance(timeout, timedelta) else 0
+    return seconds if 0 < seconds <= _LONGEST_TIMEOUT_S else 0
 
 
 def _watch_futures(future_class: Any, adapter: ctypes.PyDLL) -> None:
@@ -35,7 +44,7 @@ def _watch_futures(future_class: Any, adapter: ctypes.PyDLL) -> None:
 class World:
     current: World | None = None
 
-    def __init__(self, adapter: ctypes.PyDLL, rank: int, size: int, epoch: int) -> None:
+    def __init__(self, adapter: ctypes.PyDLL, rank: int, size: int, epoch: int, timeout: timedelta | None) -> None:
         self.rank = rank
         self._adapter = adapter
         self._epoch = epoch
@@ -43,12 +52,13 @@ class World:
         self._groups: dict[str, int] = {}
         self._device_groups: dict[str, int] = {}
         self._groups_by_members: dict[frozenset[int], list[int]] = {}
+        self._timeouts = {"default": _seconds_of(timeout)}
         self.default_group = self._define("default", range(size), "")
         # Ranks must agree on the order in which they create groups, but creating one is no barrier.
         self._creations = self._define("creations", range(size), "")
 
     @classmethod
-    def enter(cls, rank: int, size: int, rendezvous: str, epoch: int) -> World | None:
+    def enter(cls, rank: int, size: int, rendezvous: str, epoch: int, timeout: timedelta | None) -> World | None:
         import torch
 
         try:
@@ -66,7 +76,7 @@ class World:
         _rank.mark_library(os.path.dirname(torch.__file__))
         _rank.follow_backward_passes(adapter)
         _watch_futures(torch._C.Future, adapter)
-        cls.current = cls(adapter, rank, size, epoch)
+        cls.current = cls(adapter, rank, size, epoch, timeout)
         return cls.current
 
     def group_named(self, name: str) -> int:
@@ -97,7 +107,8 @@ class World:
     def begin_init(self) -> int:
         return int(self._adapter.oddrank_c10d_begin_init(self.default_group))
 
-    def begin_connect(self, name: str, members: Sequence[int], description: str) -> int:
+    def begin_connect(self, name: str, members: Sequence[int], description: str, timeout: timedelta | None) -> int:
+        self._timeouts[name] = _seconds_of(timeout)
         self.bind(name, self._define(name, members, description))
         return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
 
@@ -129,6 +140,7 @@ class World:
                 len(ranks),
                 encode(shown_name),
                 encode("" if description == "undefined" else description),
+                self._timeouts.get(name, 0),
             )
         )
         if not purpose and name != "creations":

@@ -166,7 +166,8 @@ struct Group {  // RankRun[runs], Text name, Text description
   std::uint32_t first_side;  // intercommunicators: how many members form the first side; otherwise 0
   std::uint32_t runs;
   Api api;
-  std::array<std::uint8_t, 3> reserved;
+  std::uint8_t reserved;
+  std::uint16_t timeout;  // the seconds after which this member's calls give up; 0 if unknown, or longer than that
 };
 
 struct Note {  // Text

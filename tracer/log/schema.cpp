@@ -62,7 +62,7 @@ std::string structures() {
       LAYOUT(Type, "TypeRun[runs], Text name", FIELD(id), FIELD(flags), FIELD(bytes), FIELD(repeat), FIELD(runs)),
       LAYOUT(RankRun, "", FIELD(first), FIELD(stride), FIELD(count)),
       LAYOUT(Group, "RankRun[runs], Text name, Text description", FIELD(key), FIELD(id), FIELD(first_side), FIELD(runs),
-             FIELD(api)),
+             FIELD(api), FIELD(timeout)),
       LAYOUT(Note, "Text", FIELD(kind)),
       LAYOUT(Operand, "i64[extents]", FIELD(type), FIELD(extents), FIELD(role), FIELD(count)),
       LAYOUT(Call, "Operand...", FIELD(sequence), FIELD(digest), FIELD(id), FIELD(thread), FIELD(group), FIELD(site),

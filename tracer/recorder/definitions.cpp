@@ -54,7 +54,8 @@ bool Definitions::group(GroupId id, const GroupSpec& group) {
                             .id = id,
                             .first_side = group.first_side,
                             .runs = static_cast<std::uint32_t>(runs.size()),
-                            .api = group.api},
+                            .api = group.api,
+                            .timeout = group.timeout},
               tail.finish());
   return true;
 }

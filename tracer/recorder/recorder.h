@@ -33,6 +33,7 @@ struct GroupSpec {
   std::string_view name;
   std::string_view description;
   std::uint32_t first_side;
+  std::uint16_t timeout = 0;  // in seconds
 };
 
 struct TypeSpec {

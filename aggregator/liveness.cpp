@@ -5,6 +5,7 @@
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/mismatches.h"
+#include "aggregator/waits/busy_threads.h"
 
 namespace oddrank {
 namespace {
@@ -26,22 +27,23 @@ bool will_be_restarted(const JobState& job, const std::vector<RankOutcome>& outc
   return false;
 }
 
-// After a mismatch a library may hang in calls that, by the logs, fit together. Returns how long the job must have
-// been at rest before it is stopped for that, or nothing.
-std::optional<Nanoseconds> time_to_freeze(const Evidence& evidence, Nanoseconds patience) {
+enum class Freeze : std::uint8_t { kNone, kHostsMayGiveUp, kForGood };
+
+// After a mismatch a library may hang in calls that, by the logs, fit together.
+Freeze find_freeze(const Evidence& evidence) {
   bool may_give_up = false;
   bool is_any_alive = false;
   for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
     if (evidence.graph.has_left(rank)) continue;
-    if (evidence.graph.waited(rank) < kLongSettlingTime) return std::nullopt;
+    if (evidence.graph.waited(rank) < kLongSettlingTime) return Freeze::kNone;
     const BlockedThread& blocked = evidence.graph.blocked_threads(rank).front();
     if (blocked.may_end_by_itself && std::ranges::none_of(blocked.launches, &DeviceGraph::Node::is_running))
-      return std::nullopt;
+      return Freeze::kNone;
     may_give_up |= blocked.may_end_by_itself;
     is_any_alive |= !evidence.job.rank(rank).observation.is_gone;
   }
-  if (!is_any_alive || !explain_mismatches(evidence).first_error) return std::nullopt;
-  return may_give_up ? patience : kLongSettlingTime;
+  if (!is_any_alive || !explain_mismatches(evidence).first_error) return Freeze::kNone;
+  return may_give_up ? Freeze::kHostsMayGiveUp : Freeze::kForGood;
 }
 
 bool has_rested(const JobState& job, const Ranks& ranks, Nanoseconds now, Nanoseconds duration) {
@@ -49,7 +51,7 @@ bool has_rested(const JobState& job, const Ranks& ranks, Nanoseconds now, Nanose
 }
 
 // Whether the ranks that the graph finds stuck have been so for long enough to be sure.
-bool has_settled(const Evidence& evidence, const Ranks& stuck) {
+bool has_settled(const Evidence& evidence, const Ranks& stuck, Nanoseconds settling) {
   const auto is_at_rest = [&](Rank rank) {
     const RankState& state = evidence.job.rank(rank);
     return evidence.graph.is_stuck(rank) || state.observation.is_gone ||
@@ -66,7 +68,7 @@ bool has_settled(const Evidence& evidence, const Ranks& stuck) {
     }
   }
   const Nanoseconds needed =
-      is_certain && (is_all_at_rest || find_deadlock(evidence)) ? kSettlingTime : kLongSettlingTime;
+      is_certain && (is_all_at_rest || find_deadlock(evidence)) ? settling : std::max(settling, kLongSettlingTime);
   return !stuck.empty() &&
          std::ranges::all_of(stuck, [&](Rank rank) { return evidence.graph.waited(rank) >= needed; }) &&
          std::ranges::all_of(must_rest, [&](const Group* group) {
@@ -83,23 +85,62 @@ Ranks living_ranks_where(const Evidence& evidence, bool has_stuck_device) {
 }
 
 // Ranks that are only likely to be stuck, as in ncclCommDestroy, do not put off the stop for those that surely are.
-bool is_blocked_for_good(const Evidence& evidence) {
-  const Ranks blocked = living_ranks_where(evidence, false);
-  if (blocked.empty() || has_settled(evidence, blocked)) return !blocked.empty();
-  if (!evidence.job.has_nccl_calls()) return false;
+Ranks find_blocked_ranks(const Evidence& evidence, Nanoseconds settling) {
+  Ranks blocked = living_ranks_where(evidence, false);
+  if (blocked.empty() || has_settled(evidence, blocked, settling)) return blocked;
+  if (!evidence.job.has_nccl_calls()) return {};
   const WaitGraph certain(evidence.job, evidence.outcomes, evidence.situation, &evidence.sources,
                           WaitGraph::Inferences::kOnlyCertain);
   const Evidence narrower{evidence.job, evidence.situation, evidence.outcomes, certain, evidence.sources};
-  return has_settled(narrower, living_ranks_where(narrower, false));
+  blocked = living_ranks_where(narrower, false);
+  return has_settled(narrower, blocked, settling) ? blocked : Ranks{};
+}
+
+Nanoseconds last_progress_of(const JobState& job, const Ranks& ranks) {
+  Nanoseconds last = 0;
+  for (const Rank rank : ranks) last = std::max(last, job.rank(rank).last_progress);
+  return last;
+}
+
+// When the first of the calls that the rank waits for gives up, if the log says.
+std::optional<Nanoseconds> deadline_of(const Evidence& evidence, Rank rank) {
+  const auto& timeouts = evidence.job.rank(rank).timeouts;
+  std::optional<Nanoseconds> first;
+  for (const BlockedThread& blocked : evidence.graph.blocked_threads(rank)) {
+    for (const CallPtr& call : blocked.wait.calls) {
+      const auto timeout = timeouts.find(outermost(*call).group);
+      if (timeout == timeouts.end()) continue;
+      const Nanoseconds deadline = std::max(call->time, blocked.wait.since) + timeout->second;
+      first = std::min(first.value_or(deadline), deadline);
+    }
+  }
+  return first;
+}
+
+std::optional<Doubt> find_doubt(const Evidence& evidence, const Ranks& stuck, Nanoseconds patience) {
+  const Nanoseconds since = last_progress_of(evidence.job, stuck);
+  Doubt timeouts{Doubt::Kind::kTimeout, {}, since};
+  Doubt threads{Doubt::Kind::kThread, {}, since};
+  for (const Rank rank : stuck) {
+    if (has_unknown_thread(evidence.job.rank(rank), evidence.sources)) threads.ranks.push_back(rank);
+    const std::optional<Nanoseconds> deadline = deadline_of(evidence, rank);
+    if (!deadline || *deadline > since + patience) continue;
+    timeouts.ranks.push_back(rank);
+    // A timeout that is due at the very end of the patience still gets the time to fire.
+    const Nanoseconds fired = *deadline + kLongSettlingTime;
+    timeouts.unchanged_since = std::max(timeouts.unchanged_since, fired - std::min(fired, patience));
+  }
+  if (!timeouts.ranks.empty()) return timeouts;
+  return threads.ranks.empty() ? std::nullopt : std::optional(threads);
 }
 
 }  // namespace
 
-Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, Nanoseconds patience) {
+Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, WaitingTimes times) {
   Liveness liveness;
   constexpr Nanoseconds kShortestWait = 100 * kMillisecond;
   if (!has_waited_for(job, now, kShortestWait)) return liveness;
-  job.accept_calls_before(now - std::min(now, kSettlingTime));
+  job.accept_calls_before(now - std::min(now, times.settling));
   const Situation situation{Stop::kStillRunning, now};
   const std::vector<RankOutcome> outcomes = judge_outcomes(job, situation);
   SourceMap sources = source_map_of(job, symbolizer);
@@ -111,21 +152,24 @@ Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, Nanoseco
     liveness.longest_wait = std::max(liveness.longest_wait, graph.waited(rank));
     if (!graph.is_waiting(rank)) liveness.busy_ranks.push_back(rank);
     const bool may_be_stuck =
-        by_rank.is_stuck(rank) && !by_rank.has_stuck_device(rank) && by_rank.waited(rank) >= kSettlingTime;
+        by_rank.is_stuck(rank) && !by_rank.has_stuck_device(rank) && by_rank.waited(rank) >= times.settling;
     if (may_be_stuck && state.has(identity_flags::kThreaded)) liveness.ranks_to_sample.push_back(rank);
   }
   if (will_be_restarted(job, outcomes)) return liveness;
   const Evidence evidence{job, situation, outcomes, graph, sources};
-  liveness.cannot_go_on = is_blocked_for_good(evidence);
-  if (liveness.cannot_go_on) return liveness;
-
+  Ranks stuck = find_blocked_ranks(evidence, times.settling);
+  const Freeze freeze = stuck.empty() ? find_freeze(evidence) : Freeze::kNone;
+  const Ranks everyone = evidence.ranks_where([](Rank) { return true; });
+  if (freeze == Freeze::kForGood && has_rested(job, everyone, now, kLongSettlingTime)) stuck = everyone;
+  if (!stuck.empty()) {
+    liveness.doubt = find_doubt(evidence, stuck, times.patience);
+    liveness.cannot_go_on = !liveness.doubt;
+    return liveness;
+  }
   // The hosts of these ranks could still give up on their devices, as programs that poll do.
-  const Ranks on_stuck_devices = living_ranks_where(evidence, true);
-  const std::optional<Nanoseconds> freeze = time_to_freeze(evidence, patience);
-  liveness.has_stuck_device = freeze || has_settled(evidence, on_stuck_devices);
-  liveness.cannot_go_on =
-      (freeze && has_rested(job, evidence.ranks_where([](Rank) { return true; }), now, *freeze)) ||
-      (liveness.has_stuck_device && !on_stuck_devices.empty() && has_rested(job, on_stuck_devices, now, patience));
+  Ranks polling = living_ranks_where(evidence, true);
+  if (!has_settled(evidence, polling, times.settling)) polling = freeze == Freeze::kHostsMayGiveUp ? everyone : Ranks{};
+  if (!polling.empty()) liveness.doubt = Doubt{Doubt::Kind::kDevice, polling, last_progress_of(job, polling)};
   return liveness;
 }
 

@@ -6,17 +6,33 @@
 
 namespace oddrank {
 
+// Ranks are stuck by all that the logs show, but something that the logs cannot show might still free them.
+struct Doubt {
+  enum class Kind : std::uint8_t {
+    kDevice,   // a host may give up on its device
+    kThread,   // a thread in library code may call the program's
+    kTimeout,  // a group's own timeout is about to fire
+  };
+  Kind kind;
+  Ranks ranks;
+  Nanoseconds unchanged_since;  // the patience counts from here
+};
+
 struct Liveness {
   // Ranks whose stacks would settle whether their other threads could end a deadlock.
   Ranks ranks_to_sample;
   Ranks busy_ranks;
   bool cannot_go_on = false;
-  // A device can never go on, but its host may yet give up on it.
-  bool has_stuck_device = false;
+  std::optional<Doubt> doubt;
   Nanoseconds longest_wait = 0;
 };
 
+struct WaitingTimes {
+  Nanoseconds settling = kSettlingTime;
+  Nanoseconds patience = kDefaultPatience;
+};
+
 // Cheap while ranks make progress, so that it can be asked several times a second.
-Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, Nanoseconds patience = kDefaultPatience);
+Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, WaitingTimes times = {});
 
 }  // namespace oddrank

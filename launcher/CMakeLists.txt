@@ -6,8 +6,9 @@ add_folder(launcher/analysis STATIC USES launcher/flight_recorder launcher/runs
 add_folder(launcher/views STATIC USES launcher/runs report/html report/perfetto)
 add_folder(launcher/policy STATIC USES launcher/runs PRIVATE tomlplusplus::tomlplusplus)
 add_folder(launcher/cluster STATIC USES launcher/analysis PRIVATE libasio libsodium libzstd)
+add_folder(launcher/job STATIC USES launcher/base)
 
-add_folder(launcher/supervisor STATIC USES launcher/cluster launcher/policy launcher/views)
+add_folder(launcher/supervisor STATIC USES launcher/cluster launcher/job launcher/policy launcher/views)
 target_compile_definitions(oddrank_launcher_supervisor PUBLIC ODDRANK_CUPTI_VERSION=${ODDRANK_CUPTI_VERSION})
 
 add_folder(launcher/commands STATIC USES launcher/supervisor PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})

@@ -44,7 +44,11 @@ Wording wording_of(Aspect aspect, const Call& call) {
               "view."};
     case Aspect::kRawBytes:
       return {"datatype",
-              "MPI_BYTE matches only MPI_BYTE. This works between like machines; use one type on both sides."};
+              "raw bytes match only raw bytes. This works between like machines; use one type on both sides."};
+    case Aspect::kSynonyms:
+      return {"datatype",
+              "these types have the same bits on this system, so the data arrives intact. MPI asks for one type on "
+              "both sides."};
     default:
       if (is_collective(call.op))
         return {"size",

@@ -35,7 +35,18 @@ std::optional<Absence> absence_from_creation(const Evidence& evidence, const Gro
   return absent.empty() ? std::nullopt : std::optional(Absence{&creations, &calls, std::move(absent)});
 }
 
+// Whether the absent ranks are neighbours of none of the callers, so that no data is missing.
+bool is_harmless(const Absence& absence) {
+  return std::ranges::all_of(*absence.present, [&](const CallPtr& call) {
+    if (!is_among_neighbors(call->op)) return false;
+    const Ranks neighbors = neighbors_of(*call);
+    return std::ranges::find_first_of(neighbors, absence.absent) == neighbors.end();
+  });
+}
+
+// A harmless absence comes first only if there is no other.
 std::optional<Absence> first_absence(const Evidence& evidence, const GroupState& group) {
+  std::optional<Absence> harmless;
   for (const auto& [sequence, calls] : group.collectives.pending()) {
     if (calls.front()->op == Op::kDeclareGroup) return absence_from_creation(evidence, group, calls);
     const bool is_awaited = std::ranges::any_of(calls, [&](const CallPtr& call) {
@@ -49,18 +60,19 @@ std::optional<Absence> first_absence(const Evidence& evidence, const GroupState&
           std::ranges::count(absence.absent, member) == 0)
         absence.absent.push_back(member);
     }
-    if (!absence.absent.empty()) return absence;
+    if (absence.absent.empty()) continue;
+    if (!is_harmless(absence)) return absence;
+    if (!harmless) harmless = std::move(absence);
   }
-  return std::nullopt;
+  return harmless;
 }
 
-}  // namespace
-
-std::optional<Finding> find_missing_collective(const Evidence& evidence) {
+std::optional<Finding> explain_first_absence(const Evidence& evidence, bool wants_harmless) {
   std::optional<Absence> first;
   for (const GroupState* group : evidence.job.groups()) {
     const std::optional<Absence> absence = first_absence(evidence, *group);
-    if (absence && (!first || absence->time() < first->time())) first = absence;
+    if (!absence || is_harmless(*absence) != wants_harmless || evidence.graph.is_mixed(*group)) continue;
+    if (!first || absence->time() < first->time()) first = absence;
   }
   if (!first) return std::nullopt;
 
@@ -77,11 +89,12 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   for (const Rank rank : absent) instead = add_departure(evidence, *first->group, rank, locations);
 
   Finding finding{.kind = FindingKind::kMissingCollective};
-  // Aborting a communicator is the way to take back a call.
+  // Aborting a communicator takes back a call. So does letting it time out, if the rank then goes on communicating.
   const auto is_taken_back = [&](const CallPtr& made) {
-    return made->is_abandoned && evidence.outcome(made->rank).cause == Cause::kNone;
+    const bool has_recovered = made->has_failed && !evidence.job.rank(made->rank).failed_wait;
+    return (made->is_abandoned || has_recovered) && evidence.outcome(made->rank).cause == Cause::kNone;
   };
-  if (std::ranges::all_of(*first->present, is_taken_back)) finding.severity = Severity::kWarning;
+  if (wants_harmless || std::ranges::all_of(*first->present, is_taken_back)) finding.severity = Severity::kWarning;
   place_in_group(finding, call);
   if (present.size() < absent.size() && !is_compulsory) {
     finding.culprits = present;
@@ -94,7 +107,11 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
                                   name_ranks(present), phrase_instead(absent, instead));
   }
   finding.locations = locations.finish(finding.culprits);
-  if (is_routine) {
+  if (wants_harmless) {
+    finding.hint =
+        "no data is lost, since the absent ranks are no caller's neighbours. But MPI asks every member to make the "
+        "call.";
+  } else if (is_routine) {
     const auto has_stack = [](const Location& row) { return !row.stack.empty(); };
     if (!evidence.job.is_from_dumps() || std::ranges::any_of(finding.locations, has_stack))
       finding.details.push_back(
@@ -108,5 +125,13 @@ std::optional<Finding> find_missing_collective(const Evidence& evidence) {
   finding.consequences = describe_consequences(evidence, {}, true);
   return finding;
 }
+
+}  // namespace
+
+std::optional<Finding> find_missing_collective(const Evidence& evidence) {
+  return explain_first_absence(evidence, false);
+}
+
+std::optional<Finding> find_harmless_absence(const Evidence& evidence) { return explain_first_absence(evidence, true); }
 
 }  // namespace oddrank

@@ -80,6 +80,8 @@ std::vector<std::size_t> align_clocks(std::vector<ClockOffset>& clocks, std::siz
   std::unordered_map<std::uint64_t, Meeting> reference;
   const auto place = [&](std::size_t clock) {
     std::vector<Meeting> meetings = meetings_of(clock);
+    // The times in a damaged log could overflow the sums below.
+    std::erase_if(meetings, [](const Meeting& own) { return (own.entered | own.left) >> 58 != 0; });
     std::ranges::sort(meetings, {}, &Meeting::left);
     if (clock >= known && !clocks[clock].fit(meetings, reference)) return false;
     // The first clock to be aligned sets a meeting's times, so that errors do not add up. All its ranks contribute.

@@ -60,6 +60,11 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   }
   if (job.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
   for (const GroupState* group : job.groups()) {
+    if (evidence.graph.is_mixed(*group)) {
+      coverage.add_gap(fmt::format(
+          "on {}, a collective of some ranks met sends and receives of others, so its calls were not compared",
+          name_group(group->group)));
+    }
     const auto& pending = group->collectives.pending();
     const bool is_used = !group->messages.is_idle() || (!pending.empty() && pending.rbegin()->first > 0);
     if (has_fault || group->group.is_complete() || !is_used) continue;

@@ -111,6 +111,15 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   const auto operation = [](const Call& call) {
     return std::pair(call.op, call.flags & (call_flags::kImmediate | call_flags::kPersistent));
   };
+  // What a rank with no neighbours calls, or how often, concerns nobody.
+  const auto is_isolated = [](const CallPtr& call) {
+    return is_among_neighbors(call->op) && neighbors_of(*call).empty();
+  };
+  if (std::ranges::any_of(calls, is_isolated)) {
+    Calls parties = calls;
+    std::erase_if(parties, is_isolated);
+    return parties.empty() ? std::nullopt : compare_collectives(parties);
+  }
   if (auto found = compare_by(calls, Aspect::kOperation, true, operation)) return found;
   if (first.op == Op::kDeclareGroup) return compare_creations(calls);
   const auto device = [](const Call& call) { return call.has(call_flags::kOnDevice); };

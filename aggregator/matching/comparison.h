@@ -21,6 +21,7 @@ enum class Aspect : std::uint8_t {
   kSplits,
   kShape,
   kRawBytes,
+  kSynonyms,  // the types differ only in name
   kMembers,
   kPurpose,  // groups with equal members, but another description or line of creation
   kModule,   // the calls fit, but serve different modules or parameters

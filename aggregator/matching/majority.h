@@ -55,8 +55,9 @@ std::optional<Difference> partition_calls(const Calls& calls, Aspect aspect, Agr
 inline void classify(Difference& difference, Fit fit) {
   difference.aspect = fit == Fit::kOtherType  ? Aspect::kType
                       : fit == Fit::kRawBytes ? Aspect::kRawBytes
+                      : fit == Fit::kSynonyms ? Aspect::kSynonyms
                                               : Aspect::kCount;
-  difference.severity = fit == Fit::kRawBytes ? Severity::kWarning : Severity::kError;
+  difference.severity = fit <= Fit::kRawBytes ? Severity::kWarning : Severity::kError;
 }
 
 }  // namespace oddrank

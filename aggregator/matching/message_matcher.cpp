@@ -166,6 +166,13 @@ MessageMatcher::Snapshot MessageMatcher::snapshot() const {
   return open;
 }
 
+bool MessageMatcher::is_awaited(int member) const {
+  return std::ranges::any_of(links_, [&](const auto& entry) {
+    const auto [receiver, sender] = entry.first;
+    return (receiver == member && !entry.second.sends.empty()) || (sender == member && !entry.second.receives.empty());
+  });
+}
+
 bool MessageMatcher::is_idle() const {
   return mismatches_.empty() &&
          std::ranges::all_of(links_, [](const auto& entry) { return entry.second.sends.empty(); }) &&

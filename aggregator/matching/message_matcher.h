@@ -36,6 +36,8 @@ class MessageMatcher {
   [[nodiscard]] bool is_exact(int sender, int receiver) const;
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
   [[nodiscard]] bool is_idle() const;
+  // Whether a send to this member, or a finished receive from it, lacks its counterpart.
+  [[nodiscard]] bool is_awaited(int member) const;
 
   static bool could_take(const Call& receive, const Call& send);
 

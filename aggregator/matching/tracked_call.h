@@ -74,6 +74,17 @@ inline void meet(std::span<const CallPtr> calls) {
 // The call as the user knows it: an NCCL call goes by the c10d call above it.
 inline const TrackedCall& outermost(const TrackedCall& call) { return call.parent ? *call.parent : call; }
 
+// The ranks that a neighbourhood collective exchanges data with. All members, if the log does not say.
+inline Ranks neighbors_of(const Call& call) {
+  if (call.has(call_flags::kOperandsDropped)) return call.group->members;
+  Ranks neighbors;
+  for (const Operand& operand : call.operands) {
+    const std::int64_t index = operand.extents.empty() ? -1 : operand.extents.front();
+    if (index >= 0 && index < call.group->size()) neighbors.push_back(call.group->member(static_cast<int>(index)));
+  }
+  return neighbors;
+}
+
 inline Ranks ranks_of(const Calls& calls) {
   Ranks ranks;
   ranks.reserve(calls.size());

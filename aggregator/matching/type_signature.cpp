@@ -1,6 +1,7 @@
 #include "aggregator/matching/type_signature.h"
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 namespace oddrank {
@@ -40,21 +41,51 @@ class RunWalker {
   std::uint64_t used_ = 0;
 };
 
+// Basic types that hold the same values in the same bits, on the 64-bit systems that oddrank runs on.
+constexpr std::array<std::array<std::string_view, 8>, 12> kSynonyms{{
+    {"MPI_INT8_T", "MPI_SIGNED_CHAR", "MPI_CHAR", "MPI_CHARACTER", "MPI_INTEGER1"},
+    {"MPI_INT16_T", "MPI_SHORT", "MPI_INTEGER2"},
+    {"MPI_INT32_T", "MPI_INT", "MPI_INTEGER", "MPI_INTEGER4"},
+    {"MPI_INT64_T", "MPI_LONG", "MPI_LONG_LONG", "MPI_LONG_LONG_INT", "MPI_INTEGER8", "MPI_AINT", "MPI_OFFSET",
+     "MPI_COUNT"},
+    {"MPI_UINT8_T", "MPI_UNSIGNED_CHAR"},
+    {"MPI_UINT16_T", "MPI_UNSIGNED_SHORT"},
+    {"MPI_UINT32_T", "MPI_UNSIGNED"},
+    {"MPI_UINT64_T", "MPI_UNSIGNED_LONG", "MPI_UNSIGNED_LONG_LONG"},
+    {"MPI_FLOAT", "MPI_REAL", "MPI_REAL4"},
+    {"MPI_DOUBLE", "MPI_DOUBLE_PRECISION", "MPI_REAL8"},
+    {"MPI_C_FLOAT_COMPLEX", "MPI_C_COMPLEX", "MPI_CXX_FLOAT_COMPLEX", "MPI_COMPLEX", "MPI_COMPLEX8"},
+    {"MPI_C_DOUBLE_COMPLEX", "MPI_CXX_DOUBLE_COMPLEX", "MPI_DOUBLE_COMPLEX", "MPI_COMPLEX16"},
+}};
+
+bool are_synonyms(std::uint64_t one, std::uint64_t other) {
+  return std::ranges::any_of(kSynonyms, [&](const auto& names) {
+    const auto holds = [&](std::uint64_t basic) {
+      return std::ranges::any_of(names, [&](std::string_view name) { return mix(0, name) == basic; });
+    };
+    return holds(one) && holds(other);
+  });
+}
+
 // Periodic sequences that agree for the sum of their periods agree for ever (Fine and Wilf).
-bool have_common_prefix(Payload first, Payload second) {
+Fit compare_prefixes(Payload first, Payload second) {
+  Fit fit = Fit::kSame;
   constexpr int kMaxSteps = 1 << 16;
   std::uint64_t left =
       std::min({elements_of(first), elements_of(second), period_of(*first.type) + period_of(*second.type)});
   RunWalker one(*first.type);
   RunWalker other(*second.type);
   for (int steps = 0; left > 0 && steps < kMaxSteps; ++steps) {
-    if (one.basic() != other.basic()) return false;
+    if (one.basic() != other.basic()) {
+      if (!are_synonyms(one.basic(), other.basic())) return Fit::kOtherType;
+      fit = Fit::kSynonyms;
+    }
     const std::uint64_t step = std::min({left, one.left(), other.left()});
     one.advance(step);
     other.advance(step);
     left -= step;
   }
-  return true;
+  return fit;
 }
 
 }  // namespace
@@ -65,7 +96,11 @@ Fit compare_payloads(Payload sent, Payload expected, bool may_be_shorter) {
   const std::uint32_t flags = sent.type->flags | expected.type->flags;
   const bool is_comparable =
       sent.bytes() != 0 && expected.bytes() != 0 && (flags & (type_flags::kPacked | type_flags::kOpaque)) == 0;
-  if (!is_comparable || have_common_prefix(sent, expected)) return does_size_fit ? Fit::kSame : Fit::kOtherCount;
+  const Fit types = is_comparable ? compare_prefixes(sent, expected) : Fit::kSame;
+  if (types != Fit::kOtherType) return does_size_fit ? types : Fit::kOtherCount;
+  // Python's buffers, among others, call their bytes unsigned chars.
+  const bool is_buffer = sent.type->name == "MPI_UNSIGNED_CHAR" || expected.type->name == "MPI_UNSIGNED_CHAR";
+  if (is_buffer && sent.bytes() == expected.bytes()) return Fit::kRawBytes;
   return (flags & type_flags::kBytes) != 0 && does_size_fit ? Fit::kRawBytes : Fit::kOtherType;
 }
 

@@ -16,7 +16,7 @@ struct Payload {
 };
 
 // How well two payloads fit, from best to worst.
-enum class Fit : std::uint8_t { kSame, kRawBytes, kOtherCount, kOtherType };
+enum class Fit : std::uint8_t { kSame, kSynonyms, kRawBytes, kOtherCount, kOtherType };
 
 // With `may_be_shorter`, `sent` need only be a prefix of `expected`.
 Fit compare_payloads(Payload sent, Payload expected, bool may_be_shorter = false);

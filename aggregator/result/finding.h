@@ -89,6 +89,7 @@ struct Finding {
   // A missing call shows in the call that took its place, so no later event can undo the finding.
   bool is_skip = false;
   bool is_on_default_group = false;
+  bool is_of_stopped_world = false;
 };
 
 struct Coverage {

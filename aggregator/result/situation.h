@@ -29,7 +29,7 @@ struct Situation {
 inline constexpr Nanoseconds kSettlingTime = kSecond;
 // The settling time when ranks that are still running could add to the explanation, or a log has a gap.
 inline constexpr Nanoseconds kLongSettlingTime = 10 * kSecond;
-// How long a program gets to give up by itself on a device that can never go on.
+// How long a wait must stay unchanged before it is ended, if something might still end it.
 inline constexpr Nanoseconds kDefaultPatience = 120 * kSecond;
 
 }  // namespace oddrank

@@ -53,7 +53,10 @@ void JobState::on(Rank rank, Nanoseconds time, event::Identity&& identity) {
 
 void JobState::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
   state(rank).uses_mpi |= library_of(group.api).must_be_finalized;
+  const GroupId id = group.id;
+  const Nanoseconds timeout = group.timeout * kSecond;
   state(rank).dictionary.absorb({catalog_, rank, size()}, std::move(group));
+  if (timeout != 0) state(rank).timeouts[state(rank).dictionary.group(id)] = timeout;
 }
 
 void JobState::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
@@ -90,7 +93,10 @@ void JobState::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   thread.is_waiting = false;
   if (call->library().is_framework) thread.last_collective = call;
   if (call->has(call_flags::kBlocking | call_flags::kProvisional)) thread.enter(call, time);
-  if (thread.provisional) submit(std::exchange(thread.provisional, nullptr));
+  // An MPI error handler may exchange messages before the refusal of a collective is recorded.
+  const bool is_within_provisional = thread.provisional && call->library().may_buffer && !is_collective(call->op) &&
+                                     is_collective(thread.provisional->op) && !call->has(call_flags::kProvisional);
+  if (thread.provisional && !is_within_provisional) submit(std::exchange(thread.provisional, nullptr));
   if (call->has(call_flags::kProvisional)) {
     thread.provisional = call;
   } else {
@@ -176,7 +182,9 @@ void JobState::on(Rank rank, Nanoseconds time, event::Done&& done) {
     call->peer = done.peer;
     if (done.tag != kAnyTag) call->tag = done.tag;
   }
-  replay_.add_completion(call, has_failed);
+  const bool is_only_accepted = done.outcome == Outcome::kEnqueued && call->has(call_flags::kProvisional);
+  if (done.outcome == Outcome::kRejected && call->library().may_buffer) replay_.give_up();
+  if (!is_only_accepted) replay_.add_completion(call, has_failed);
 
   if (done.outcome == Outcome::kEnqueued && !is_on_device) return;
   // A failed call stays: the thread may not have begun to wait for it yet.

@@ -10,6 +10,7 @@
 #include "aggregator/matching/collective_matcher.h"
 #include "aggregator/matching/device_queue.h"
 #include "aggregator/matching/tracked_call.h"
+#include "aggregator/result/situation.h"
 #include "aggregator/state/device_usage.h"
 #include "aggregator/tensors/claim_inbox.h"
 #include "aggregator/tensors/nan_tracker.h"
@@ -98,6 +99,8 @@ struct Observation {
   bool is_suspended = false;
   std::string log_defect;  // why the log does not tell the whole story, if it does not
   std::optional<StackSample> native_sample;
+  // Set if the supervisor has ended the rank's world. This observation and the rank's events then end at that moment.
+  std::optional<Situation> stopped;
 };
 
 // A function that torch.compile has compiled. All fields but the count describe the latest compilation.
@@ -130,6 +133,7 @@ struct RankState {
   CallPtr finalize;
   CallPtr last_declaration;
   int groups_in_use = 0;
+  std::map<const Group*, Nanoseconds> timeouts;  // after which its calls on these groups give up
 
   DeviceQueue queue;
   std::vector<const std::string*> settings;  // of NCCL and the driver, as NAME=VALUE

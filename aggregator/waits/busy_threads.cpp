@@ -1,6 +1,7 @@
 #include "aggregator/waits/busy_threads.h"
 
 #include <algorithm>
+#include <array>
 
 namespace oddrank {
 namespace {
@@ -31,10 +32,43 @@ bool was_started_by_nvidia(const std::vector<Frame>& frames) {
   return false;
 }
 
-// Libraries' own threads, such as progress bars and queue feeders, are not going to call a collective.
+// A timer of the threading module counts, since nothing but the program's function can follow its wait.
 bool runs_user_code(const std::vector<Frame>& frames) {
   const bool is_timer = !frames.empty() && std::ranges::all_of(frames, is_in_threading_module);
   return is_timer || (std::ranges::any_of(frames, &Frame::is_user_code) && !was_started_by_nvidia(frames));
+}
+
+// Parts of the paths of libraries whose own threads never communicate for the program.
+constexpr std::array<std::string_view, 16> kHelpersInPython{"/multiprocessing/queues.py",
+                                                            "/logging/handlers.py",
+                                                            "/torch/utils/data/",
+                                                            "/torch/_inductor/",
+                                                            "/torch/distributed/elastic/",
+                                                            "/tqdm/",
+                                                            "/rich/",
+                                                            "/tensorboard/",
+                                                            "/tensorboardX/",
+                                                            "/wandb/",
+                                                            "/mlflow/",
+                                                            "/sentry_sdk/",
+                                                            "/opentelemetry/",
+                                                            "/debugpy/",
+                                                            "/pydevd",
+                                                            "/pytest_timeout.py"};
+constexpr std::array<std::string_view, 21> kNativeHelpers{
+    "/libmpi", "/libopen-",   "/libpmix",     "/libprrte", "/mca_",     "/libuc",       "/libfabric",
+    "/libpsm", "/libibverbs", "/libnccl",     "/libcuda",  "/libcupti", "/libnvidia-",  "/libgomp",
+    "/libomp", "/libiomp",    "/libopenblas", "/libtorch", "/libc10",   "/libjemalloc", "/liboddrank_"};
+
+// `stack` has no frame of the program's.
+bool is_known_helper(const RawStack& stack) {
+  // An idle worker of a pool acts only when another thread gives it work.
+  if (stack.front().file.ends_with("/concurrent/futures/thread.py") && stack.front().function == "_worker") return true;
+  return std::ranges::any_of(stack, [](const RawFrame& frame) {
+    const auto is_in_path = [&](std::string_view part) { return frame.file.find(part) != std::string::npos; };
+    return frame.kind == FrameKind::kNative ? std::ranges::any_of(kNativeHelpers, is_in_path)
+                                            : std::ranges::any_of(kHelpersInPython, is_in_path);
+  });
 }
 
 // The thread that has called backward runs the nodes that are on the CPU, and their hooks.
@@ -53,6 +87,15 @@ bool is_held_up(const RankState& rank, ThreadId thread, SourceMap* sources) {
   };
   return rank.is_waiting(thread) || (std::ranges::any_of(rank.works_for, waits_on_its_behalf) &&
                                      (sources == nullptr || !has_left_the_engine(rank, thread, *sources)));
+}
+
+bool has_unknown_thread(const RankState& rank, SourceMap& sources) {
+  const StackSample* sample = rank.has(identity_flags::kThreaded) ? rank.current_sample() : nullptr;
+  return sample != nullptr && std::ranges::any_of(sample->threads, [&](const auto& entry) {
+           const auto& [id, stack] = entry;
+           return !stack.empty() && !is_held_up(rank, id, &sources) && !is_known_helper(stack) &&
+                  !waits_for_a_thread(sources.frames(stack));
+         });
 }
 
 bool has_thread_that_may_communicate(const RankState& rank, SourceMap& sources) {

@@ -145,7 +145,39 @@ BlockedThread WaitGraph::analyse(Rank rank, const Wait& wait) {
   }
   if (blocked.ends_with_any && (wait.has_unknown_calls || blocked.edges.size() < wait.calls.size()))
     blocked.edges.clear();
+  if (wait.mode == WaitMode::kAll && wait.calls.size() > 1) allow_for_buffering(blocked);
   return blocked;
+}
+
+// A call that MPI may have buffered could be complete, and then blocks nobody. The wait shows only that some call is
+// not.
+void WaitGraph::allow_for_buffering(BlockedThread& blocked) const {
+  const auto may_be_complete = [](const WaitEdge& edge) {
+    const Call& call = *edge.call;
+    const bool may_run_ahead =
+        is_collective(call.op) ? !needs_every_member(call) : call.op == Op::kSend || call.op == Op::kReadySend;
+    return call.library().may_buffer && may_run_ahead && edge.is_binding;
+  };
+  const auto doubtful = std::ranges::count_if(blocked.edges, may_be_complete);
+  if (doubtful == 0) return;
+  if (doubtful < std::ssize(blocked.edges)) {
+    for (WaitEdge& edge : blocked.edges) edge.is_binding &= !may_be_complete(edge);
+    return;
+  }
+  // A call that has its counterpart may hold up the wait instead, until a busy peer calls MPI again.
+  std::vector<WaitEdge> alternatives = blocked.edges;
+  for (const CallPtr& call : blocked.wait.calls) {
+    const GroupState* group = job_.find(*call->group);
+    if (group == nullptr || call->is_finished) continue;
+    const auto& partners = open_messages(*group).partners;
+    const auto partner = partners.find(call.get());
+    if (partner != partners.end() && !partner->second->is_finished)
+      alternatives.push_back({call, std::make_shared<Ranks>(1, partner->second->rank), true});
+    if (is_collective(call->op) && call->match == Match::kMatched)
+      alternatives.push_back({call, std::make_shared<Ranks>(call->group->members), true});
+  }
+  for (WaitEdge& edge : blocked.edges) edge.is_binding = &edge == &blocked.edges.front();
+  blocked.edges.front().alternatives = std::make_shared<const std::vector<WaitEdge>>(std::move(alternatives));
 }
 
 std::optional<WaitEdge> WaitGraph::edge_of(const CallPtr& call) {
@@ -165,6 +197,7 @@ std::optional<WaitEdge> WaitGraph::own_edge_of(const CallPtr& call) {
   const GroupState* group = job_.find(*call->group);
   // Of a call on a device, the host sees only the enqueue finish.
   if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
+  if (call->library().launches_kernels && is_mixed(*group)) return std::nullopt;
   if (!is_collective(call->op)) return call->match == Match::kPending ? edge_of_message(call, *group) : std::nullopt;
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
   if (const Group* peers = group_of_broken_call(job_.rank(call->rank), *call)) {
@@ -204,6 +237,13 @@ std::optional<WaitEdge> WaitGraph::edge_of_collective(const CallPtr& call, const
   }
   std::optional<WaitEdge> edge = entry->second;
   if (edge) edge->call = call;
+  if (!edge || !is_among_neighbors(call->op)) return edge;
+  const Ranks neighbors = neighbors_of(*call);
+  Ranks absent = *edge->ranks;
+  std::erase_if(absent, [&](Rank rank) { return std::ranges::count(neighbors, rank) == 0; });
+  if (absent.empty()) return std::nullopt;
+  edge->is_hopeless = std::ranges::all_of(absent, [&](Rank rank) { return group.departures.contains(rank); });
+  edge->ranks = std::make_shared<Ranks>(std::move(absent));
   return edge;
 }
 
@@ -228,6 +268,18 @@ std::optional<WaitEdge> WaitGraph::edge_of_message(const CallPtr& call, const Gr
 const MessageMatcher::Snapshot& WaitGraph::open_messages(const GroupState& group) const {
   const auto [entry, is_new] = snapshots_.try_emplace(&group);
   if (is_new) entry->second = group.messages.snapshot();
+  return entry->second;
+}
+
+bool WaitGraph::is_mixed(const GroupState& group) const {
+  if (!group.group.library().launches_kernels) return false;
+  const auto [entry, is_new] = mixed_.try_emplace(&group, false);
+  const Calls* calls = &group.collectives.first_broken();
+  if (calls->empty() && !group.collectives.pending().empty()) calls = &group.collectives.pending().begin()->second;
+  for (const CallPtr& call : is_new ? *calls : Calls{}) {
+    if (call->parent || (call->op != Op::kAllToAll && call->op != Op::kGather && call->op != Op::kScatter)) continue;
+    entry->second |= group.messages.is_awaited(call->index);
+  }
   return entry->second;
 }
 

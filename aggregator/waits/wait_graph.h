@@ -52,6 +52,9 @@ class WaitGraph {
   // How long the rank has been waiting with no sign of progress; 0 if it is not waiting.
   [[nodiscard]] Nanoseconds waited(Rank rank) const { return node(rank).waited; }
   [[nodiscard]] const MessageMatcher::Snapshot& open_messages(const GroupState& group) const;
+  // NCCL carries out some collectives as sends and receives, which other members may answer with their own. The calls
+  // of such a group can no longer be paired.
+  [[nodiscard]] bool is_mixed(const GroupState& group) const;
 
  private:
   struct Node {
@@ -72,6 +75,7 @@ class WaitGraph {
   Node build_node(Rank rank, const RankOutcome& outcome, const Situation& situation, SourceMap* sources);
   BlockedThread analyse(Rank rank, const Wait& wait);
   std::optional<BlockedThread> analyse_device(Rank rank, const RankOutcome& outcome);
+  void allow_for_buffering(BlockedThread& blocked) const;
   std::optional<WaitEdge> edge_of(const CallPtr& call);
   std::optional<WaitEdge> own_edge_of(const CallPtr& call);
   std::optional<WaitEdge> edge_of_collective(const CallPtr& call, const GroupState& group);
@@ -97,6 +101,7 @@ class WaitGraph {
   std::map<const Group*, std::optional<WaitEdge>> joining_edges_;
   std::map<const GroupState*, std::shared_ptr<const Ranks>> staying_members_;
   mutable std::map<const GroupState*, MessageMatcher::Snapshot> snapshots_;
+  mutable std::map<const GroupState*, bool> mixed_;
 };
 
 }  // namespace oddrank

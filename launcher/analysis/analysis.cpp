@@ -128,15 +128,16 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
   int number = 0;
   for (Attempt& attempt : logs.attempts()) {
     ++number;
-    Situation situation = job.situation;
-    const bool is_over =
-        std::ranges::all_of(attempt.logs, [](const auto& entry) { return entry.second.observation.is_gone; });
-    if (is_over && situation.stop != Stop::kInterrupted) situation.stop = Stop::kJobEnded;
-    StoredHistories histories(attempt, job.situation.stop == Stop::kJobEnded ? LogSet::kNoLimit : job.situation.now);
-    Diagnosis diagnosis =
-        diagnose(attempt.state, situation, symbolizer, situation.stop != Stop::kStillRunning ? &histories : nullptr);
+    const std::optional<Situation> stopped = attempt.stopped();
+    const Situation situation = attempt.situation_within(job.situation);
+    const Situation end = stopped.value_or(job.situation);
+    StoredHistories histories(attempt, end.stop == Stop::kJobEnded ? LogSet::kNoLimit : end.now);
+    const bool is_live =
+        job.situation.stop == Stop::kStillRunning && (stopped || situation.stop == Stop::kStillRunning);
+    Diagnosis diagnosis = diagnose(attempt.state, situation, symbolizer, is_live ? nullptr : &histories);
     // A worker that only starts the real ranks has nothing to add.
     if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
+    report.job.stop = job.situation.stop == Stop::kJobEnded ? end.stop : job.situation.stop;
     report.job.ranks = std::max(report.job.ranks, attempt.state.size());
     report.statistics.collectives += diagnosis.statistics.collectives;
     report.statistics.messages += diagnosis.statistics.messages;
@@ -148,6 +149,7 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
     for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).attempt = number;
     for (Finding& finding : diagnosis.findings) {
       finding.attempt = number;
+      finding.is_of_stopped_world = stopped.has_value();
       add_sources(finding, attempt, symbolizer, report.coverage);
       report.findings.push_back(std::move(finding));
     }

@@ -48,7 +48,8 @@ class ExcerptStream {
       behind.pop();
       RankLog& log = *inflow.target.log;
       if (inflow.unread() == 0 && inflow.has_more) refill(false);
-      const Bytes rest = log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, terms_.cutoff},
+      const Nanoseconds cutoff = log.observation.stopped ? log.observation.stopped->now : terms_.cutoff;
+      const Bytes rest = log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, cutoff},
                                                 bytes_in(inflow.buffer).subspan(inflow.used), kCallsInTurn);
       inflow.used = inflow.buffer.size() - rest.size();
       if (inflow.unread() != 0 || inflow.has_more) {

@@ -94,11 +94,13 @@ class Examiner {
   }
 
   // The cutoff on the log's own clock.
-  [[nodiscard]] Nanoseconds cutoff_for(const format::FileHeader& header) const {
+  [[nodiscard]] Nanoseconds cutoff_for(const std::string& log, const format::FileHeader& header) const {
+    const std::optional<Situation> stopped = task_.job.stop_of(log);
+    const Nanoseconds cutoff = stopped ? stopped->now : task_.cutoff;
     const auto offset = offsets_.find(clock_of(header));
-    if (task_.cutoff == LogSet::kNoLimit) return task_.cutoff;
-    if (offset != offsets_.end()) return shifted(task_.cutoff, -offset->second);
-    return clocks_.size() == 1 ? task_.cutoff : LogSet::kNoLimit;
+    if (cutoff == LogSet::kNoLimit) return cutoff;
+    if (offset != offsets_.end()) return shifted(cutoff, -offset->second);
+    return clocks_.size() == 1 ? cutoff : LogSet::kNoLimit;
   }
 
   void adopt() {
@@ -110,7 +112,7 @@ class Examiner {
                          : info->header.created_unix;
     });
     for (const LogInfo* info : oldest_first) {
-      if (info->header.created > cutoff_for(info->header)) continue;
+      if (info->header.created > cutoff_for(info->name, info->header)) continue;
       logs_.adopt({LogReader(info->name, info->header, {info->identity, info->job}), info->observation},
                   offers_.size());
     }
@@ -144,7 +146,7 @@ class Examiner {
       request::Scan request;
       for (const auto [log, state] : assignment.logs) {
         const format::FileHeader& header = log->reader.header();
-        request.logs.push_back({log->name(), attempt_numbers_.at(state), cutoff_for(header),
+        request.logs.push_back({log->name(), attempt_numbers_.at(state), cutoff_for(log->name(), header),
                                 needs_meetings ? std::optional(clock_of(header)) : std::nullopt});
       }
       assignment.source->ask(std::move(request));

@@ -74,7 +74,8 @@ void Collector::received(PeerId /*peer*/, std::string_view message) {
     has_delivered_ = gathered->has_all_logs;
   }
   if (auto* farewell = std::get_if<message::Farewell>(&decoded)) farewell_ = std::move(*farewell);
-  is_asked_to_stop_ |= std::holds_alternative<message::Stop>(decoded);
+  if (const auto* stop = std::get_if<message::Stop>(&decoded))
+    logs_to_stop_.insert(logs_to_stop_.end(), stop->logs.begin(), stop->logs.end());
   last_heard_ = read_clock();
 }
 

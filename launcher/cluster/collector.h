@@ -4,6 +4,8 @@
 #include "launcher/cluster/heartbeat_source.h"
 #include "launcher/cluster/network.h"
 
+#include <utility>
+
 namespace oddrank {
 
 // Sends heartbeats, answers requests for detail, and calls again whenever the aggregator is lost.
@@ -16,7 +18,8 @@ class Collector final : private Network::Listener {
   void report_exit(int status);
 
   [[nodiscard]] LogServer& logs() { return logs_; }
-  [[nodiscard]] bool is_asked_to_stop() const { return is_asked_to_stop_; }
+  // The logs whose ranks the aggregator has asked to be ended since the last call.
+  std::vector<std::string> take_logs_to_stop() { return std::exchange(logs_to_stop_, {}); }
   [[nodiscard]] bool has_delivered() const { return has_delivered_; }
   [[nodiscard]] const std::optional<message::Farewell>& farewell() const { return farewell_; }
   [[nodiscard]] bool is_connected() const { return aggregator_ != 0; }
@@ -45,7 +48,7 @@ class Collector final : private Network::Listener {
   Nanoseconds last_heard_ = read_clock();
   bool was_closed_ = false;
   std::optional<int> exit_status_;
-  bool is_asked_to_stop_ = false;
+  std::vector<std::string> logs_to_stop_;
   bool is_gathered_ = false;
   bool has_delivered_ = false;
   std::optional<message::Farewell> farewell_;

@@ -46,7 +46,12 @@ struct Ping {
   auto fields() { return std::tie(sent, answered); }
 };
 
-struct Stop {};
+// Asks for the end of the ranks of these logs.
+struct Stop {
+  std::vector<std::string> logs;
+
+  auto fields() { return std::tie(logs); }
+};
 
 // The aggregator will now be busy with the report.
 struct Gathered {

@@ -3,10 +3,10 @@
 #include "launcher/base/console.h"
 #include "launcher/cluster/reach.h"
 #include "launcher/commands/policy_options.h"
+#include "launcher/job/job_process.h"
 #include "launcher/runs/status_exchange.h"
 #include "launcher/supervisor/collector_node.h"
 #include "launcher/supervisor/installation.h"
-#include "launcher/supervisor/job_process.h"
 #include "launcher/supervisor/supervisor.h"
 #include "report/formats.h"
 
@@ -14,13 +14,13 @@ namespace oddrank::cli {
 namespace {
 
 // A fault in oddrank must not take the job with it.
-int wait_unsupervised(JobProcess& job, const std::exception& error) {
+int wait_unsupervised(JobProcess& job, const RunOptions& options, const std::exception& error) {
   say(fmt::format("the job is no longer watched, and runs on: {}", error.what()));
   while (!job.exit_status()) {
     const auto interruption = job.wait(kSecond);
     if (interruption && !interruption->has_reached_job) job.pass_on(interruption->signal);
   }
-  return job.exit_status() != 0 ? *job.exit_status() : exit_status::kInconclusive;
+  return job.exit_status() != 0 || !options.may_stop() ? *job.exit_status() : exit_status::kInconclusive;
 }
 
 int supervise(RunContext& context, JobProcess& job, const Publisher& publisher) {
@@ -52,6 +52,7 @@ int run(const RunOptions& options) {
         "--modules, --ranks, --steps, --guards and --check-replicas concern operators, which --level comm does not "
         "record");
   }
+  if (options.grace && !options.may_stop()) throw UsageError("--grace kills the job, which --stop never rules out");
   const Publisher publisher(options);
   RunContext context(options);
   std::optional<JobProcess> job;
@@ -65,7 +66,7 @@ int run(const RunOptions& options) {
   try {
     return supervise(context, *job, publisher);
   } catch (const std::exception& error) {
-    return wait_unsupervised(*job, error);
+    return wait_unsupervised(*job, options, error);
   }
 }
 
@@ -97,17 +98,27 @@ Command add_run(const CommandLine& line) {
       ->capture_default_str();
   command
       ->add_option("--patience", options.patience,
-                   "Time that a program gets to give up on a device that can never go on, before it is stopped")
+                   "Time that stuck ranks get, if a timeout, a thread or the program's polling might still free them")
       ->check(seconds())
       ->type_name("SECONDS")
+      ->capture_default_str();
+  command
+      ->add_option("--settle", options.settle,
+                   "Time that ranks must have been blocked before a deadlock counts as proved")
+      ->check(seconds())
+      ->type_name("SECONDS")
+      ->capture_default_str();
+  command
+      ->add_option("--stop", options.stop,
+                   "End ranks that are stuck, or only observe and exit with the job's own status")
+      ->check(CLI::IsMember({"stuck", "never"}))
       ->capture_default_str();
   command->add_flag("--keep-alive", options.keep_alive, "Report a job that hangs, but leave it running for a debugger");
   command
       ->add_option("--grace", options.grace,
-                   "Time that the job gets to end after Ctrl-C or SIGTERM, before it is killed")
+                   "Kill the job this long after Ctrl-C or SIGTERM (default: wait for as long as it lives)")
       ->check(seconds())
-      ->type_name("SECONDS")
-      ->capture_default_str();
+      ->type_name("SECONDS");
   constexpr std::uint64_t kLargestLogMib = 65536;
   command
       ->add_option("--log-limit", options.log_limit_mib,

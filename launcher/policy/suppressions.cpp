@@ -53,7 +53,7 @@ void apply_suppressions(const PolicyOptions& policy, Report& report) {
     const bool is_error = finding.severity == Severity::kError;
     if (rule == policy.suppressions.end()) {
       report.findings.push_back(std::move(finding));
-    } else if (is_error && was_stopped) {
+    } else if (is_error && (was_stopped || finding.is_of_stopped_world)) {
       finding.details.emplace_back("A suppression matches this, but does not apply: the job had to be stopped.");
       report.findings.push_back(std::move(finding));
     } else {

@@ -16,6 +16,8 @@ constexpr std::uintmax_t kLargestFile = 256U << 20;
 
 Json to_json(const Observation& observation) {
   Json json{{"gone", observation.is_gone}, {"gone_at", observation.gone_at}, {"suspended", observation.is_suspended}};
+  if (observation.stopped)
+    json["stopped"] = {{"end", name_in(kStopNames, observation.stopped->stop)}, {"end_time", observation.stopped->now}};
   if (!observation.native_sample) return json;
   Json threads = Json::array();
   for (const auto& [thread, stack] : observation.native_sample->threads) {
@@ -28,9 +30,16 @@ Json to_json(const Observation& observation) {
   return json;
 }
 
+std::optional<Situation> situation_from(const Json& json) {
+  const auto* stop = std::ranges::find(kStopNames, json.at("end").get<std::string>());
+  if (stop == kStopNames.end()) return std::nullopt;
+  return Situation{static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time")};
+}
+
 Observation observation_from(const Json& json) {
   Observation observation{
       .is_gone = json.at("gone"), .gone_at = json.at("gone_at"), .is_suspended = json.at("suspended")};
+  if (json.contains("stopped")) observation.stopped = situation_from(json.at("stopped"));
   if (!json.contains("sample")) return observation;
   StackSample& sample = observation.native_sample.emplace();
   sample.time = json.at("sample").at("time");
@@ -60,6 +69,11 @@ std::optional<T> optional_from(const Json& json) {
 }
 
 }  // namespace
+
+std::optional<Situation> JobFile::stop_of(const std::string& log) const {
+  const auto found = observations.find(log);
+  return found != observations.end() ? found->second.stopped : std::nullopt;
+}
 
 std::string JobFile::to_text() const {
   Json logs = Json::object();
@@ -92,13 +106,10 @@ std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
       throw NewerLogFormat(fmt::format("{} is in format {}, and this oddrank reads up to format {}. Upgrade oddrank",
                                        file.string(), version, kVersion));
     }
-    const auto* stop = std::ranges::find(kStopNames, json.at("end").get<std::string>());
-    if (stop == kStopNames.end()) return std::nullopt;
-    JobFile record{json.at("command"),
-                   json.at("directory"),
-                   optional_from<std::string>(json.at("level")),
-                   {static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time"),
-                    optional_from<int>(json.at("exit_status"))}};
+    std::optional<Situation> situation = situation_from(json);
+    if (!situation) return std::nullopt;
+    situation->exit_status = optional_from<int>(json.at("exit_status"));
+    JobFile record{json.at("command"), json.at("directory"), optional_from<std::string>(json.at("level")), *situation};
     for (const auto& [name, observation] : json.at("logs").items())
       record.observations[name] = observation_from(observation);
     record.host = json.value("host", "");

@@ -30,6 +30,8 @@ struct JobFile {
   bool spans_nodes = false;
   std::vector<JobOutage> outages;
 
+  // When and why the supervisor ended the world of this log, if it did.
+  [[nodiscard]] std::optional<Situation> stop_of(const std::string& log) const;
   [[nodiscard]] std::string to_text() const;
   // Nothing if the file is missing or damaged. Throws NewerLogFormat.
   static std::optional<JobFile> read(const std::filesystem::path& file);

@@ -15,6 +15,22 @@ bool is_same_process(const format::FileHeader& one, const format::FileHeader& ot
 
 }  // namespace
 
+std::optional<Situation> Attempt::stopped() const {
+  for (const auto& [rank, log] : logs) {
+    if (log.observation.stopped) return log.observation.stopped;
+  }
+  return std::nullopt;
+}
+
+Situation Attempt::situation_within(Situation job_situation) const {
+  Situation situation = stopped().value_or(job_situation);
+  const bool is_over =
+      std::ranges::all_of(logs, [&](const auto& entry) { return state.rank(entry.first).observation.is_gone; });
+  if (is_over && situation.stop != Stop::kInterrupted)
+    situation = {Stop::kJobEnded, situation.now, job_situation.exit_status};
+  return situation;
+}
+
 void LogSet::discover(Nanoseconds cutoff) {
   std::vector<LogReader> readers = finder_.find_new();
   for (LogReader& reader : readers) {
@@ -92,6 +108,8 @@ bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
   // The log that is furthest behind goes first, so that few calls wait for their counterparts.
   std::priority_queue<Source> behind;
   for (Attempt& attempt : attempts_) {
+    // What ranks do while they are being ended must not colour the report.
+    if (attempt.stopped()) continue;
     for (auto& [rank, log] : attempt.logs) behind.push({&attempt.state, &log});
   }
   while (!behind.empty() && (budget == kNoLimit || read_clock() - start < budget)) {

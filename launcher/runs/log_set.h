@@ -20,6 +20,11 @@ struct Attempt {
   JobState state;
   std::map<Rank, RankLog> logs;
   std::set<std::string> hosts;
+
+  // When and why the supervisor ended these ranks, if it did.
+  [[nodiscard]] std::optional<Situation> stopped() const;
+  // The situation in which to judge the attempt, given that of the whole job.
+  [[nodiscard]] Situation situation_within(Situation job_situation) const;
 };
 
 // Finds the logs of a run as they appear, sorts them into attempts, and feeds them to the aggregator.

@@ -26,6 +26,14 @@ void observe_process(RankLog& log, Nanoseconds now) {
   log.observation.is_suspended = !is_gone && process->is_suspended();
 }
 
+bool are_all_suspended(const std::vector<RankLog*>& logs) {
+  const auto is_suspended = [](const RankLog* log) { return log->observation.is_suspended; };
+  const auto is_running = [&](const RankLog* log) {
+    return is_local(*log) && !log->observation.is_gone && !is_suspended(log);
+  };
+  return std::ranges::any_of(logs, is_suspended) && std::ranges::none_of(logs, is_running);
+}
+
 DeathWatch::DeathWatch() : events_(epoll_create1(EPOLL_CLOEXEC)) {}
 
 void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {

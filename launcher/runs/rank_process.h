@@ -14,6 +14,9 @@ bool is_local(const RankLog& log);
 // Notes whether the process has gone or is suspended. `now` is 0 if it may have gone long ago.
 void observe_process(RankLog& log, Nanoseconds now);
 
+// Whether some of these processes live on this host, and all of those are suspended.
+bool are_all_suspended(const std::vector<RankLog*>& logs);
+
 // Learns at once, and in their order, of the deaths of ranks.
 class DeathWatch {
  public:

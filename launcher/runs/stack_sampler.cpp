@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "launcher/runs/dwfl_session.h"
+#include "launcher/runs/paused_thread.h"
 #include "launcher/runs/rank_process.h"
 #include "tracer/base/file_descriptor.h"
 #include "tracer/log/clock.h"
@@ -66,18 +67,19 @@ void trace(RankLog& log) {
   const auto pid = static_cast<pid_t>(log.reader.header().pid);
   const DwflSession session = begin_dwfl(kCallbacks);
   if (dwfl_linux_proc_report(session.get(), pid) != 0 || dwfl_report_end(session.get(), nullptr, nullptr) != 0 ||
-      dwfl_linux_proc_attach(session.get(), pid, false) != 0) {
+      dwfl_linux_proc_attach(session.get(), pid, true) != 0) {
     return;
   }
   StackSample sample{read_clock(), {}};
   const auto add_thread = [](Dwfl_Thread* thread, void* data) -> int {
     RawStack stack;
-    dwfl_thread_getframes(thread, add_frame, &stack);
+    if (const PausedThread paused(dwfl_thread_tid(thread)); paused) dwfl_thread_getframes(thread, add_frame, &stack);
     if (!stack.empty())
       static_cast<StackSample*>(data)->threads[static_cast<ThreadId>(dwfl_thread_tid(thread))] = std::move(stack);
     return DWARF_CB_OK;
   };
-  dwfl_getthreads(session.get(), add_thread, &sample);
+  // The end of the tracing thread lets go of all that it still traces.
+  std::thread([&] { dwfl_getthreads(session.get(), add_thread, &sample); }).join();
   if (!sample.threads.empty()) log.observation.native_sample = std::move(sample);
 }
 

@@ -40,7 +40,9 @@ JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFil
   std::set<std::string> hosts = logs.attempts().back().hosts;
   hosts.insert(status.lost_nodes.begin(), status.lost_nodes.end());
   status.nodes = static_cast<int>(hosts.size());
-  status.overview = take_overview(logs.attempts().back().state, situation, symbolizer);
+  const std::optional<Situation> stopped = logs.attempts().back().stopped();
+  if (stopped && situation.stop == Stop::kJobEnded) status.stop = stopped->stop;
+  status.overview = take_overview(logs.attempts().back().state, stopped.value_or(situation), symbolizer);
   return status;
 }
 

@@ -5,35 +5,41 @@
 #include "launcher/base/console.h"
 #include "launcher/cluster/collector.h"
 #include "launcher/cluster/log_delivery.h"
-#include "launcher/supervisor/grace_period.h"
+#include "launcher/supervisor/interruptions.h"
+#include "launcher/supervisor/launcher_watch.h"
 #include "tracer/base/process_info.h"
 
 namespace oddrank {
 namespace {
 
+void end_ranks(Collector& collector, const std::vector<std::string>& names, Job& job) {
+  std::vector<pid_t> ranks;
+  for (const RankLog* log : collector.logs().logs()) {
+    if (!log->observation.is_gone && std::ranges::count(names, log->name()) != 0)
+      ranks.push_back(static_cast<pid_t>(log->reader.header().pid));
+  }
+  if (!job.end_ranks(ranks)) job.end_all(kPatienceWhenStuck);
+}
+
 // Returns when the command and its ranks have ended.
 Stop serve_during_job(Collector& collector, const RunOptions& options, Job& job) {
-  std::optional<GracePeriod> grace;
+  Interruptions interruptions(job, options);
+  LauncherWatch launcher(job, from_seconds(options.patience));
   bool has_warned = false;
-  while (!job.exit_status() || collector.logs().has_living_ranks()) {
+  while (!job.exit_status() || collector.logs().has_living_ranks() || interruptions.are_others_awaited()) {
     collector.work(job.descriptor());
-    if (collector.is_asked_to_stop()) {
-      job.end_all(kPatienceWhenStuck);
-      return Stop::kCannotGoOn;
+    if (const std::vector<std::string> logs = collector.take_logs_to_stop(); !logs.empty() && options.may_stop()) {
+      end_ranks(collector, logs, job);
+      launcher.begin(read_clock());
     }
-    const auto interruption = job.wait(0);
-    const Nanoseconds now = read_clock();
-    if (interruption && grace) grace->take_signal(now);
-    if (interruption && !grace) grace.emplace(job, *interruption, now, from_seconds(options.grace));
-    if (grace && grace->left(now) == 0) {
-      job.end_all(0);
-      break;
-    }
+    launcher.check(read_clock(), collector.logs().has_living_ranks());
+    if (const auto interruption = job.wait(0)) interruptions.take(*interruption, read_clock());
+    if (interruptions.enforce(read_clock())) break;
     if (collector.is_abandoned() && !collector.farewell() && !std::exchange(has_warned, true)) {
       say("the first node's oddrank is out of reach. The job runs on, and is still recorded");
     }
   }
-  return grace ? Stop::kInterrupted : Stop::kJobEnded;
+  return interruptions.have_come() ? Stop::kInterrupted : Stop::kJobEnded;
 }
 
 void await_farewell(Collector& collector, Job& job) {
@@ -67,7 +73,7 @@ int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& j
   if (farewell.exit_status) {
     // The whole report from every node would bury the job's own output.
     write_to(stderr, "\n" + farewell.verdict);
-    if (has_outlived_aggregator) return own_status;
+    if (has_outlived_aggregator || !context.options.may_stop()) return own_status;
     return *farewell.exit_status == exit_status::kFault || own_status == 0 ? *farewell.exit_status : own_status;
   }
   if (collector.farewell()) {
@@ -78,7 +84,7 @@ int serve_as_collector(const Invitation& aggregator, RunContext& context, Job& j
       fmt::format("no verdict came from the first node. This node's logs are in {0}. Copy all nodes' logs into one "
                   "folder and run `oddrank analyze {1}`, or run that under mpirun on all nodes",
                   folder.logs().string(), folder.path().string()));
-  return own_status != 0 ? own_status : exit_status::kInconclusive;
+  return own_status != 0 || !context.options.may_stop() ? own_status : exit_status::kInconclusive;
 }
 
 }  // namespace oddrank

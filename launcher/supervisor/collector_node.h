@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/cluster/invitation.h"
-#include "launcher/supervisor/job.h"
+#include "launcher/job/job.h"
 #include "launcher/supervisor/run_context.h"
 
 namespace oddrank {

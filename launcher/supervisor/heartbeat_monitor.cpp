@@ -15,7 +15,7 @@ constexpr Nanoseconds kLongestDetention = 15 * kSecond;
 constexpr Nanoseconds kPatienceAtEnd = 4 * kSecond;
 
 std::vector<Nanoseconds> waits_of(const RunOptions& options) {
-  std::vector<Nanoseconds> waits{from_seconds(options.notice_after), from_seconds(options.patience)};
+  std::vector<Nanoseconds> waits{from_seconds(options.notice_after)};
   if (options.hang_timeout) waits.push_back(from_seconds(*options.hang_timeout));
   return waits;
 }
@@ -51,7 +51,8 @@ std::optional<Nanoseconds> HeartbeatMonitor::keep_up() {
   for (const DigestSample& sample : own_heartbeat_.samples) hub_.samples().add(sample);
   const Nanoseconds now = clock_();
   release_finished_nodes(now);
-  if (!schedule_.is_due(sum_heartbeats(now))) return std::nullopt;
+  if (!schedule_.is_due(sum_heartbeats(now)) && now < next_look_) return std::nullopt;
+  next_look_ = LogSet::kNoLimit;
   catch_up(LogSet::kNoLimit);
   return now;
 }
@@ -97,8 +98,19 @@ void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
 
 bool HeartbeatMonitor::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
 
-bool HeartbeatMonitor::has_living_ranks() {
-  return own_.has_living_ranks() || std::ranges::any_of(hub_.nodes(), is_at_work);
+std::size_t HeartbeatMonitor::count_own_ranks() const {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      own_.logs(), [&](const RankLog* log) { return !log->observation.is_gone && !job_file_.stop_of(log->name()); }));
+}
+
+std::size_t HeartbeatMonitor::count_living_ranks() {
+  std::size_t living = count_own_ranks();
+  for (const Node& node : hub_.nodes()) living += is_at_work(node) ? node.heartbeat().living : 0;
+  return living;
+}
+
+bool HeartbeatMonitor::has_work_left() {
+  return count_own_ranks() != 0 || std::ranges::any_of(hub_.nodes(), is_at_work);
 }
 
 // A finished node is let go so that its scheduler learns of its end, and can replace it. A collector that a rank
@@ -125,8 +137,6 @@ void HeartbeatMonitor::release_collectors() {
   std::erase_if(collectors, std::mem_fn(&Node::has_own_job));
   release(collectors);
 }
-
-void HeartbeatMonitor::stop_nodes() { hub_.tell_all(message::Stop{}); }
 
 bool HeartbeatMonitor::has_heard_all_ranks() {
   std::map<std::string, int> missing;

@@ -22,13 +22,16 @@ class HeartbeatMonitor final : public Monitor {
   void sample(const std::vector<SampledRank>& ranks) override;
   LogSet& logs() override { return logs_; }
   bool has_seen_ranks() override;
+  std::size_t count_living_ranks() override;
   // Another node's `oddrank run` counts until its command has ended.
-  bool has_living_ranks() override;
+  bool has_work_left() override;
+  bool are_ranks_suspended() override { return are_all_suspended(own_.logs()); }
+  void look_again_by(Nanoseconds time) override { next_look_ = std::min(next_look_, time); }
 
   // Takes in the logs of the collectors that ranks started, since a launcher may kill those along with the ranks.
   void release_collectors();
-  // Asks the other nodes' `oddrank run` to end their commands.
-  void stop_nodes();
+  // Asks the other nodes' `oddrank run` to end the ranks of these logs.
+  void stop_ranks(std::vector<std::string> logs) { hub_.tell_all(message::Stop{std::move(logs)}); }
   // Brings all logs into the folder. Returns false if a log that the job file needs is missing.
   bool gather();
   // The status of the first other node whose command failed, or 0 if none did.
@@ -41,6 +44,7 @@ class HeartbeatMonitor final : public Monitor {
   void release(const std::vector<Node*>& nodes);
   void await_nodes();
   bool has_heard_all_ranks();
+  [[nodiscard]] std::size_t count_own_ranks() const;
 
   Clock clock_;
   Hub& hub_;
@@ -52,6 +56,7 @@ class HeartbeatMonitor final : public Monitor {
   message::Heartbeat own_heartbeat_;
   message::RankList own_rank_list_;
   ExaminationSchedule schedule_;
+  Nanoseconds next_look_ = LogSet::kNoLimit;
   std::vector<LogSource*> sources_;
   LogSet logs_{std::vector<std::filesystem::path>()};
   std::map<const Node*, Nanoseconds> ended_at_;

@@ -4,16 +4,14 @@
 #include <optional>
 
 #include "launcher/base/clock.h"
+#include "launcher/job/job.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/stack_sampler.h"
-#include "launcher/supervisor/job.h"
 
 namespace oddrank {
 
 inline constexpr Nanoseconds kPollInterval = 100 * kMillisecond;
-// With the settling time, this keeps a stuck job's stop within three seconds of the last rank blocking.
-inline constexpr Nanoseconds kPatienceWhenStuck = 1200 * kMillisecond;
 
 // How the supervisor learns what the ranks do.
 class Monitor {
@@ -29,7 +27,14 @@ class Monitor {
   virtual LogSet& logs() = 0;
 
   [[nodiscard]] virtual bool has_seen_ranks() = 0;
-  [[nodiscard]] virtual bool has_living_ranks() = 0;
+  // Ranks that the supervisor has ended do not count, even if they cannot be killed.
+  [[nodiscard]] virtual std::size_t count_living_ranks() = 0;
+  // Whether something is left to wait for, once the command has ended.
+  [[nodiscard]] virtual bool has_work_left() { return count_living_ranks() != 0; }
+  // Whether this host has living ranks, and all of them are suspended.
+  [[nodiscard]] virtual bool are_ranks_suspended() = 0;
+  // Makes `keep_up` return a moment by then, whatever the ranks do.
+  virtual void look_again_by(Nanoseconds /*time*/) {}
 };
 
 }  // namespace oddrank

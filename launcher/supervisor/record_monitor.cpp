@@ -59,9 +59,10 @@ void RecordMonitor::sample(const std::vector<SampledRank>& ranks) {
   logs_.feed(LogSet::kNoLimit, kLongestCatchUp);
 }
 
-bool RecordMonitor::has_living_ranks() {
-  return std::ranges::any_of(logs_.all_logs(),
-                             [](const RankLog* log) { return is_local(*log) && !log->observation.is_gone; });
+std::size_t RecordMonitor::count_living_ranks() {
+  return static_cast<std::size_t>(std::ranges::count_if(logs_.all_logs(), [](const RankLog* log) {
+    return is_local(*log) && !log->observation.is_gone && !log->observation.stopped;
+  }));
 }
 
 }  // namespace oddrank

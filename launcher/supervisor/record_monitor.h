@@ -17,7 +17,8 @@ class RecordMonitor final : public Monitor {
   void sample(const std::vector<SampledRank>& ranks) override;
   LogSet& logs() override { return logs_; }
   bool has_seen_ranks() override { return !logs_.attempts().empty(); }
-  bool has_living_ranks() override;
+  std::size_t count_living_ranks() override;
+  bool are_ranks_suspended() override { return are_all_suspended(logs_.all_logs()); }
 
   // Whether reading takes more than its share of a core.
   [[nodiscard]] bool is_too_costly() const;

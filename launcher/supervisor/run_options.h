@@ -19,7 +19,9 @@ struct RunOptions {
   std::optional<double> hang_timeout;
   double notice_after = 15;
   double patience = static_cast<double>(kDefaultPatience) / kSecond;
-  double grace = 10;
+  double settle = static_cast<double>(kSettlingTime) / kSecond;
+  std::optional<double> grace;
+  std::string stop = "stuck";
   std::uint64_t log_limit_mib = settings::kDefaultLogLimitBytes >> 20;
   bool keep_alive = false;
   std::vector<std::string> modules;
@@ -31,6 +33,8 @@ struct RunOptions {
   ClusterOptions cluster;
   PolicyOptions policy;
   bool reports_to_github = false;
+
+  [[nodiscard]] bool may_stop() const { return stop != "never"; }
 };
 
 }  // namespace oddrank

@@ -7,11 +7,14 @@
 #include "aggregator/liveness.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/supervisor/heartbeat_monitor.h"
+#include "launcher/supervisor/interruptions.h"
+#include "launcher/supervisor/launcher_watch.h"
 #include "launcher/supervisor/live_findings.h"
 #include "launcher/supervisor/notices.h"
 #include "launcher/supervisor/publisher.h"
 #include "launcher/supervisor/record_monitor.h"
 #include "launcher/supervisor/run_context.h"
+#include "launcher/supervisor/running_time.h"
 
 namespace oddrank {
 
@@ -32,26 +35,44 @@ class Supervisor {
   std::variant<Report, Invitation> watch();
 
  private:
+  // Ranks that are to be ended, by the names of their logs, since the logs themselves are read anew meanwhile.
+  struct StuckWorld {
+    Stop stop;
+    std::set<std::string> logs;
+  };
+  // The job as it was when a signal asked it to end.
+  struct Interrupted {
+    JobFile job_file;
+    Report report;
+    std::size_t living_ranks;
+  };
+
   Monitor& ranks() { return heartbeats_ ? static_cast<Monitor&>(*heartbeats_) : *records_; }
   void choose_monitor();
-  bool has_launcher_hung(Nanoseconds now);
-  std::optional<Stop> judge(Nanoseconds now);
-
+  void supervise(std::optional<Nanoseconds> moment);
+  bool has_mpi_launcher_hung(Nanoseconds now);
+  std::optional<StuckWorld> judge(Nanoseconds now);
+  std::optional<Stop> decide(const Liveness& liveness, Nanoseconds now);
   void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
+  Liveness assess_now(Attempt& attempt, Nanoseconds now);
   Nanoseconds longest_wait_now();
-  void tell_of_stuck_device();
+  void tell_of(const Doubt& doubt);
   void sample_all();
   void tell_status();
+  Report report_at(const Situation& situation);
+  Report live_report() { return report_at({Stop::kStillRunning, clock_()}); }
 
-  Report report_on(const Situation& situation);
-  Report live_report() { return report_on({Stop::kStillRunning, clock_()}); }
-  Report snapshot(Stop stop);
-  Report finish();
-  Report stop_job(Stop stop);
+  // These are in supervisor_endings.cpp.
+  std::vector<pid_t> mark_stopped(const StuckWorld& world);
+  void stop_world(const StuckWorld& world);
+  void end_hung_mpi_launcher();
   void keep_alive(Stop stop);
-  Report follow_interruption(Job::Interruption interruption);
-  // `so_far` is the report from before the job was stopped.
-  Report conclude(std::optional<Report> so_far);
+  void take_interruption(Job::Interruption interruption);
+  [[nodiscard]] bool is_ending_on_request();
+  Report finish();
+  Report report_on_whole_run();
+  Report report_on_interruption(Interrupted interrupted);
+  Report analyze_gathered_logs();
 
   RunContext& context_;
   const Clock& clock_;
@@ -65,6 +86,11 @@ class Supervisor {
   DwarfSymbolizer symbolizer_;
   Notices notices_;
   LiveFindings live_findings_;
+  Interruptions interruptions_{job_, options_};
+  LauncherWatch launcher_watch_{job_, from_seconds(options_.patience)};
+  RunningTime running_time_;
+  std::optional<Interrupted> interrupted_;
+  std::optional<Report> report_at_stop_;
   Nanoseconds next_thread_check_ = 0;
   Nanoseconds thread_check_interval_ = kSettlingTime;
   Nanoseconds next_review_ = 0;
@@ -72,8 +98,10 @@ class Supervisor {
   std::size_t noticed_outages_ = 0;
   Nanoseconds next_launcher_check_ = 0;
   bool was_launcher_idle_ = false;
-  bool has_told_of_stuck_device_ = false;
+  bool has_told_of_doubt_ = false;
   bool is_kept_alive_ = false;
+  bool has_ended_all_ = false;
+  bool has_all_logs_ = true;
 };
 
 }  // namespace oddrank

@@ -125,6 +125,14 @@ TEST(Deadlock, IsStillFoundAfterTheLibrarysOwnTimeout) {
             "error deadlock [] 3,5");
 }
 
+TEST(Deadlock, ASendThatMayBeBufferedBlocksOnlyIfNothingElseExplainsTheWait) {
+  const std::string text =
+      "0: send f32[1] peer=1 async\n0: recv f32[1] peer=2 async\n0: wait blocks\n1: barrier blocks\n";
+  EXPECT_FALSE(Script(3, text, Api::kMpi).assess_after(600).cannot_go_on);
+  EXPECT_TRUE(Script(3, text + "2: send f32[1] peer=0\n2: barrier blocks", Api::kMpi).assess_after(11).cannot_go_on);
+  EXPECT_TRUE(Script(3, text, Api::kC10d).assess_after(11).cannot_go_on);
+}
+
 TEST(Stall, SlowIsNotHung) {
   const Script script(3, "!1: barrier blocks @4\n1: sleep 30\n1: busy @20");
   EXPECT_FALSE(script.assess_after(600).cannot_go_on);

@@ -30,10 +30,24 @@ TEST(Devices, AHostThatIsNotSeenToWaitIsReportedAtOnceAndGetsTwoMinutes) {
     1: all_reduce f32[8] on=b unwatched
     0: all_reduce f32[8] on=b unwatched
     1: all_reduce f32[8] on=a unwatched)");
-  EXPECT_FALSE(script.assess_after(0.5).has_stuck_device);
-  EXPECT_TRUE(script.assess_after(2).has_stuck_device);
-  EXPECT_FALSE(script.assess_after(119).cannot_go_on);
-  EXPECT_TRUE(script.assess_after(121).cannot_go_on);
+  EXPECT_FALSE(script.assess_after(0.5).doubt);
+  EXPECT_TRUE(script.assess_after(2).doubt);
+  EXPECT_FALSE(script.assess_after(600).cannot_go_on);
+}
+
+TEST(Devices, AnAllToAllThatMeetsSendsAndReceivesIsNotJudged) {
+  Script script = on_devices(2, R"(
+    0: all_to_all send_split:f32[2] recv_split:f32[2]
+    1: send f32[1] peer=0
+    1: recv f32[1] peer=0
+    1: ran
+    0: ran
+    all: all_reduce f32[8]
+    all: ran
+    all: exit 0)");
+  const Diagnosis diagnosis = script.diagnose();
+  EXPECT_EQ(outline(diagnosis), "");
+  EXPECT_FALSE(diagnosis.coverage.is_complete);
 }
 
 TEST(Devices, ALongKernelIsNeitherAHangNorAWait) {

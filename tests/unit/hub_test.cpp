@@ -103,11 +103,11 @@ TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
     beat({.last_progress = now_ + kNodeIsAhead, .busy = 2});
     EXPECT_EQ(monitor.keep_up(), std::nullopt);
   }
-  EXPECT_TRUE(monitor.has_living_ranks());
+  EXPECT_TRUE(monitor.has_work_left());
   listen_for(31);
   EXPECT_EQ(monitor.keep_up(), now_);
   EXPECT_EQ(job_file.outages.size(), 1U);
-  EXPECT_FALSE(monitor.has_living_ranks());
+  EXPECT_FALSE(monitor.has_work_left());
 }
 
 }  // namespace

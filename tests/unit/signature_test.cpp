@@ -35,6 +35,19 @@ TEST(Signature, AMessageMayBeAPrefix) {
   EXPECT_EQ(compare_payloads({&record, 1}, {&integer, 2}, true), Fit::kOtherCount);
 }
 
+TEST(Signature, OtherNamesForTheSameBitsFitInPractice) {
+  const auto named = [](const char* name, std::uint64_t bytes) { return DataType{name, bytes, {{mix(0, name), 1}}}; };
+  const DataType one = named("MPI_LONG", 8);
+  const DataType same = named("MPI_INT64_T", 8);
+  const DataType other = named("MPI_UNSIGNED_LONG", 8);
+  const DataType buffer = named("MPI_UNSIGNED_CHAR", 1);
+  EXPECT_EQ(compare_payloads({&one, 2}, {&same, 2}), Fit::kSynonyms);
+  EXPECT_EQ(compare_payloads({&one, 2}, {&same, 3}), Fit::kOtherCount);
+  EXPECT_EQ(compare_payloads({&one, 2}, {&other, 2}), Fit::kOtherType);
+  EXPECT_EQ(compare_payloads({&buffer, 16}, {&one, 2}), Fit::kRawBytes);
+  EXPECT_EQ(compare_payloads({&buffer, 2}, {&one, 2}, true), Fit::kOtherType);
+}
+
 TEST(Signature, NothingMatchesNothing) {
   EXPECT_EQ(compare_payloads({&real, 0}, {&integer, 0}), Fit::kSame);
   EXPECT_EQ(compare_payloads({&real, 0}, {&integer, 1}), Fit::kOtherCount);

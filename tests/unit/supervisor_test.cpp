@@ -50,6 +50,9 @@ class Supervised : public testing::Test, private Job {
   double exits_at_ = 1000;
   std::multimap<double, Interruption> signals_;
   std::vector<int> passed_on_;
+  std::optional<double> launcher_cpu_share_;  // set if the launcher outlives its ranks
+  std::pair<double, double> suspension_;
+  double ranks_ended_at_ = 0;
   double ended_at_ = 0;
   std::string output_;
 
@@ -58,6 +61,8 @@ class Supervised : public testing::Test, private Job {
 
   std::optional<Interruption> wait(Nanoseconds timeout, int /*also*/) override {
     now_ += timeout;
+    if (seconds() >= suspension_.first && seconds() < suspension_.second)
+      now_ = start_ + from_seconds(suspension_.second);
     if (signals_.empty() || signals_.begin()->first > seconds()) return std::nullopt;
     return signals_.extract(signals_.begin()).mapped();
   }
@@ -65,8 +70,18 @@ class Supervised : public testing::Test, private Job {
     return ended_at_ != 0 ? 128 + SIGTERM : seconds() >= exits_at_ ? std::optional(0) : std::nullopt;
   }
   [[nodiscard]] int descriptor() const override { return -1; }
-  [[nodiscard]] bool has_idle_mpi_launcher() const override { return false; }
+  [[nodiscard]] bool has_processes() const override { return !exit_status(); }
   void pass_on(int signal) override { passed_on_.push_back(signal); }
+  bool end_ranks(const std::vector<pid_t>& /*ranks*/) override {
+    ranks_ended_at_ = seconds();
+    if (!launcher_cpu_share_) ended_at_ = seconds();
+    return true;
+  }
+  [[nodiscard]] std::optional<Nanoseconds> cpu_time_of(Launchers launchers) const override {
+    if (launchers != Launchers::kOfEndedRanks || !launcher_cpu_share_) return std::nullopt;
+    return from_seconds(seconds() * *launcher_cpu_share_);
+  }
+  void end(Launchers /*launchers*/, Nanoseconds /*patience*/) override { ended_at_ = seconds(); }
   void end_all(Nanoseconds /*patience*/) override { ended_at_ = seconds(); }
 
   Nanoseconds start_ = 0;
@@ -112,14 +127,55 @@ TEST_F(Supervised, HostsThatMayGiveUpAreToldAtOnceAndStoppedAfterThePatience) {
   EXPECT_THAT(output_, HasSubstr("stopped after 12 s (--patience)"));
 }
 
-TEST_F(Supervised, ASignalIsPassedOnOnceAndTheJobGetsItsGrace) {
-  signals_ = {{2, {SIGTERM, false}}, {2, {SIGTERM, false}}};
+TEST_F(Supervised, TimeInSuspensionDoesNotCount) {
+  options_.hang_timeout = 20;
+  suspension_ = {5, 105};
+  watch({2, kLateRank});
+  EXPECT_NEAR(ended_at_, 120, 0.3);
+}
+
+TEST_F(Supervised, StopNeverEndsNothing) {
+  options_.stop = "never";
+  options_.hang_timeout = 5;
+  exits_at_ = 200;
+  watch({2, kDeadlock});
+  EXPECT_EQ(ended_at_ + ranks_ended_at_, 0);
+  EXPECT_THAT(output_, HasSubstr("error[deadlock]"));
+}
+
+TEST_F(Supervised, ALauncherThatWorksOnIsLeftAloneAndTheFindingIsShownMeanwhile) {
+  launcher_cpu_share_ = 0.5;
+  exits_at_ = 200;
+  const Report report = watch({2, kDeadlock});
+  EXPECT_NEAR(ranks_ended_at_, 1, 0.15);
+  EXPECT_EQ(ended_at_, 0);
+  EXPECT_EQ(count_notices(), 1);
+  EXPECT_EQ(outline({report.findings}), "error deadlock [] 3,4");
+}
+
+TEST_F(Supervised, ALauncherThatStaysIdleIsEndedToo) {
+  launcher_cpu_share_ = 0;
+  watch({2, kDeadlock});
+  EXPECT_NEAR(ended_at_, 31, 0.3);
+}
+
+TEST_F(Supervised, SignalsArePassedOnOnceAndTheJobTakesItsTime) {
+  signals_ = {{2, {SIGTERM, false}}, {5, {SIGINT, true}}, {8, {SIGINT, true}}};
+  exits_at_ = 100;
   EXPECT_EQ(watch({2, kLateRank}).job.stop, Stop::kInterrupted);
   EXPECT_THAT(passed_on_, ElementsAre(SIGTERM));
+  EXPECT_EQ(ended_at_, 0);
+}
+
+TEST_F(Supervised, TheGraceSetsALimit) {
+  options_.grace = 10;
+  signals_ = {{2, {SIGTERM, false}}};
+  watch({2, kLateRank});
   EXPECT_NEAR(ended_at_, 12, 0.15);
 }
 
 TEST_F(Supervised, ASecondCtrlCEndsTheGrace) {
+  options_.grace = 10;
   signals_ = {{2, {SIGINT, true}}, {5, {SIGINT, true}}};
   watch({2, kLateRank});
   EXPECT_THAT(passed_on_, ElementsAre());

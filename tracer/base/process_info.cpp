@@ -22,11 +22,13 @@ std::optional<ProcessInfo> read_process_info(pid_t pid) {
   const char state = cursor[2];
   cursor += 3;
   constexpr std::size_t kParent = 4;
+  constexpr std::size_t kTimes = 14;
   constexpr std::size_t kThreads = 20;
   constexpr std::size_t kStart = 22;
   std::array<std::uint64_t, kStart + 1> fields{};
   for (std::size_t field = kParent; field <= kStart; ++field) fields[field] = std::strtoull(cursor, &cursor, 10);
-  return ProcessInfo{state, static_cast<pid_t>(fields[kParent]), fields[kThreads], fields[kStart]};
+  const std::uint64_t ticks = fields[kTimes] + fields[kTimes + 1] + fields[kTimes + 2] + fields[kTimes + 3];
+  return ProcessInfo{state, static_cast<pid_t>(fields[kParent]), fields[kThreads], fields[kStart], ticks};
 }
 
 std::uint64_t own_pid_namespace() {

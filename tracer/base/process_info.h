@@ -14,6 +14,7 @@ struct ProcessInfo {
   pid_t parent;
   std::uint64_t threads;
   std::uint64_t start;
+  std::uint64_t cpu_ticks;  // with those of the children that it has waited for
 
   // A leader that has left other threads running shows as a zombie too.
   [[nodiscard]] bool has_ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }

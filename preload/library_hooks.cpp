@@ -55,10 +55,13 @@ const HookFamily* family_of(const char* name) {
   errno = saved_errno;
 }
 
-// What RTLD_DEFAULT means depends on the caller: the global scope, and then its own libraries.
+// What RTLD_DEFAULT means depends on the caller: the global scope and its own libraries, in an order that RTLD_DEEPBIND
+// reverses. If the two disagree, only the C library knows the answer, and this returns null.
 void* find_for(const void* caller, void* handle, const char* name) {
   void* found = next_dlsym.load()(handle, name);
-  return found == nullptr && handle == RTLD_DEFAULT ? find_beside(caller, name) : found;
+  void* own = handle == RTLD_DEFAULT ? find_beside(caller, name) : nullptr;
+  if (found == nullptr || own == nullptr) return found != nullptr ? found : own;
+  return found == own ? found : nullptr;
 }
 
 void* look_up_and_hook(void* handle, const char* name) {

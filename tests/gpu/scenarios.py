@@ -40,7 +40,7 @@ FAULTS = [
     Scenario("one_stream", "deadlock", (), says="stuck behind an earlier NCCL call"),
     Scenario("through_event", "deadlock", ()),
     Scenario("broadcasts_crossed", "deadlock", ()),
-    Scenario("polling", "deadlock", (), says="Unless the program gives up", options=("--patience", "2")),
+    Scenario("polling", "deadlock", (), says="the program may give up on it", options=("--patience", "2")),
     Scenario("two_streams", "order-mismatch", severity="warning", is_certain=False),
     Scenario("slow_kernel", "stall", says="rank 1 is stuck behind an earlier kernel", options=HANG_TIMEOUT, gpus=3),
     Scenario("slow_host", "stall", says="rank 1 has not launched it", options=HANG_TIMEOUT),

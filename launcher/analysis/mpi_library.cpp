@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <sstream>
 #include <thread>
+#include <vector>
 
 #include "launcher/base/console.h"
 #include "tracer/base/launcher_variables.h"

@@ -1,6 +1,7 @@
 #include "launcher/policy/settings_file.h"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "aggregator/result/finding.h"
 #include "launcher/base/console.h"

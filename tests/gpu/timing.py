@@ -41,5 +41,7 @@ for _ in range(WARM_UP + STEPS):
     optimizer.zero_grad()
     torch.cuda.synchronize()
     times.append(time.perf_counter() - start)
-print("figures:", 1000 * statistics.median(times[WARM_UP:]))
+# One write from one rank, since the ranks share their output.
+if dist.get_rank() == 0:
+    os.write(1, f"\nfigures: {1000 * statistics.median(times[WARM_UP:])}\n".encode())
 dist.destroy_process_group()

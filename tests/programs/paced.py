@@ -22,7 +22,7 @@ for step in itertools.count():
     ends = torch.tensor([float((folder / "end").exists())])
     dist.all_reduce(ends)  # @reduces
     if dist.get_rank() == 0 and step % 10 == 0:
-        print("step", step, flush=True)
+        print(f"step {step}", flush=True)
     if ends:
         break
     time.sleep(0.02)

@@ -3,6 +3,7 @@ project(oddrank VERSION 0.1.0 LANGUAGES C CXX)
 
 option(ODDRANK_BUILD_TESTS "Build the tests" OFF)
 option(ODDRANK_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(ODDRANK_SELF_CONTAINED "For `make wheel`: need no C++ library of the system's" OFF)
 set(ODDRANK_SANITIZE "" CACHE STRING "For scripts/sanitize, with Clang: address (with undefined, and the fuzzers) or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -9,7 +9,7 @@ export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-tools test-nccl test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
+.PHONY: setup demo test test-tools test-nccl wheel test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -38,6 +38,10 @@ SEEDS ?= 200
 test-nccl: test-tools
 	scripts/install-nccl "$(VENV)" $(NCCL)
 	TEST_NCCL="$(NCCL)" TEST_SEEDS=$(SEEDS) "$(VENV)/bin/python3" -m pytest tests/integration/test_nccl.py $(PYTEST_FLAGS)
+
+wheel:
+	scripts/install-packages --only libprotozero-dev
+	$(PYTHON) release/make_wheel.py $(WHEEL_FLAGS)
 
 test-install: setup
 	"$(VENV)/bin/python3" -m pytest -n0 tests/install

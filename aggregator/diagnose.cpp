@@ -1,6 +1,6 @@
 #include "aggregator/diagnose.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -34,6 +34,17 @@ void put_first(Finding cause, std::vector<Finding>& findings) {
     return follows(finding) || finding.group == cause.group || !cause.group;
   });
   findings.insert(findings.begin(), std::move(cause));
+}
+
+// A call that left the ranks out of step comes before the error that it led to, unless `find_crossing` reports it.
+void walk_back(const Evidence& evidence, std::optional<Nanoseconds>& broke_at, std::vector<Finding>& findings) {
+  const auto breakage = std::ranges::find(findings, Severity::kError, &Finding::severity);
+  std::optional<TimedFinding> stray = breakage != findings.end() ? find_stray_call(evidence, *breakage) : std::nullopt;
+  if (!stray || (broke_at && *broke_at < stray->time)) return;
+  const std::optional<CrossingFinding> crossing = find_crossing(evidence);
+  if (crossing && crossing->finding.severity == Severity::kError && crossing->time <= stray->time) return;
+  broke_at = stray->time - 1;
+  put_first(std::move(stray->finding), findings);
 }
 
 // `broke_at` is when the first mismatch or failure among the findings came about.
@@ -84,35 +95,43 @@ std::vector<Finding> find_all(const Evidence& evidence) {
   } else {
     run_stage(Stage::kUnfinished, evidence, findings);
   }
-  const std::optional<Nanoseconds> broke_at =
+  std::optional<Nanoseconds> broke_at =
       did_failure_come_first ? evidence.outcome(*failed).time : mismatches.first_error;
+  walk_back(evidence, broke_at, findings);
   add_silent_faults(evidence, broke_at, findings);
   // Beside an error, advice would be the same bug again, or a distraction from it.
   if (std::ranges::count(findings, Severity::kError, &Finding::severity) == 0)
     run_stage(Stage::kAdvice, evidence, findings);
   std::ranges::stable_sort(findings, {}, &Finding::severity);
-  for (Finding& finding : findings) {
-    trace_to_first_cause(evidence, finding);
-    if (finding.step == 0U && !evidence.job.has_steps()) finding.step.reset();
-  }
+  for (Finding& finding : findings) trace_to_first_cause(evidence, finding);
   const auto cause = std::ranges::find_if(findings, [](const Finding& finding) {
     return finding.severity == Severity::kError || finding.kind == FindingKind::kStall;
   });
-  if (cause == findings.end()) return findings;
-  trace_to_memory(evidence, *cause);
-  if (auto progress = describe_device_progress(evidence)) cause->details.push_back(std::move(*progress));
+  if (cause != findings.end()) {
+    trace_to_memory(evidence, *cause);
+    if (cause->severity == Severity::kError) trace_to_recomputation(evidence, *cause);
+    trace_to_exception(evidence, *cause);
+    if (auto progress = describe_device_progress(evidence)) cause->details.push_back(std::move(*progress));
+  }
+  for (Finding& finding : findings) {
+    trace_to_parting(evidence, finding);
+    if (finding.step == 0U && !evidence.job.has_steps()) finding.step.reset();
+  }
   return findings;
 }
 
 }  // namespace
 
-Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories) {
+Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories,
+                   const std::vector<std::string>& libraries) {
   const bool is_live = situation.stop == Stop::kStillRunning;
   job.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
   job.catch_up_replay();
-  SourceMap sources = source_map_of(job, symbolizer);
+  // What the user calls a library changes which lines are shown, but not which threads may still act.
+  SourceMap for_threads = source_map_of(job, symbolizer);
+  SourceMap sources = source_map_of(job, symbolizer, libraries);
   const std::vector<RankOutcome> outcomes = judge_outcomes(job, situation);
-  const WaitGraph graph(job, outcomes, situation, &sources);
+  const WaitGraph graph(job, outcomes, situation, &for_threads);
   const Evidence evidence{job, situation, outcomes, graph, sources, histories};
   Diagnosis diagnosis{find_all(evidence), {}, job.statistics(), summarise_devices(evidence)};
 
@@ -120,7 +139,7 @@ Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbol
   const bool is_unexplained_stall = std::ranges::any_of(diagnosis.findings, [](const Finding& finding) {
     return finding.kind == FindingKind::kStall && finding.culprits.empty();
   });
-  if (situation.stop == Stop::kHangTimeout && is_unexplained_stall) {
+  if (situation.stop == Stop::kHangTimeout && is_unexplained_stall && situation.standstill == 0) {
     const WaitGraph by_rank(job, outcomes, situation, nullptr);
     diagnosis.findings = find_all({job, situation, outcomes, by_rank, sources, histories});
   }

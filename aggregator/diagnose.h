@@ -8,7 +8,8 @@
 
 namespace oddrank {
 
-// One finding for each bug, the first cause first.
-Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr);
+// One finding for each bug, the first cause first. Files in the folders `libraries` are not the user's code.
+Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbolizer, Histories* histories = nullptr,
+                   const std::vector<std::string>& libraries = {});
 
 }  // namespace oddrank

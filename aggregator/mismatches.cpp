@@ -1,6 +1,6 @@
 #include "aggregator/mismatches.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

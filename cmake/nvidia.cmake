@@ -8,11 +8,13 @@ endif()
 find_program(ODDRANK_PYTHON NAMES ${Python_EXECUTABLE} python3 NO_CACHE)
 set(wheels "")
 if(ODDRANK_PYTHON)
-  execute_process(COMMAND ${ODDRANK_PYTHON} -c "import sysconfig; print(sysconfig.get_path('purelib'), end='')"
-                  OUTPUT_VARIABLE packages ERROR_QUIET)
-  file(GLOB wheels ${packages}/nvidia/*/include)
-  # NVIDIA's runtime wheel lacks the crt folder that its own headers include. Triton's has it.
-  list(APPEND wheels ${packages}/triton/backends/nvidia/include)
+  execute_process(COMMAND ${ODDRANK_PYTHON} -c "import sys; print(*filter(None, sys.path), sep=';', end='')"
+                  OUTPUT_VARIABLE search_path ERROR_QUIET)
+  foreach(packages IN LISTS search_path)
+    # NVIDIA's runtime wheel lacks the crt folder that its own headers include. Triton's has it.
+    file(GLOB found ${packages}/nvidia/*/include ${packages}/triton/backends/nvidia/include)
+    list(APPEND wheels ${found})
+  endforeach()
 endif()
 
 # The wheels come first: they are what a PyTorch job will load.
@@ -38,6 +40,8 @@ if(TARGET cupti_headers)
   file(STRINGS ${CUPTI_INCLUDE_DIR}/cupti_version.h definition REGEX "^#define CUPTI_API_VERSION ")
   string(REGEX MATCH "[0-9]+" ODDRANK_CUPTI_VERSION "${definition}")
   message(STATUS "CUPTI ${ODDRANK_CUPTI_VERSION}: ${CUPTI_INCLUDE_DIR}")
+elseif(ODDRANK_SELF_CONTAINED)
+  message(FATAL_ERROR "CUPTI's headers were not found, and a wheel must be able to record kernels")
 else()
   message(STATUS "CUPTI was not found, so kernels and device memory will not be recorded")
 endif()

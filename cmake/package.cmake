@@ -10,7 +10,7 @@ else()
   install(FILES ${PROJECT_BINARY_DIR}/link/oddrank DESTINATION bin)
 endif()
 install(TARGETS oddrank EXPORT oddrank RUNTIME DESTINATION ${home}/bin)
-install(TARGETS oddrank_preload LIBRARY DESTINATION ${home}/lib)
+install(TARGETS oddrank_preload oddrank_front oddrank_tracer_injected LIBRARY DESTINATION ${home}/lib)
 
 set(packaged_files "")
 function(package_files base destination)
@@ -28,10 +28,11 @@ function(package_files base destination)
 endfunction()
 
 package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py _debug/*.py boot/*.py)
-# What is compiled later, for the user's own Python and PyTorch.
+# What is compiled later, for a Python or PyTorch that no shipped recorder fits.
 package_files(${PROJECT_SOURCE_DIR} src/
               comm/c10d/* tracer/python/* tracer/torch/* tracer/values/*.h tracer/recorder/recorder.h
-              tracer/base/address_map.h tracer/base/spin_lock.h tracer/hooking/loaded_objects.h tracer/log/argument*.h
+              tracer/base/address_map.h tracer/base/spin_lock.h tracer/base/system_calls.h
+              tracer/hooking/loaded_objects.h tracer/log/argument*.h
               tracer/log/format.h tracer/log/selection.h tracer/log/tail_builder.h tracer/log/vocabulary.h)
 package_files(${PROJECT_SOURCE_DIR} "" include/oddrank.h examples/halo_exchange.c examples/skipped_all_reduce.py)
 package_files(${PROJECT_SOURCE_DIR}/docs "" report.schema.json)

@@ -1,4 +1,4 @@
-# c10d/ is not built here: python/oddrank/_build.py compiles it for the user's PyTorch.
+# c10d/ is not built here: it is compiled for each PyTorch, as python/oddrank/_build.py says.
 add_folder(comm/mpi OBJECT GUEST USES tracer/recorder)
 add_folder(comm/nccl OBJECT GUEST USES cuda/streams)
 

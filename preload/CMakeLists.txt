@@ -12,3 +12,11 @@ target_link_options(oddrank_preload PRIVATE
 set_target_properties(oddrank_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# LD_PRELOAD names this empty library, and glibc loads the real one along with it. musl, which could not link the real
+# one and would then refuse to start the program, does not follow the reference.
+file(CONFIGURE OUTPUT front.c CONTENT "")
+add_library(oddrank_front MODULE ${CMAKE_CURRENT_BINARY_DIR}/front.c)
+target_link_options(oddrank_front PRIVATE -nostdlib [[LINKER:--auxiliary=$ORIGIN/liboddrank_preload.so]])
+set_target_properties(oddrank_front PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/lib)
+add_dependencies(oddrank_preload oddrank_front oddrank_tracer_injected)

@@ -1,7 +1,6 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pugixml.hpp>
-#include <sstream>
 
 #include <map>
 #include "report/escaping.h"
@@ -9,6 +8,13 @@
 
 namespace oddrank {
 namespace {
+
+// A stream would not do: in the wheel, pugixml and oddrank have different copies of the C++ library.
+struct TextWriter final : pugi::xml_writer {
+  void write(const void* data, std::size_t size) override { text.append(static_cast<const char*>(data), size); }
+
+  std::string text;
+};
 
 void set(pugi::xml_node node, const char* attribute, std::string_view value) {
   node.append_attribute(attribute) = printable(value).c_str();
@@ -77,9 +83,9 @@ std::string render_junit(const Report& report, const RenderOptions& /*options*/)
     node.append_attribute("errors") = suite.select_nodes("testcase/error").size();
   }
   suite.append_attribute("skipped") = report.suppressed.size();
-  std::ostringstream text;
-  document.save(text, "  ");
-  return text.str();
+  TextWriter writer;
+  document.save(writer, "  ");
+  return std::move(writer.text);
 }
 
 }  // namespace oddrank

@@ -11,6 +11,10 @@
 
 namespace oddrank {
 
+// What a report rests on.
+enum class Basis : std::uint8_t { kCalls, kStacks, kText };
+inline constexpr std::array<std::string_view, 3> kBasisNames{"calls", "stacks", "text"};
+
 struct JobSummary {
   std::vector<std::string> command;
   std::string directory;
@@ -18,6 +22,7 @@ struct JobSummary {
   int attempts = 0;
   std::optional<int> exit_status;
   Stop stop = Stop::kStillRunning;
+  Basis basis = Basis::kCalls;
 };
 
 struct SuppressedFinding {

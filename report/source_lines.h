@@ -34,6 +34,16 @@ inline std::vector<std::string> read_source_lines(const std::string& file, int f
   return lines;
 }
 
+// The frame's line, after as many of those before it as a function is likely to have.
+inline std::vector<std::string> read_source_up_to(const Frame& frame, Nanoseconds unchanged_since) {
+  constexpr int kLongestFunction = 400;
+  const int first = std::max(frame.line - kLongestFunction, 0) + 1;
+  const auto count = static_cast<std::size_t>(std::max(frame.line - first + 1, 0));
+  std::vector<std::string> lines = read_source_lines(frame.file, first, count, unchanged_since);
+  if (lines.size() != count) lines.clear();
+  return lines;
+}
+
 inline std::string without_indentation(std::string line) { return line.erase(0, line.find_first_not_of(" \t")); }
 
 // The frame's line as reports show it. Empty if the file has been edited since, because the line would be another.

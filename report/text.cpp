@@ -28,12 +28,12 @@ std::string counted(std::size_t count, std::string_view noun) {
 class FindingText {
  public:
   FindingText(const Report& report, const Finding& finding, bool use_colour)
-      : report_(report), finding_(finding), use_colour_(use_colour) {}
+      : report_(report), finding_(finding), shown_(choose_rows(finding)), use_colour_(use_colour) {}
 
   std::string render() {
     add_heading();
     add_rows();
-    for (const Location& location : shown_locations()) {
+    for (const Location& location : shown_) {
       if (location.is_stack_essential && location.stack.size() > 1 && stacks_shown_++ < 2) add_stack(location);
     }
     text_ += '\n';
@@ -55,8 +55,13 @@ class FindingText {
     text_ += "  " + line + "\n";
   }
 
-  [[nodiscard]] std::span<const Location> shown_locations() const {
-    return std::span(finding_.locations).first(std::min(finding_.locations.size(), kMaxRows));
+  // The lines where the ranks parted are shown however many rows come before them.
+  static std::vector<Location> choose_rows(const Finding& finding) {
+    std::vector<Location> rows;
+    for (const Location& row : finding.locations) {
+      if (rows.size() < kMaxRows || row.role != LineRole::kActivity) rows.push_back(row);
+    }
+    return rows;
   }
 
   [[nodiscard]] std::string place_of(const Frame& frame) const { return describe_place(report_, frame); }
@@ -71,32 +76,11 @@ class FindingText {
     text_ += "\n\n";
   }
 
-  // Where rows share a helper's line, it is their callers that differ.
-  [[nodiscard]] const Frame* distinguishing_caller(const Location& location) const {
-    const auto callers_of = [](const Location& row) {
-      std::vector<const Frame*> callers;
-      for (const Frame& frame : std::span(row.stack).subspan(*row.focus + 1)) {
-        if (frame.is_user_code) callers.push_back(&frame);
-      }
-      return callers;
-    };
-    for (const Location& other : shown_locations()) {
-      if (!location.focus || !other.focus || place_of(*other.focused()) != place_of(*location.focused())) continue;
-      const auto own = callers_of(location);
-      const auto others = callers_of(other);
-      const auto differing = std::ranges::mismatch(
-          own, others, [&](const Frame* one, const Frame* two) { return place_of(*one) == place_of(*two); });
-      if (differing.in1 != own.end() && differing.in2 != others.end()) return *differing.in1;
-    }
-    return nullptr;
-  }
-
   void add_rows() {
     std::vector<std::array<std::string, 3>> rows;
     std::array<std::size_t, 3> widths{};
-    const bool has_plural =
-        std::ranges::any_of(shown_locations(), [](const Location& row) { return row.ranks.size() > 1; });
-    for (const Location& location : shown_locations()) {
+    const bool has_plural = std::ranges::any_of(shown_, [](const Location& row) { return row.ranks.size() > 1; });
+    for (const Location& location : shown_) {
       const std::string_view noun = location.ranks.size() > 1 ? "ranks" : has_plural ? "rank " : "rank";
       rows.push_back(
           {fmt::format("{} {}", noun, fold_ranks(location.ranks)),
@@ -105,11 +89,12 @@ class FindingText {
                                                                                 name_in(kPhaseNames, location.phase)))),
            location.focus ? place_of(*location.focused()) : ""});
       for (std::size_t column = 0; column < widths.size(); ++column) {
-        widths[column] = std::max(widths[column], std::min(rows.back()[column].size(), kWidestColumn));
+        widths[column] = std::max(
+            widths[column], std::min(rows.back()[column].size(), column == 0 ? std::string::npos : kWidestColumn));
       }
     }
     for (std::size_t row = 0; row < rows.size(); ++row) {
-      const Location& location = finding_.locations[row];
+      const Location& location = shown_[row];
       const Frame* frame = location.focused();
       const bool is_culprit = std::ranges::count(finding_.culprits, location.ranks.front()) != 0;
       const std::string ranks = fmt::format("{:{}}", rows[row][0], widths[0]);
@@ -119,12 +104,10 @@ class FindingText {
       add_line(fmt::format("{}  {:{}}   {:{}}   {}",
                            is_culprit ? paint(name_in(kSeverityColours, finding_.severity), ranks) : ranks,
                            rows[row][1], widths[1], rows[row][2], widths[2], paint(kDim, printable(source))));
-      if (const Frame* caller = distinguishing_caller(location)) {
-        add_line(fmt::format("{:{}}  {:>{}}   {}", "", widths[0], "called from", widths[1], place_of(*caller)));
-      }
     }
-    if (finding_.locations.size() > kMaxRows) {
-      add_line(fmt::format("... and {} in report.json", counted(finding_.locations.size() - kMaxRows, "more row")));
+    if (finding_.locations.size() > shown_.size()) {
+      add_line(
+          fmt::format("... and {} in report.json", counted(finding_.locations.size() - shown_.size(), "more row")));
     }
   }
 
@@ -174,6 +157,7 @@ class FindingText {
 
   const Report& report_;
   const Finding& finding_;
+  std::vector<Location> shown_;
   bool use_colour_;
   std::string text_;
   int stacks_shown_ = 0;
@@ -227,7 +211,7 @@ std::string describe_context(const Report& report, const Finding& finding) {
   if (report.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding.attempt));
   if (finding.step) context.push_back(fmt::format("step {}", *finding.step));
   if (finding.module && finding.message.find(*finding.module) == std::string::npos)
-    context.push_back("module " + *finding.module);
+    context.push_back((finding.module->starts_with("module") ? "in " : "module ") + *finding.module);
   if (finding.group) context.push_back(*finding.group);
   if (finding.call_number) context.push_back(fmt::format("call #{}", *finding.call_number));
   return printable(fmt::format("{}", fmt::join(context, ", ")));
@@ -249,6 +233,13 @@ std::string summarise(const Report& report) {
   }
   if (report.job.ranks == 0) return "nothing was recorded." + describe_ending(report.job);
   if (!report.suppressed.empty()) parts.push_back(counted(report.suppressed.size(), "suppressed finding"));
+  if (report.job.basis != Basis::kCalls) {
+    if (report.count(Severity::kNote) != 0) parts.push_back(counted(report.count(Severity::kNote), "note"));
+    return fmt::format("{} in the {} of {}.",
+                       parts.empty() ? "no findings" : fmt::format("{}", fmt::join(parts, " and ")),
+                       report.job.basis == Basis::kStacks ? "stacks" : "output",
+                       counted(static_cast<std::size_t>(report.job.ranks), "rank"));
+  }
   const std::string findings = parts.empty() ? "no findings" : fmt::format("{}", fmt::join(parts, " and "));
   const Statistics& counts = report.statistics;
   if (counts.collectives + counts.messages == 0 && counts.operators != 0) {

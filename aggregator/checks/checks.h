@@ -63,6 +63,8 @@ struct CrossingFinding : TimedFinding {
   bool leaves_ranks_out_of_step;
 };
 std::optional<CrossingFinding> find_crossing(const Evidence& evidence);
+// Walks back from the finding that broke the job to a call that had paired up with a like call from elsewhere.
+std::optional<TimedFinding> find_stray_call(const Evidence& evidence, const Finding& breakage);
 
 // Puts a rank's running out of memory first, if the finding follows from it.
 void trace_to_memory(const Evidence& evidence, Finding& finding);

@@ -1,5 +1,5 @@
 // Calls that agree, and that a watchdog gave up on because the devices did not finish them.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

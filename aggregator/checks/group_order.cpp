@@ -1,5 +1,5 @@
 // Process groups that ranks created in different orders.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/drift.h"

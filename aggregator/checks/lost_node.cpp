@@ -1,5 +1,6 @@
 // Nodes that died or were cut off. From one side of the network the two look alike, until the node is heard again.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 

@@ -1,5 +1,5 @@
 // Calls that paired up but differ: in the operation, in an argument, or because a rank is out of step.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>
@@ -20,6 +20,7 @@ struct Wording {
 Wording wording_of(Aspect aspect, const Call& call) {
   switch (aspect) {
     case Aspect::kRoot: return {"root", "every rank must name the same root."};
+    case Aspect::kArgument: return {"topology", "every rank must describe the same topology."};
     case Aspect::kReduction:
       return {"reduce op", "every rank must pass the same reduce op; otherwise the result is undefined."};
     case Aspect::kDevice:

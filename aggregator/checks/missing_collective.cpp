@@ -1,8 +1,9 @@
 // A collective that some members called, and others left without calling.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include <span>
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/departure.h"
 #include "tracer/reader/notation.h"
@@ -67,14 +68,37 @@ std::optional<Absence> first_absence(const Evidence& evidence, const GroupState&
   return harmless;
 }
 
+// Ranks may go missing independently, each from another group. One that was absent first may cause no later absence.
+void add_other_absences(const Evidence& evidence, std::span<const Absence> others, LocationList& locations,
+                        Finding& finding) {
+  constexpr std::size_t kMostListed = 4;
+  std::size_t count = 0;
+  for (const Absence& absence : others) {
+    const auto is_new = [&](Rank rank) { return !std::ranges::binary_search(finding.culprits, rank); };
+    if (absence.absent.size() > absence.present->size() || !std::ranges::all_of(absence.absent, is_new)) continue;
+    finding.culprits.insert(finding.culprits.end(), absence.absent.begin(), absence.absent.end());
+    std::ranges::sort(finding.culprits);
+    for (const Rank rank : absence.absent) add_departure(evidence, *absence.group, rank, locations);
+    if (++count > kMostListed) continue;
+    const Call& call = *absence.present->front();
+    locations.add(*absence.present);
+    finding.details.push_back(fmt::format("Independently, {} never called the {} of {}, on {}.",
+                                          name_ranks(absence.absent), name_operation(call),
+                                          name_ranks(ranks_of(*absence.present)), name_group(*call.group)));
+  }
+  if (count != 0) finding.message += fmt::format("; in all, {} are absent", name_ranks(finding.culprits));
+}
+
 std::optional<Finding> explain_first_absence(const Evidence& evidence, bool wants_harmless) {
-  std::optional<Absence> first;
+  std::vector<Absence> absences;
   for (const GroupState* group : evidence.job.groups()) {
     const std::optional<Absence> absence = first_absence(evidence, *group);
-    if (!absence || is_harmless(*absence) != wants_harmless || evidence.graph.is_mixed(*group)) continue;
-    if (!first || absence->time() < first->time()) first = absence;
+    if (absence && is_harmless(*absence) == wants_harmless && !evidence.graph.is_mixed(*group))
+      absences.push_back(*absence);
   }
-  if (!first) return std::nullopt;
+  if (absences.empty()) return std::nullopt;
+  std::ranges::stable_sort(absences, {}, &Absence::time);
+  Absence* first = &absences.front();
 
   const Call& call = *first->present->front();
   Ranks present = ranks_of(*first->present);
@@ -106,16 +130,19 @@ std::optional<Finding> explain_first_absence(const Evidence& evidence, bool want
     finding.message = fmt::format("{} never called the {} of {}{}", name_ranks(absent), name_operation(call),
                                   name_ranks(present), phrase_instead(absent, instead));
   }
+  if (finding.culprits == absent) add_other_absences(evidence, std::span(absences).subspan(1), locations, finding);
   finding.locations = locations.finish(finding.culprits);
-  if (wants_harmless) {
+  if (evidence.job.is_from_dumps() && finding.culprits != present) {
+    finding.hint =
+        "the dumps do not say why. A rank that is absent may have crashed, be stuck elsewhere, or have skipped the "
+        "call: see its own output and its stack.";
+  } else if (wants_harmless) {
     finding.hint =
         "no data is lost, since the absent ranks are no caller's neighbours. But MPI asks every member to make the "
         "call.";
   } else if (is_routine) {
-    const auto has_stack = [](const Location& row) { return !row.stack.empty(); };
-    if (!evidence.job.is_from_dumps() || std::ranges::any_of(finding.locations, has_stack))
-      finding.details.push_back(
-          fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
+    finding.details.push_back(
+        fmt::format("All members had run this line before, but {} ran it fewer times.", name_ranks(absent)));
     finding.hint =
         "all ranks must run it equally often. Look for uneven data, or a `continue` or `break` that only some ranks "
         "take.";

@@ -1,5 +1,5 @@
 // A send or a receive whose counterpart can no longer come.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

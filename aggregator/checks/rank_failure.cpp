@@ -1,5 +1,5 @@
 // The rank that died first, rather than the peers that lost their connection to it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -29,11 +29,30 @@ bool failed_alike(const Evidence& evidence, const RankOutcome& first, const Rank
   return first.ending == other.ending && name_place(evidence, first.stack) == name_place(evidence, other.stack);
 }
 
-std::string hint_for(const RankOutcome& outcome) {
+// Open MPI ends a rank whose call it refuses, and the exit status is the class of the error.
+std::string error_class_of(const Evidence& evidence, const RankOutcome& outcome) {
+  constexpr std::array<std::string_view, 17> kClasses{"BUFFER",  "COUNT",   "TYPE",     "TAG",   "COMM",     "RANK",
+                                                      "REQUEST", "ROOT",    "GROUP",    "OP",    "TOPOLOGY", "DIMS",
+                                                      "ARG",     "UNKNOWN", "TRUNCATE", "OTHER", "INTERN"};
+  if (outcome.cause != Cause::kExit || outcome.stack == nullptr || outcome.event == nullptr) return "";
+  const auto is_handler = [](const Frame& frame) { return frame.function.starts_with("ompi_mpi_errors_are_fatal"); };
+  const auto index = static_cast<std::size_t>(outcome.event->code - 1);
+  return index < kClasses.size() && std::ranges::any_of(evidence.sources.frames(*outcome.stack), is_handler)
+             ? fmt::format("MPI_ERR_{}", kClasses.at(index))
+             : "";
+}
+
+std::string hint_for(const RankState& rank, const RankOutcome& outcome) {
+  if (outcome.cause == Cause::kSignal && rank.shutdown)
+    return "its program had ended. A backend's threads can abort a process that exits with a group still open: call "
+           "destroy_process_group first.";
   switch (outcome.cause) {
     case Cause::kKill:
-      return "SIGKILL leaves no trace in the process. The usual sender is the out-of-memory killer: see `dmesg`, or "
-             "the scheduler's log.";
+      return rank.observation.met_oom_killer
+                 ? "the out-of-memory killer struck on its host at that moment. `dmesg` says which process it chose."
+                 : "SIGKILL leaves no trace in the process, nor of its sender. See the launcher's output, and the "
+                   "scheduler's log.";
+    case Cause::kBadArgument: return "MPI ends the job when it refuses a call. Fix this argument.";
     case Cause::kException: return "fix this exception first. Errors on other ranks follow from it.";
     case Cause::kExit: return "a rank that leaves early takes the job with it. See its own output for the reason.";
     case Cause::kAbort: return "see this rank's own output for why it gave up.";
@@ -77,12 +96,19 @@ Finding explain_rank_failure(const Evidence& evidence, Rank first) {
   const Ranks failed =
       evidence.ranks_where([&](Rank rank) { return failed_alike(evidence, outcome, evidence.outcome(rank)); });
   const bool is_everyone = std::ssize(failed) == evidence.job.size() && failed.size() > 1;
-  Finding finding{
-      .kind = FindingKind::kRankFailure,
-      .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
-                             is_everyone ? outcome.describe() : agree_with(failed, outcome.describe())),
-      .culprits = is_everyone ? Ranks{} : failed,
-      .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks." : hint_for(outcome)};
+  Finding finding{.kind = FindingKind::kRankFailure,
+                  .message = fmt::format("{} {}", is_everyone ? "every rank" : name_ranks(failed),
+                                         is_everyone ? outcome.describe() : agree_with(failed, outcome.describe())),
+                  .culprits = is_everyone ? Ranks{} : failed,
+                  .hint = is_everyone ? "all ranks failed alike, so this is no fault between ranks."
+                                      : hint_for(evidence.job.rank(first), outcome)};
+  if (const std::string error_class = error_class_of(evidence, outcome); !error_class.empty()) {
+    finding.message =
+        fmt::format("MPI refused a call of {} with {}", is_everyone ? "every rank" : name_ranks(failed), error_class);
+    finding.hint = "MPI ends the job when it refuses a call. Check the arguments at this line.";
+  }
+  if (outcome.event != nullptr)
+    place_in_model(finding, Place{.module = &outcome.event->module, .step = outcome.event->step});
   // Some launchers kill the ranks that wait when another node fails to start its own.
   const bool is_any_unknown = std::ranges::count(evidence.outcomes, RankStatus::kUnknown, &RankOutcome::status) != 0;
   if (outcome.cause == Cause::kKill && is_any_unknown && !evidence.graph.blocked_threads(first).empty()) {
@@ -122,6 +148,18 @@ std::optional<Finding> find_communication_failure(const Evidence& evidence) {
               ? "the ranks' calls agree, so look at the arguments that the library complains of, and at the network."
               : "the cause may lie in a rank whose log is missing."};
   if (!calls.empty()) place_in_group(finding, *calls.front());
+  const auto is_refused = [&](Rank rank) {
+    return !has_timed_out(evidence.job.rank(rank)) &&
+           evidence.outcome(rank).describe() == evidence.outcome(first).describe();
+  };
+  if (victims.size() > 1 && std::ssize(victims) == evidence.job.size() && std::ranges::all_of(victims, is_refused)) {
+    finding.message = "every rank " + evidence.outcome(first).describe();
+    finding.hint = "the library refused this call on every rank, so this is no fault between ranks.";
+    LocationList everyone(evidence);
+    for (const Rank rank : victims) everyone.add_whereabouts(rank);
+    finding.locations = everyone.finish({});
+    return finding;
+  }
   if (is_all_known) finding.details = compare_settings(evidence);
   LocationList locations(evidence);
   locations.add_whereabouts(first);

@@ -1,10 +1,11 @@
 // Ranks that wait for one that is busy elsewhere. Slow is not hung, so this is an error only after a timeout.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/locations.h"
+#include "aggregator/result/stack_tree.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
@@ -133,6 +134,9 @@ std::optional<Finding> find_stall(const Evidence& evidence) {
   };
   Ranks starts;
   std::ranges::copy_if(victims, std::back_inserter(starts), is_held_up);
+  // A call that the library refuses fails at once, wherever the peers are.
+  const auto was_kept_waiting = [&](Rank rank) { return oddrank::has_timed_out(evidence.job.rank(rank)); };
+  if (!victims.empty() && std::ranges::none_of(victims, was_kept_waiting)) return std::nullopt;
   const bool has_timed_out = !starts.empty();
   for (const Rank victim : victims) {
     auto late = evidence.job.rank(victim).failed_wait ? find_late_arrival(evidence, victim) : std::nullopt;
@@ -168,6 +172,12 @@ std::optional<Finding> find_stall(const Evidence& evidence) {
   for (const Rank rank : busy) locations.add_whereabouts(rank, true);
   for (const Rank rank : chain.waiting) locations.add_whereabouts(rank);
   finding.locations = locations.finish(busy);
+  describe_blockages(evidence, busy, finding);
+  // The stacks of two groups of busy ranks are printed in full. More are easier to read as a tree.
+  if (std::ranges::count(finding.locations, true, &Location::is_stack_essential) > 2) {
+    for (Location& row : finding.locations) row.is_stack_essential = false;
+    std::ranges::move(draw_stack_tree(finding.locations), std::back_inserter(finding.details));
+  }
   const RankState* first_busy = busy.empty() ? nullptr : &evidence.job.rank(busy.front());
   if (evidence.situation.stop == Stop::kStillRunning && first_busy != nullptr && first_busy->has_log &&
       !first_busy->observation.is_gone) {

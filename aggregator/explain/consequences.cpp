@@ -1,5 +1,5 @@
 // What followed from a fault. These are told as consequences, so that nobody mistakes them for the cause.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

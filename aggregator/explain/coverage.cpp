@@ -1,5 +1,5 @@
 // What the logs do not show.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "aggregator/explain/explanations.h"
 #include "tracer/reader/notation.h"

@@ -16,10 +16,12 @@ class Histories {
   virtual const OperatorTrace* of(Rank rank) = 0;
   // Returns the frame's line of source text, which is empty if it is not known.
   virtual std::string source_of(const Frame& frame) = 0;
+  // Returns the lines that lead up to the frame's, which is the last, with their indentation.
+  virtual std::vector<std::string> source_up_to(const Frame& frame) = 0;
 };
 
-// Makes a source map that knows the folders which the ranks have reported as libraries.
-SourceMap source_map_of(const JobState& job, Symbolizer& symbolizer);
+// Makes a source map that knows the folders which the ranks have reported as libraries, beside these.
+SourceMap source_map_of(const JobState& job, Symbolizer& symbolizer, std::vector<std::string> roots = {});
 
 // All that a check looks at.
 struct Evidence {

@@ -10,6 +10,15 @@ namespace oddrank {
 // Adds where the culprit's modules and operators parted from a peer's.
 void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 
+// Puts an exception first that a rank caught, if it took that rank out of the code in which its peers communicate.
+void trace_to_exception(const Evidence& evidence, Finding& finding);
+// Blames the ranks whose recomputation of a checkpointed region departed from their forward pass.
+void trace_to_recomputation(const Evidence& evidence, Finding& finding);
+// Adds the lines at which the ranks' stacks part, and the condition that decided it. That may settle a tie.
+void trace_to_parting(const Evidence& evidence, Finding& finding);
+// Says what these ranks wait for outside the communication libraries, where that is known.
+void describe_blockages(const Evidence& evidence, const Ranks& ranks, Finding& finding);
+
 // Which ranks are inside the call that hangs, which are queued behind other work, and which have not launched it.
 std::optional<std::string> describe_device_progress(const Evidence& evidence);
 // Lists the ranks' differing settings, for calls that agree and still did not finish. Empty if NCCL was not used.

@@ -97,12 +97,13 @@ std::string describe_run(const Evidence& evidence, const RankHistory& history, c
   const std::string path(module_path(name).empty() ? name : module_path(name));
   const std::string place = name_place(evidence, history.trace->dictionary().site(scope.entry.site));
   switch (scope.entry.kind) {
-    case ScopeKind::kModule: return "ran the module " + path;
+    case ScopeKind::kModule: return (path.starts_with("module") ? "ran " : "ran the module ") + path;
     case ScopeKind::kGradient: return "got a gradient for " + path;
     case ScopeKind::kOptimizer: return "took an optimizer step at " + place;
     default:
-      return fmt::format("ran {} at {}{}", name, place,
-                         run.size() > 1 ? fmt::format(", and {} more operators", run.size() - 1) : "");
+      return fmt::format(
+          "ran {} at {}{}", name, place,
+          run.size() > 1 ? fmt::format(", and {} more operator{}", run.size() - 1, run.size() > 2 ? "s" : "") : "");
   }
 }
 

@@ -1,6 +1,6 @@
 #include "aggregator/explain/locations.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -13,20 +13,6 @@ namespace {
 
 constexpr std::size_t kMaxDistinctRows = 8;
 
-std::string short_place(const Frame& frame) {
-  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
-  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
-}
-
-std::string user_path_of(const std::vector<Frame>& frames) {
-  std::string path;
-  for (const Frame& frame : frames) {
-    if (frame.is_user_code)
-      path += fmt::format("{}:{}:{}\n", frame.file, frame.line, frame.file.empty() ? frame.offset : 0);
-  }
-  return path;
-}
-
 }  // namespace
 
 void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_essential) {
@@ -34,7 +20,7 @@ void LocationList::add(const Call& call, std::string_view suffix, bool is_stack_
   rows_.push_back({call.rank, describe_call(call) + place + std::string(suffix),
                    name_operation(call) + std::string(suffix), &evidence_.sources.frames(*call.site),
                    is_stack_essential, false, call.module != nullptr ? module_path(*call.module) : "", call.phase,
-                   call.time, describe_call(call)});
+                   call.time, describe_call(call), call.previous_time});
 }
 
 void LocationList::add(const Place& place, const std::string& subject, const std::string& detail) {
@@ -71,7 +57,11 @@ void LocationList::add_wait(Rank rank, const BlockedThread& blocked, bool is_sta
   const bool is_world = call->group->name == "MPI_COMM_WORLD" || call->group->name == "default";
   add(*call, !is_world && call->op != Op::kConnectGroup ? " on " + name_group(*call->group) : "", is_stack_essential);
   if (name_place(evidence_, call->site) != name_place(evidence_, blocked.wait.site) && !blocked.wait.site->empty()) {
-    add(rank, blocked.wait.mode == WaitMode::kPoll ? "polls for it" : "waits for it", blocked.wait.site);
+    add(rank,
+        blocked.wait.mode == WaitMode::kPoll            ? "polls for it"
+        : blocked.wait.mode == WaitMode::kBufferedSends ? "waits for it in MPI_Buffer_detach"
+                                                        : "waits for it",
+        blocked.wait.site);
   }
 }
 
@@ -97,20 +87,29 @@ void LocationList::add_whereabouts(Rank rank, bool is_stack_essential) {
   if (evidence_.job.is_from_dumps() && outcome.has_left() && blocked_threads.empty()) {
     const CallPtr& last = state.last_call;
     return last ? add(rank, "last called " + name_operation(*last), last->site)
-                : add(rank, "made no call", nullptr, is_stack_essential);
+                : add(rank, "has no call in the dump", nullptr, is_stack_essential);
   }
   const RawStack* stack = outcome.stack;
   const StackSample* sample = state.current_sample();
-  if (stack == nullptr && sample != nullptr && sample->threads.contains(state.observation.main_thread)) {
-    stack = &sample->threads.at(state.observation.main_thread);
-  }
+  const ThreadId thread = thread_to_show(state, evidence_.sources);
+  // A launcher's signal says nothing of the thread that it lands on.
+  const bool prefers_sample =
+      stack == nullptr || (outcome.status == RankStatus::kTerminated && outcome.cause == Cause::kSignal &&
+                           thread != state.observation.main_thread);
+  if (prefers_sample && sample != nullptr && sample->threads.contains(thread)) stack = &sample->threads.at(thread);
   std::string activity = outcome.has_left()               ? outcome.ending
                          : state.observation.is_suspended ? "is suspended"
                          : state.shutdown                 ? "is exiting"
                                                           : "is busy";
   if (stack != nullptr && evidence_.sources.focus_of(evidence_.sources.frames(*stack))) {
-    return add(rank, activity, stack, is_stack_essential);
+    add(rank, activity, stack, is_stack_essential);
+    const StackSample* native = state.has(identity_flags::kSamplesItself) ? state.current_native_sample() : nullptr;
+    if (native != nullptr && !outcome.has_left() && native->threads.contains(thread))
+      rows_.back().native = &native->threads.at(thread);
+    return;
   }
+  // Its last call, which may be long past, has nothing to do with this.
+  if (outcome.status == RankStatus::kFailed && state.shutdown) return add(rank, activity, stack, is_stack_essential);
   if (!state.last_call) return add(rank, activity + " before its first call", stack, is_stack_essential);
   add(rank,
       fmt::format("{} {} {}", activity, blocked_threads.empty() ? "after" : "in",
@@ -142,6 +141,12 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
                            row.phase,
                            0,
                            row.subject});
+      if (row.native != nullptr) {
+        Location& added = locations.back();
+        const std::vector<Frame> beneath = evidence_.sources.frames_beneath_python(*row.native);
+        added.stack.insert(added.stack.begin(), beneath.begin(), beneath.end());
+        added.focus = added.focus.value_or(0) + beneath.size();
+      }
     }
     Location& location = locations[entry->second];
     location.ranks.push_back(row.rank);
@@ -149,6 +154,7 @@ std::vector<Location> LocationList::fold(std::string Row::*text) const {
     if (row.rank > location.ranks.front()) continue;
     std::swap(location.ranks.front(), location.ranks.back());
     location.time = row.time;
+    location.previous_call = row.previous_call;
   }
   for (Location& location : locations) {
     std::ranges::sort(location.ranks);
@@ -170,6 +176,17 @@ std::vector<Location> LocationList::finish(const Ranks& culprits) {
     if (row.is_blamed && blamed.size() < kMaxDistinctRows) row.summary = row.activity;
   }
   return fold(&Row::summary);
+}
+
+ThreadId thread_to_show(const RankState& rank, SourceMap& sources) {
+  const ThreadId leading = rank.leading_thread();
+  const StackSample* sample = rank.current_sample();
+  const auto is_in_program = [&](const auto& entry) { return !user_frames(sources.frames(entry.second)).empty(); };
+  if (sample == nullptr || rank.last_transfer != 0) return leading;
+  if (const auto own = sample->threads.find(leading); own != sample->threads.end() && is_in_program(*own))
+    return leading;
+  const auto other = std::ranges::find_if(sample->threads, is_in_program);
+  return other != sample->threads.end() ? other->first : leading;
 }
 
 std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other) {

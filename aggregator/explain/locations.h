@@ -38,7 +38,9 @@ class LocationList {
     Phase phase = Phase::kForward;
     Nanoseconds time = 0;
     std::string subject;
-    std::string plural;  // replaces the activity for several ranks, if it is not empty
+    Nanoseconds previous_call = 0;
+    const RawStack* native = nullptr;  // the frames beneath Python's
+    std::string plural;                // replaces the activity for several ranks, if it is not empty
   };
 
   void add_unrecorded(Rank rank);
@@ -49,6 +51,9 @@ class LocationList {
   std::vector<Row> rows_;
   std::list<std::vector<Frame>> tracebacks_;
 };
+
+// The thread whose stack stands for the rank: the one that communicates or, before any has, one in the user's code.
+ThreadId thread_to_show(const RankState& rank, SourceMap& sources);
 
 // "train.py:41", or as much as is known. If the other stack has the same line, the caller that differs.
 std::string name_place(const Evidence& evidence, const RawStack* stack, const RawStack* other = nullptr);

@@ -55,6 +55,9 @@ void CollectiveMatcher::resolve_oldest() {
   resolved_ = oldest.key() + 1;
   const bool is_broken = examine(calls, mismatches_, crossings_);
   if (is_broken && first_broken_.empty()) first_broken_ = calls;
+  // In MPI, calls that pair up come from different lines by design.
+  if (calls.size() > 1 && calls.front()->library().is_framework && !is_housekeeping(calls.front()->op))
+    trail_.add(calls, !std::ranges::all_of(mismatches_.entries(), &Mismatch::is_in_step));
   const TrackedCall& last = *std::ranges::max(calls, {}, &Call::time);
   for (const CallPtr& call : calls) {
     call->match = is_broken ? Match::kBroken : Match::kMatched;

@@ -7,6 +7,7 @@
 #include "aggregator/matching/crossings.h"
 #include "aggregator/matching/launch_order.h"
 #include "aggregator/matching/mismatch.h"
+#include "aggregator/matching/trail.h"
 
 namespace oddrank {
 
@@ -47,6 +48,7 @@ class CollectiveMatcher {
   // The first calls that could not complete together, if any.
   [[nodiscard]] const Calls& first_broken() const { return first_broken_; }
   [[nodiscard]] const std::deque<Footprint>& history() const { return history_; }
+  [[nodiscard]] const Trail& trail() const { return trail_; }
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
 
   // Mismatches and crossings include calls that differ although not all members have made them yet.
@@ -83,6 +85,7 @@ class CollectiveMatcher {
   std::uint64_t matched_ = 0;
   bool has_lost_calls_ = false;
   std::deque<Footprint> history_;
+  Trail trail_;
   Calls first_broken_;
   MismatchList mismatches_;
   Crossings crossings_;

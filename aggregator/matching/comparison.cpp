@@ -122,6 +122,10 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
   }
   if (auto found = compare_by(calls, Aspect::kOperation, true, operation)) return found;
   if (first.op == Op::kDeclareGroup) return compare_creations(calls);
+  if (!first.operands.empty() && first.operands.front().role == Role::kArgument) {
+    const Calls whole = only(calls, [](const Call& call) { return !call.operands.empty(); });
+    return compare_by(whole, Aspect::kArgument, false, [](const Call& call) { return call.operands; });
+  }
   const auto device = [](const Call& call) { return call.has(call_flags::kOnDevice); };
   if (auto found = compare_by(calls, Aspect::kDevice, true, device)) return found;
   const auto capture = [](const Call& call) { return call.flags & (call_flags::kCaptured | call_flags::kReplayed); };

@@ -12,6 +12,7 @@ namespace oddrank {
 enum class Aspect : std::uint8_t {
   kOperation,
   kRoot,
+  kArgument,  // an array that all members must pass alike, such as the dims of MPI_Cart_create
   kReduction,
   kDevice,
   kCapture,

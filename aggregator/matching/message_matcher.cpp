@@ -54,10 +54,30 @@ void MessageMatcher::finish(const CallPtr& call, bool took_place) {
   if (took_place && is_wildcard(*call)) return lose_track_of(call->index);
   if (took_place) {
     ++inbox.finished;
+    if (call->was_wildcard || inbox.wildcard) note_wildcards(inbox, call);
   } else {
     inbox.posted.remove(call);
   }
   release_finished(inbox);
+}
+
+void MessageMatcher::note_wildcards(Inbox& inbox, const CallPtr& receive) {
+  Link& own = link(receive->peer, receive->index);
+  const Nanoseconds previous = std::exchange(own.last_receive, receive->time);
+  if (receive->was_wildcard) {
+    own.wildcard = inbox.wildcard = receive;
+    return;
+  }
+  // A sender's messages do not overtake each other, so only its first since the wildcard was within that one's reach.
+  const TrackedCall& wildcard = *inbox.wildcard;
+  if (wildcard.has(call_flags::kIgnoresSource) && wildcard.peer != receive->peer && wildcard.tag == receive->tag &&
+      wildcard.thread == receive->thread && wildcard.completed <= receive->time && previous < wildcard.time)
+    receive->forerunner = inbox.wildcard;
+}
+
+CallPtr MessageMatcher::wildcard_that_took(int sender, int receiver) const {
+  const auto found = links_.find({receiver, sender});
+  return found != links_.end() ? found->second.wildcard : nullptr;
 }
 
 // A finished receive waits its turn behind earlier ones that could have taken the same message.
@@ -120,6 +140,10 @@ void MessageMatcher::pair(const CallPtr& send, const CallPtr& receive) {
   receive->last_partner = {send->rank, send->time, send->site};
   matched_ += send->serves_another ? 0 : 1;
   meet(std::array{send, receive});
+  constexpr std::size_t kMostRaces = 16;
+  const auto is_known = [&](const Race& race) { return race.receive->site == receive->site; };
+  if (receive->forerunner && races_.size() < kMostRaces && std::ranges::none_of(races_, is_known))
+    races_.push_back({send, receive});
   if (auto difference = compare_message(send, receive)) mismatches_.add(std::move(*difference));
 }
 

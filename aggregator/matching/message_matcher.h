@@ -25,6 +25,12 @@ class MessageMatcher {
     std::vector<Mismatch> mismatches;
   };
 
+  // A named receive took a message that the wildcard before it might have taken.
+  struct Race {
+    CallPtr send;
+    CallPtr receive;
+  };
+
   void add(const CallPtr& call);
   // The call has finished. A wildcard's peer and tag have been filled in, if they are known.
   void finish(const CallPtr& call, bool took_place);
@@ -36,6 +42,9 @@ class MessageMatcher {
   [[nodiscard]] bool is_exact(int sender, int receiver) const;
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
   [[nodiscard]] bool is_idle() const;
+  // The last wildcard of the receiver that took a message from the sender, or null.
+  [[nodiscard]] CallPtr wildcard_that_took(int sender, int receiver) const;
+  [[nodiscard]] const std::vector<Race>& races() const { return races_; }
   // Whether a send to this member, or a finished receive from it, lacks its counterpart.
   [[nodiscard]] bool is_awaited(int member) const;
 
@@ -46,16 +55,20 @@ class MessageMatcher {
     std::deque<CallPtr> sends;
     std::deque<CallPtr> receives;  // finished, but their sends have yet to be read
     bool is_exact = true;
+    CallPtr wildcard;
+    Nanoseconds last_receive = 0;
   };
 
   struct Inbox {
     std::list<CallPtr> posted;
     std::size_t finished = 0;
+    CallPtr wildcard;  // the last that has finished
   };
 
   Link& link(int sender, int receiver);
   void release_finished(Inbox& inbox);
   void offer(Link& link, const CallPtr& call);
+  void note_wildcards(Inbox& inbox, const CallPtr& receive);
   void regain_track(Link& link);
   void pair(const CallPtr& send, const CallPtr& receive);
 
@@ -63,6 +76,7 @@ class MessageMatcher {
   std::map<int, Inbox> inboxes_;
   std::set<int> members_with_gaps_;
   MismatchList mismatches_;
+  std::vector<Race> races_;
   std::uint64_t matched_ = 0;
 };
 

@@ -45,6 +45,13 @@ struct TrackedCall : Call {
   bool is_finished = false;
   Arrival last_partner;  // set when matched
 
+  // These fields are for MPI's wildcards.
+  bool was_wildcard = false;  // `peer` is overwritten when the receive completes
+  Nanoseconds completed = 0;
+  // Of a send: the rank's last call that brought it news of others. Of a receive: the wildcard before it.
+  std::shared_ptr<const TrackedCall> forerunner;
+  Nanoseconds news_before = 0;  // when the news before that had come
+
   // These fields are for calls on a device, for which `is_finished` means only that they are enqueued.
   std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
   Progress progress = Progress::kIssued;

@@ -54,6 +54,14 @@ class Symbolizer {
   virtual std::vector<Frame> resolve(const RawFrame& native_frame) = 0;
 };
 
+// What a location's line is to the finding.
+enum class LineRole : std::uint8_t {
+  kActivity,  // where the ranks are, or what they called
+  kParting,   // the outermost line at which their stack differs from the other ranks'
+  kBranch,    // the condition that sent them there
+};
+inline constexpr std::array<std::string_view, 3> kLineRoleNames{"activity", "parting", "branch"};
+
 // Ranks that behaved alike.
 struct Location {
   Ranks ranks;
@@ -64,8 +72,10 @@ struct Location {
   bool is_stack_essential = false;
   std::string module;  // as named_modules() has it; empty for the root, or outside any
   Phase phase = Phase::kForward;
-  Nanoseconds time = 0;  // when the first of its ranks was there; 0 for the end of its log
-  std::string subject;   // the call or the layout that `activity` is about, without what was added to it
+  Nanoseconds time = 0;           // when the first of its ranks was there; 0 for the end of its log
+  std::string subject;            // the call or the layout that `activity` is about, without what was added to it
+  Nanoseconds previous_call = 0;  // when that rank had made the call before this one
+  LineRole role = LineRole::kActivity;
 
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };

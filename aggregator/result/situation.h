@@ -23,6 +23,7 @@ struct Situation {
   Stop stop = Stop::kStillRunning;
   Nanoseconds now = 0;
   std::optional<int> exit_status;
+  Nanoseconds standstill = 0;  // for how long nothing has moved on any rank; 0 if something does
 };
 
 // How long ranks must have been blocked before the logs are trusted to be at rest.

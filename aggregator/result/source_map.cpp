@@ -1,6 +1,8 @@
 #include "aggregator/result/source_map.h"
 
+#include <fmt/format.h>
 #include <algorithm>
+#include <filesystem>
 
 namespace oddrank {
 namespace {
@@ -16,6 +18,11 @@ bool is_installed_package(const Frame& frame) {
          frame.file.starts_with("/usr/include/") || frame.file.starts_with("/usr/lib") ||
          contains_any(frame.file,
                       {"/include/c++/", "/include/boost/", "/ompi/mpi/cxx/", "/include/cuda_runtime", "/include/crt/"});
+}
+
+bool is_interpreter(const Frame& frame) {
+  const std::string_view name = std::string_view(frame.binary).substr(frame.binary.rfind('/') + 1);
+  return name.starts_with("python") || name.starts_with("libpython");
 }
 
 bool is_own(const Frame& frame) {
@@ -86,6 +93,51 @@ std::optional<std::size_t> SourceMap::focus_of(const std::vector<Frame>& frames)
   if (found == frames.end()) found = std::ranges::find_if(frames, is_package);
   if (found == frames.end()) return std::nullopt;
   return static_cast<std::size_t>(found - frames.begin());
+}
+
+std::vector<Frame> SourceMap::frames_beneath_python(const RawStack& native) {
+  constexpr std::size_t kMostFrames = 16;
+  std::vector<Frame> beneath;
+  for (const RawFrame& raw : native) {
+    append(raw, beneath);
+    if (beneath.size() >= kMostFrames || (!beneath.empty() && is_interpreter(beneath.back()))) break;
+  }
+  for (Frame& frame : beneath) frame.is_user_code = false;
+  return beneath;
+}
+
+std::string short_place(const Frame& frame) {
+  const std::string name = std::filesystem::path(frame.file.empty() ? frame.binary : frame.file).filename().string();
+  return frame.file.empty() ? fmt::format("{}+{:#x}", name, frame.offset) : fmt::format("{}:{}", name, frame.line);
+}
+
+std::vector<const Frame*> user_frames(const std::vector<Frame>& stack) {
+  std::vector<const Frame*> own;
+  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    if (frame->is_user_code && !frame->file.starts_with('<')) own.push_back(&*frame);
+  }
+  return own;
+}
+
+bool is_same_place(const Frame& one, const Frame& other) {
+  return one.file == other.file && one.line == other.line &&
+         (!one.file.empty() || (one.binary == other.binary && one.offset == other.offset));
+}
+
+std::string user_path_of(const std::vector<Frame>& stack) {
+  std::string path;
+  for (const Frame& frame : stack) {
+    if (frame.is_user_code)
+      path += fmt::format("{}:{}:{}\n", frame.file, frame.line, frame.file.empty() ? frame.offset : 0);
+  }
+  return path;
+}
+
+// The interpreter uses a condition variable for nothing else.
+bool waits_for_gil(const std::vector<Frame>& native) {
+  const auto caller = std::ranges::find_if(native, is_interpreter);
+  return caller != native.begin() && caller != native.end() &&
+         std::prev(caller)->function.find("pthread_cond_timedwait") != std::string::npos;
 }
 
 }  // namespace oddrank

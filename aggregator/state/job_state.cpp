@@ -92,6 +92,7 @@ void JobState::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   ThreadActivity& thread = own.threads[call->thread];
   thread.is_waiting = false;
   if (call->library().is_framework) thread.last_collective = call;
+  if (!call->serves_another && !is_housekeeping(call->op)) note_order(own, thread, call);
   if (call->has(call_flags::kBlocking | call_flags::kProvisional)) thread.enter(call, time);
   // An MPI error handler may exchange messages before the refusal of a collective is recorded.
   const bool is_within_provisional = thread.provisional && call->library().may_buffer && !is_collective(call->op) &&
@@ -102,6 +103,21 @@ void JobState::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   } else {
     submit(call);
   }
+}
+
+void JobState::note_order(RankState& own, ThreadActivity& thread, const CallPtr& call) {
+  call->previous_site = std::exchange(thread.last_call.site, call->site);
+  call->previous_time = std::exchange(thread.last_call.time, call->time);
+  call_order_.add(call->previous_site, call->site, call->time);
+  own.last_transfer = call->time;
+  call->was_wildcard = call->peer == kAnyPeer;
+  if (is_send(call->op) && call->library().may_buffer) {
+    call->forerunner = own.last_news;
+    call->news_before = own.news_before;
+  }
+  if (!is_collective(call->op)) return;
+  ++thread.collectives;
+  if (call->library().is_framework) own.recomputations.add(call, !omitted_ && own.gaps == 0);
 }
 
 // The probe has held the message's place in the order. Now its type and its line are known.
@@ -182,6 +198,11 @@ void JobState::on(Rank rank, Nanoseconds time, event::Done&& done) {
     call->peer = done.peer;
     if (done.tag != kAnyTag) call->tag = done.tag;
   }
+  if (call->library().may_buffer && !is_send(call->op) && done.outcome == Outcome::kCompleted) {
+    call->completed = time;
+    own.news_before = own.last_news ? own.last_news->completed : 0;
+    own.last_news = call;
+  }
   const bool is_only_accepted = done.outcome == Outcome::kEnqueued && call->has(call_flags::kProvisional);
   if (done.outcome == Outcome::kRejected && call->library().may_buffer) replay_.give_up();
   if (!is_only_accepted) replay_.add_completion(call, has_failed);
@@ -243,40 +264,6 @@ void JobState::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
     for (int index = 0; index < definition->size(); ++index)
       state(definition->member(index)).delays.add(group.collectives.delays(index));
     groups_.erase(definition);
-  }
-}
-
-void JobState::on(Rank rank, Nanoseconds time, event::Life&& life) {
-  RankState& own = state(rank);
-  if (life.stage == LifeStage::kThreadExit) {
-    own.threads.erase(life.thread);
-    return;
-  }
-  if (life.stage == LifeStage::kWorksFor) {
-    own.works_for[life.thread] = static_cast<ThreadId>(life.code);
-    return;
-  }
-  if (life.stage == LifeStage::kStack) {
-    if (std::exchange(own.sample_number, life.code) != life.code) own.own_sample = {time, {}};
-    own.own_sample.threads[life.thread] = std::move(life.stack);
-    return;
-  }
-  const LifeEvent happening{time,        life.code, life.origin,
-                            life.thread, life.text, catalog_.intern(std::move(life.stack))};
-  const auto keep_first = [&](std::optional<LifeEvent>& slot) { slot = slot.value_or(happening); };
-  switch (life.stage) {
-    case LifeStage::kException: keep_first(own.exception); break;
-    case LifeStage::kAbort: keep_first(own.abort); break;
-    case LifeStage::kExitRequest:
-      // multiprocessing catches the request, and repeats it with less to say.
-      if (!own.exit_request || own.exit_request->code != life.code || own.last_progress > own.exit_request->time)
-        own.exit_request = happening;
-      break;
-    case LifeStage::kShutdown: own.shutdown = happening; break;
-    case LifeStage::kExit: own.exit = happening; break;
-    default:
-      // A handler for a fault may itself abort, or raise the signal again.
-      if (!own.signal || time - own.signal->time > kSecond) own.signal = happening;
   }
 }
 

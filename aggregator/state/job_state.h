@@ -9,6 +9,7 @@
 #include "aggregator/matching/collective_matcher.h"
 #include "aggregator/matching/memberships.h"
 #include "aggregator/matching/message_matcher.h"
+#include "aggregator/state/call_order.h"
 #include "aggregator/state/rank_state.h"
 #include "aggregator/tensors/layout_matcher.h"
 #include "aggregator/tensors/replica_matcher.h"
@@ -66,6 +67,7 @@ class JobState {
   [[nodiscard]] std::vector<const GroupState*> groups() const;
   [[nodiscard]] const GroupState* find(const Group& group) const;
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
+  [[nodiscard]] const CallOrder& call_order() const { return call_order_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
   [[nodiscard]] bool has_nccl_calls() const { return !memberships_.members.empty(); }
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
@@ -101,9 +103,10 @@ class JobState {
   void on(Rank rank, Nanoseconds time, event::Wait&& wait);
   void on(Rank rank, Nanoseconds time, event::Resume resume);
   void on(Rank rank, Nanoseconds time, event::LeaveGroup leave);
-  void on(Rank rank, Nanoseconds time, event::Life&& life);
   void on(Rank rank, Nanoseconds time, event::Gap gap);
 
+  // This is in job_state_life.cpp.
+  void on(Rank rank, Nanoseconds time, event::Life&& life);
   // These are in job_state_devices.cpp.
   void on(Rank rank, Nanoseconds time, event::Membership&& membership);
   void on(Rank rank, Nanoseconds time, event::Launch&& launch);
@@ -131,12 +134,14 @@ class JobState {
   void excuse_harmless_aborts();
 
   void take_claimed_message(RankState& own, CallId probe, const Call& receive);
+  void note_order(RankState& own, ThreadActivity& thread, const CallPtr& call);
   void submit(const CallPtr& call);
   void finish(const CallPtr& call, const event::Done& done);
 
   Catalog catalog_;
   std::vector<RankState> ranks_;
   BufferlessReplay replay_;
+  CallOrder call_order_;
   std::unordered_map<const Group*, Entry> groups_;
   std::uint64_t groups_seen_ = 0;
   std::map<std::string, NoteKind> notes_;

@@ -12,6 +12,7 @@
 #include "aggregator/matching/tracked_call.h"
 #include "aggregator/result/situation.h"
 #include "aggregator/state/device_usage.h"
+#include "aggregator/state/recomputations.h"
 #include "aggregator/tensors/claim_inbox.h"
 #include "aggregator/tensors/nan_tracker.h"
 #include "tracer/reader/dictionary.h"
@@ -33,6 +34,8 @@ struct ThreadActivity {
   const Call* inside = nullptr;  // the call that the wait ends with, if it has no Resume
   Nanoseconds last_poll = 0;
   CallPtr provisional;
+  Arrival last_call;  // not counting those that serve another, or that make or end a group
+  std::uint64_t collectives = 0;
   CallPtr last_collective;       // the thread's last c10d collective
   std::deque<CallPtr> unserved;  // c10d calls on a device that returned without calling NCCL
   CallPtr enclosing;             // the c10d call that the thread is in, while it makes NCCL calls
@@ -75,11 +78,21 @@ struct LifeEvent {
   ThreadId thread = 0;
   std::string text;
   const RawStack* stack = nullptr;
+  std::uint32_t step = kNoStep;  // these two are known for exceptions
+  std::string module;
+};
+
+// What a thread waits for outside the communication libraries.
+struct Blockage {
+  Awaited what = Awaited::kStoreKey;
+  std::string subject;
 };
 
 struct StackSample {
   Nanoseconds time = 0;
   std::map<ThreadId, RawStack> threads;
+  std::vector<Blockage> blockages;  // of the leading thread, as seen from outside the process
+  ThreadId gil_holder = 0;
 };
 
 // A time in which nothing was heard from a node.
@@ -97,7 +110,8 @@ struct Observation {
   bool is_gone = false;
   Nanoseconds gone_at = 0;  // 0 if nobody was watching
   bool is_suspended = false;
-  std::string log_defect;  // why the log does not tell the whole story, if it does not
+  bool met_oom_killer = false;  // the out-of-memory killer struck on its host as it went
+  std::string log_defect;       // why the log does not tell the whole story, if it does not
   std::optional<StackSample> native_sample;
   // Set if the supervisor has ended the rank's world. This observation and the rank's events then end at that moment.
   std::optional<Situation> stopped;
@@ -156,6 +170,14 @@ struct RankState {
   std::optional<LifeEvent> signal;
   std::optional<LifeEvent> shutdown;
   std::optional<LifeEvent> exit;
+  std::optional<LifeEvent> caught;  // the latest; its code is how many of the stack's frames it has unwound
+  std::optional<LifeEvent> bad_argument;
+  std::optional<LifeEvent> raised_in;  // waits for the record of its exception
+  std::map<ThreadId, Blockage> blockages;
+  Nanoseconds last_transfer = 0;  // when it last made a call that moves data
+  CallPtr last_news;              // the last receive or collective that has completed
+  Nanoseconds news_before = 0;
+  Recomputations recomputations;
   int sample_number = 0;
   StackSample own_sample;
 
@@ -186,14 +208,29 @@ struct RankState {
     return threads.contains(thread) && threads.at(thread).is_waiting;
   }
 
+  // The thread that makes most of the rank's collectives. A framework may keep the main thread for itself.
+  [[nodiscard]] ThreadId leading_thread() const {
+    std::map<ThreadId, std::uint64_t> counts{{observation.main_thread, 0}};
+    for (const auto& [id, thread] : threads)
+      counts[works_for.contains(id) ? works_for.at(id) : id] += thread.collectives;
+    const auto most = std::ranges::max_element(counts, {}, &std::pair<const ThreadId, std::uint64_t>::second);
+    return most->second > counts.at(observation.main_thread) ? most->first : observation.main_thread;
+  }
+
   // The stacks of the rank's threads, or null if they have not been sampled since it last communicated.
   [[nodiscard]] const StackSample* current_sample() const {
     const auto& native = observation.native_sample;
-    if (own_sample.time >= last_progress && !own_sample.threads.empty() &&
-        (has(identity_flags::kSamplesItself) || !native || native->time < own_sample.time)) {
-      return &own_sample;
-    }
+    const bool has_own = own_sample.time >= last_progress && !own_sample.threads.empty();
+    // Of a Python rank, only one thread is sampled from outside, and only for its native frames.
+    if (has(identity_flags::kSamplesItself)) return has_own ? &own_sample : nullptr;
+    if (has_own && (!native || native->time < own_sample.time)) return &own_sample;
     return native && native->time >= last_progress ? &*native : nullptr;
+  }
+
+  // The sample from outside, if the rank has not been seen to move since.
+  [[nodiscard]] const StackSample* current_native_sample() const {
+    const auto& native = observation.native_sample;
+    return native && native->time >= std::max(last_progress, own_sample.time) ? &*native : nullptr;
   }
 };
 

@@ -24,7 +24,7 @@ std::optional<LayoutFault> compare_layouts_by(const Layouts& claims, LayoutAspec
 std::optional<LayoutFault> check_tiling(const Layouts& claims) {
   const auto is_odd = [](const LayoutPtr& claim) { return (claim->record.flags & claim_flags::kOddShard) != 0; };
   const event::Layout& first = claims.front()->record;
-  if (first.copies == 0 || std::ranges::none_of(claims, is_odd)) return std::nullopt;
+  if (first.copies == 0 || claims.size() != first.members || std::ranges::none_of(claims, is_odd)) return std::nullopt;
   std::uint64_t needed = first.copies;
   for (const format::Axis& axis : first.axes) needed *= static_cast<std::uint64_t>(axis.size);
   std::uint64_t held = 0;
@@ -120,9 +120,15 @@ LayoutFaults LayoutMatcher::Interval::conclude(bool may_be_uneven) const {
   const bool is_even = std::ranges::all_of(
       members, [&](const auto& entry) { return entry.second.count == members.begin()->second.count; });
   if (is_given_up || (!is_even && !may_be_uneven)) return {};
-  if (ready != size && awaiting_values.empty()) return faults;
+  if (ready != size && awaiting_values.empty() && !may_be_uneven) return faults;
   Interval rest = *this;
   rest.pair_up(false);
+  // The launcher may have ended some ranks before they got as far as the others.
+  while (may_be_uneven && rest.ready > 1 && rest.ready < rest.size) {
+    std::erase_if(rest.members, [](const auto& entry) { return entry.second.unpaired.empty(); });
+    rest.size = rest.ready;
+    rest.pair_up(true);
+  }
   rest.compare_values(0);
   return rest.faults;
 }

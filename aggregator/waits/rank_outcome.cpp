@@ -1,6 +1,6 @@
 #include "aggregator/waits/rank_outcome.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>
@@ -23,7 +23,7 @@ const RawStack* stack_at(const RankState& rank, const LifeEvent& event) {
 
 RankOutcome ended_by(const RankState& rank, const LifeEvent& event, RankStatus status, Cause cause,
                      std::string ending) {
-  return {status, cause, event.time, std::move(ending), stack_at(rank, event)};
+  return {status, cause, event.time, std::move(ending), stack_at(rank, event), std::nullopt, &event};
 }
 
 std::string first_line_of(const std::string& text) {
@@ -33,23 +33,6 @@ std::string first_line_of(const std::string& text) {
 }
 
 bool asks_to_end(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP || signal == SIGQUIT; }
-
-RankOutcome from_exception(const RankState& rank, const LifeEvent& exception) {
-  if (exception.text == "KeyboardInterrupt") {
-    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was interrupted");
-  }
-  // Ranks that torchrun forks inherit its handler, which turns the signal into this.
-  if (exception.text.starts_with("SignalException: Process ")) {
-    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was ended by the launcher");
-  }
-  // The log has the exception as Python prints it: the type, a colon and the text.
-  const std::string line = first_line_of(exception.text);
-  const std::size_t colon = line.find(':');
-  RankOutcome outcome =
-      ended_by(rank, exception, RankStatus::kFailed, Cause::kException, "raised " + line.substr(0, colon));
-  if (colon != std::string::npos) outcome.error_text = line.substr(colon + 1);
-  return outcome;
-}
 
 RankOutcome from_signal(const RankState& rank, const LifeEvent& signal) {
   const std::string name = name_signal(signal.code);
@@ -85,6 +68,14 @@ bool has_ended_its_program(const RankState& rank) {
 
 RankOutcome own_account(const RankState& rank) {
   if (rank.exception) return from_exception(rank, *rank.exception);
+  if (rank.bad_argument && rank.observation.is_gone && rank.last_transfer <= rank.bad_argument->time + kSecond) {
+    const std::string& text = rank.bad_argument->text;
+    const std::size_t colon = std::min(text.find(':'), text.size());
+    RankOutcome outcome = ended_by(rank, *rank.bad_argument, RankStatus::kFailed, Cause::kBadArgument,
+                                   "passed a bad argument to " + text.substr(0, colon));
+    outcome.error_text = text.substr(std::min(colon + 1, text.size()));
+    if (!rank.finalize) return outcome;
+  }
   if (rank.abort) {
     return ended_by(rank, *rank.abort, RankStatus::kFailed, Cause::kAbort,
                     fmt::format("called MPI_Abort with code {}", rank.abort->code));
@@ -95,6 +86,8 @@ RankOutcome own_account(const RankState& rank) {
                                (rank.exit->code == 0 || rank.last_progress > rank.signal->time + kSecond);
   if (rank.signal && !outlived_signal) {
     RankOutcome outcome = from_signal(rank, *rank.signal);
+    if (outcome.status == RankStatus::kFailed && rank.shutdown && rank.shutdown->time < rank.signal->time)
+      outcome.ending += " while Python was shutting down";
     if (outcome.status == RankStatus::kFailed || !has_ended_its_program(rank)) return outcome;
   }
   if (rank.exit) return from_exit(rank, *rank.exit);
@@ -104,7 +97,8 @@ RankOutcome own_account(const RankState& rank) {
                              : RankOutcome{RankStatus::kFinished, Cause::kNone, rank.last_progress, "finished"};
   }
   const Nanoseconds time = rank.observation.gone_at != 0 ? rank.observation.gone_at : rank.last_progress;
-  return {RankStatus::kFailed, Cause::kKill, time, "was killed"};
+  return {RankStatus::kFailed, Cause::kKill, time,
+          rank.observation.met_oom_killer ? "was killed" : "ended without a record"};
 }
 
 bool has_unanswered_launch(const RankState& rank) {
@@ -147,6 +141,32 @@ bool is_cut_short(const RankState& rank, const RankOutcome& outcome) {
 }
 
 }  // namespace
+
+RankOutcome from_exception(const RankState& rank, const LifeEvent& exception) {
+  if (exception.text == "KeyboardInterrupt") {
+    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was interrupted");
+  }
+  // Ranks that torchrun forks inherit its handler, which turns the signal into this.
+  if (exception.text.starts_with("SignalException: Process ")) {
+    return ended_by(rank, exception, RankStatus::kTerminated, Cause::kSignal, "was ended by the launcher");
+  }
+  // The log has the exception as Python prints it: the type, a colon and the text.
+  const std::string line = first_line_of(exception.text);
+  const std::size_t colon = line.find(':');
+  RankOutcome outcome =
+      ended_by(rank, exception, RankStatus::kFailed, Cause::kException, "raised " + line.substr(0, colon));
+  if (colon != std::string::npos) outcome.error_text = line.substr(colon + 1);
+  return outcome;
+}
+
+bool has_timed_out(const RankState& rank) {
+  if (!rank.failed_wait || rank.failed_wait->wait.since + kSecond <= rank.failed_wait->time) return true;
+  const auto says_so = [](const std::optional<LifeEvent>& error) {
+    return error &&
+           (error->text.find("imed out") != std::string::npos || error->text.find("imeout") != std::string::npos);
+  };
+  return says_so(rank.exception) || says_so(rank.exit_request) || says_so(rank.caught);
+}
 
 bool has_given_up_on_device(const RankState& rank, const RankOutcome& outcome) {
   constexpr Nanoseconds kShortestTimeout = kSecond;

@@ -19,7 +19,7 @@ enum class RankStatus : std::uint8_t {
   kTerminated,  // by its launcher, or along with the whole job
 };
 
-enum class Cause : std::uint8_t { kNone, kException, kSignal, kAbort, kExit, kKill };
+enum class Cause : std::uint8_t { kNone, kException, kSignal, kAbort, kExit, kKill, kBadArgument };
 
 struct RankOutcome {
   RankStatus status = RankStatus::kUnknown;
@@ -28,6 +28,7 @@ struct RankOutcome {
   std::string ending;  // completes "rank 1 ...", as "raised ValueError" does
   const RawStack* stack = nullptr;
   std::optional<std::string> error_text;  // what follows the colon in an exception's first line
+  const LifeEvent* event = nullptr;       // the record of its end, if there is one
 
   [[nodiscard]] std::string describe() const { return error_text ? ending + ":" + *error_text : ending; }
 
@@ -44,6 +45,11 @@ inline bool is_everyone_killed(const std::vector<RankOutcome>& outcomes) {
 inline CallPtr oldest_unfinished_call(const RankState& rank) {
   return rank.abandonment ? rank.abandonment->oldest : rank.queue.oldest_watched_call();
 }
+// Whether a victim's call failed because it took too long, and not because it was refused or a peer had gone.
+bool has_timed_out(const RankState& rank);
+// How a rank that has caught this exception would have ended by it.
+RankOutcome from_exception(const RankState& rank, const LifeEvent& exception);
+
 // Whether the rank ended because a watchdog, or a wait with a timeout, gave up on its device.
 bool has_given_up_on_device(const RankState& rank, const RankOutcome& outcome);
 

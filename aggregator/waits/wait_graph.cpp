@@ -103,6 +103,7 @@ WaitGraph::Node WaitGraph::build_node(Rank rank, const RankOutcome& outcome, con
     for (const BlockedThread& blocked : built.blocked_threads) since = std::max(since, blocked.wait.since);
     built.has_busy_thread = sources != nullptr && has_thread_that_may_communicate(state, *sources);
     const bool is_main_held_up = is_held_up(state, state.observation.main_thread, sources) ||
+                                 is_held_up(state, state.leading_thread(), sources) ||
                                  built.blocked_threads.front().wait.mode == WaitMode::kTimed;
     built.is_waiting =
         (is_main_held_up || !built.has_busy_thread) && !state.observation.is_suspended && !built.is_behind_kernel;
@@ -131,7 +132,29 @@ std::optional<BlockedThread> WaitGraph::analyse_device(Rank rank, const RankOutc
   return blocked;
 }
 
+// Which of the rank's messages are still in the buffer is not known, only that one of them is.
+BlockedThread WaitGraph::analyse_detaching(Rank rank, const Wait& wait) {
+  BlockedThread blocked{wait};
+  bool is_certain = true;
+  for (const GroupState* group : job_.groups()) {
+    const MessageMatcher::Snapshot& open = open_messages(*group);
+    const auto is_own = [&](const Call& send) { return send.rank == rank && send.op == Op::kBufferedSend; };
+    for (const CallPtr& send : open.lone_sends) {
+      if (!is_own(*send)) continue;
+      blocked.edges.push_back({send, std::make_shared<Ranks>(1, group->group.member(send->peer)), true});
+      is_certain &= group->messages.is_exact(send->index, send->peer);
+    }
+    for (const auto& [call, partner] : open.partners) {
+      if (is_own(*partner)) blocked.edges.push_back({partner, std::make_shared<Ranks>(1, call->rank), true});
+    }
+  }
+  std::ranges::sort(blocked.edges, {}, [](const WaitEdge& edge) { return edge.call->time; });
+  bind_one_of(blocked.edges, is_certain);
+  return blocked;
+}
+
 BlockedThread WaitGraph::analyse(Rank rank, const Wait& wait) {
+  if (wait.mode == WaitMode::kBufferedSends) return analyse_detaching(rank, wait);
   BlockedThread blocked{wait};
   blocked.ends_with_any = wait.mode == WaitMode::kAny;
   blocked.may_end_by_itself = wait.mode != WaitMode::kAll && wait.mode != WaitMode::kAny;

@@ -74,6 +74,7 @@ class WaitGraph {
   }
   Node build_node(Rank rank, const RankOutcome& outcome, const Situation& situation, SourceMap* sources);
   BlockedThread analyse(Rank rank, const Wait& wait);
+  BlockedThread analyse_detaching(Rank rank, const Wait& wait);
   std::optional<BlockedThread> analyse_device(Rank rank, const RankOutcome& outcome);
   void allow_for_buffering(BlockedThread& blocked) const;
   std::optional<WaitEdge> edge_of(const CallPtr& call);

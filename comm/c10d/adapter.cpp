@@ -1,5 +1,5 @@
-// The PyTorch adapter's entry points, for python/oddrank/_world.py. The adapter is compiled on first use,
-// for the user's PyTorch, and as one unit, because PyTorch's headers take most of the time.
+// The PyTorch adapter's entry points, for python/oddrank/_world.py. There is one build for each release of
+// PyTorch, compiled as one unit, because PyTorch's headers take most of the time.
 // The rules in tracer/recorder/recorder.h apply.
 #include <span>
 

@@ -78,6 +78,7 @@ struct Abi {
   int proc_null;
   int root;
   int truncation_error;
+  int cartesian;  // MPI_CART
   Word in_place;
   Word status_ignore;
   Word world = 0;

@@ -25,6 +25,7 @@ class Collective {
     const int root = call_.integer(index);
     is_partner_ = communicator_->has_peer(root);
     is_root_ = is_inter() ? root == call_.session->abi.root : root == rank();
+    if (!is_partner_ && !is_inter()) note_bad_argument(call_, "MPI_ERR_ROOT", "root", root, communicator_);
     spec_.peer = is_root_ ? communicator_->own_index : is_partner_ ? communicator_->first_peer + root : kNoPeer;
     agree_on(static_cast<std::uint64_t>(root));
   }
@@ -34,6 +35,7 @@ class Collective {
   // Returns the size in bytes.
   std::uint64_t add(Role role, std::int64_t count, std::size_t type_index) {
     const Datatype type = call_.datatype(type_index);
+    if (count < 0) note_bad_argument(call_, "MPI_ERR_COUNT", "count", count);
     if (count < 0 || (type.id == 0 && count != 0)) return 0;
     operands_.add(role, type.id, count);
     return static_cast<std::uint64_t>(count) * type.bytes;

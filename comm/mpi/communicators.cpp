@@ -94,6 +94,42 @@ int adopt_parentless(const Invocation& call, int result, Word place) {
   return result;
 }
 
+int derive(const Invocation& call, std::span<const SharedArgument> arguments) {
+  Communicator* parent = call.communicator(0);
+  if (parent == nullptr) return call.forward();
+  const int result = run_on(call, parent, arguments);
+  if (result == kSuccess) {
+    const std::uint64_t ordinal = ++parent->creations;
+    adopt_communicator(*call.session, call.session->abi.handle_at(call.last()), mix(parent->key, ordinal),
+                       name_for(traits(call.op).mpi_name, ordinal));
+  }
+  return result;
+}
+
+std::vector<std::int64_t> numbers_at(const Invocation& call, std::size_t index, std::int64_t count) {
+  const auto* numbers = reinterpret_cast<const int*>(call.arguments[index]);
+  return {numbers, numbers + (numbers != nullptr ? std::max<std::int64_t>(count, 0) : 0)};
+}
+
+std::vector<std::int64_t> flags_at(const Invocation& call, std::size_t index, std::int64_t count) {
+  std::vector<std::int64_t> flags = numbers_at(call, index, count);
+  for (std::int64_t& flag : flags) flag = flag != 0 ? 1 : 0;
+  return flags;
+}
+
+// The two leaders of MPI_Intercomm_create meet in a group of their own. Null for any other rank.
+std::unique_ptr<Communicator> define_bridge(const Invocation& call, const Communicator* local) {
+  const Communicator* peers = local != nullptr && local->rank == call.integer(1) ? call.communicator(2) : nullptr;
+  if (peers == nullptr || !peers->has_peer(call.integer(3))) return nullptr;
+  Communicator bridge{.members = {call.session->world_rank,
+                                  peers->members[static_cast<std::size_t>(peers->first_peer + call.integer(3))]}};
+  if (bridge.members[0] == bridge.members[1]) return nullptr;
+  std::ranges::sort(bridge.members);
+  const std::uint64_t key = mix_members(mix(mix(peers->key, "bridge"), call.integer(4)), bridge.members);
+  return define(std::move(bridge), mix(key, count_parentless(*call.session, key)),
+                peers->name + " with tag " + std::to_string(call.integer(4)));
+}
+
 }  // namespace
 
 Communicator* adopt_communicator(Session& session, Word handle, std::uint64_t origin, const std::string& name) {
@@ -111,16 +147,30 @@ std::unique_ptr<Communicator> derive_like(Communicator& parent, std::string_view
 }
 
 // (parent, ..., result)
-int derive_communicator(const Invocation& call) {
-  Communicator* parent = call.communicator(0);
-  if (parent == nullptr) return call.forward();
-  const int result = run_on(call, parent);
-  if (result == kSuccess) {
-    const std::uint64_t ordinal = ++parent->creations;
-    adopt_communicator(*call.session, call.session->abi.handle_at(call.last()), mix(parent->key, ordinal),
-                       name_for(traits(call.op).mpi_name, ordinal));
-  }
-  return result;
+int derive_communicator(const Invocation& call) { return derive(call, {}); }
+
+// (parent, number of dimensions, dims, periods, reorder, result)
+int create_cartesian(const Invocation& call) {
+  const int count = call.integer(1);
+  return derive(call, std::array{SharedArgument{"dims", numbers_at(call, 2, count)},
+                                 SharedArgument{"periods", flags_at(call, 3, count)}});
+}
+
+// (parent, remain_dims, result)
+int split_cartesian(const Invocation& call) {
+  const Communicator* parent = call.communicator(0);
+  int topology = kUndefined;
+  int count = 0;
+  if (parent != nullptr) library<"PMPI_Topo_test">(call.arguments[0], &topology);
+  if (topology == call.session->abi.cartesian) library<"PMPI_Cartdim_get">(call.arguments[0], &count);
+  return derive(call, std::array{SharedArgument{"remain_dims", flags_at(call, 1, count)}});
+}
+
+// (parent, number of nodes, index, edges, reorder, result)
+int create_graph(const Invocation& call) {
+  const std::vector<std::int64_t> index = numbers_at(call, 2, call.integer(1));
+  return derive(call, std::array{SharedArgument{"index", index},
+                                 SharedArgument{"edges", numbers_at(call, 3, index.empty() ? 0 : index.back())}});
 }
 
 // (parent, ..., result, request). The result may not be asked anything yet, but it is like its parent.
@@ -152,9 +202,21 @@ int create_from_group(const Invocation& call) {
   return result;
 }
 
-// (local communicator, ..., result)
+// (local communicator, local leader, peer communicator, remote leader, tag, result)
 int create_intercommunicator(const Invocation& call) {
-  return adopt_parentless(call, run_on(call, call.communicator(0)), call.last());
+  Communicator* local = call.communicator(0);
+  const auto bridge = define_bridge(call, local);
+  if (!bridge) return adopt_parentless(call, run_on(call, local), call.last());
+  const auto enter = [&](const Communicator& on) {
+    return the_recorder.call({.op = call.op, .group = on.group, .site = call.site(), .flags = call_flags::kBlocking});
+  };
+  const std::array ids{enter(*local), enter(*bridge)};
+  the_recorder.wait(ids, WaitMode::kAll, call.site());
+  const int result = call.forward();
+  for (const CallId id : ids) record_result(id, result);
+  the_recorder.resume(result != kSuccess);
+  the_recorder.leave_group(bridge->group, call.site());
+  return adopt_parentless(call, result, call.last());
 }
 
 // (..., local communicator, result)

@@ -38,6 +38,7 @@ int send_receive_replace(const Invocation& call);
 int receive_claimed(const Invocation& call);
 int probe(const Invocation& call);
 int try_probe(const Invocation& call);
+int detach_buffer(const Invocation& call);
 
 // requests.cpp
 int wait_one(const Invocation& call);
@@ -55,6 +56,9 @@ int free_request(const Invocation& call);
 
 // communicators.cpp
 int derive_communicator(const Invocation& call);
+int create_cartesian(const Invocation& call);
+int split_cartesian(const Invocation& call);
+int create_graph(const Invocation& call);
 int duplicate_later(const Invocation& call);
 int create_from_group(const Invocation& call);
 int create_intercommunicator(const Invocation& call);

@@ -30,7 +30,11 @@ Request request_for(const CallSpec& call, const Communicator& communicator) {
   const Outcome outcome = session->abi.is_refusal(error_class)           ? if_refused
                           : error_class == session->abi.truncation_error ? Outcome::kDetached
                                                                          : Outcome::kFailed;
-  the_recorder.failed(call, outcome, "MPI error class " + std::to_string(error_class));
+  constexpr std::size_t kLongestError = 1024;
+  std::string name(kLongestError + 1, '\0');
+  int length = 0;
+  library<"PMPI_Error_string">(error_class, name.data(), &length);
+  the_recorder.failed(call, outcome, name.c_str());
 }
 
 void record_result(CallId call, int result, std::uint16_t flags) {
@@ -80,11 +84,28 @@ int record_and_forward(const Invocation& invocation, const CallSpec& call, Commu
   return result;
 }
 
-int run_on(const Invocation& invocation, Communicator* communicator) {
+int run_on(const Invocation& invocation, Communicator* communicator, std::span<const SharedArgument> arguments) {
   if (communicator == nullptr) return invocation.forward();
-  const CallSpec call{
+  CallSpec call{
       .op = invocation.op, .group = communicator->group, .site = invocation.site(), .flags = invocation.flags()};
+  OperandList operands(the_recorder.scratch());
+  for (const auto& [name, values] : arguments) {
+    operands.add(Role::kArgument, the_recorder.define_basic_type(name, 0), 0, values);
+    for (const std::int64_t value : values) call.agreement = mix(call.agreement, static_cast<std::uint64_t>(value));
+  }
+  operands.attach_to(call);
   return record_and_forward(invocation, call, *communicator);
+}
+
+[[gnu::cold]] void note_bad_argument(const Invocation& invocation, const char* error_class, const char* noun,
+                                     std::int64_t value, const Communicator* whose_ranks) {
+  if (invocation.session->may_survive_refusal) return;
+  const std::string_view name = invocation.name;
+  std::string text = std::string(name.substr(name.find("MPI_"))) + ": " + error_class + ": the " + noun + " is " +
+                     std::to_string(value);
+  if (whose_ranks != nullptr)
+    text += ", and " + whose_ranks->name + " has the ranks 0 to " + std::to_string(whose_ranks->peers - 1);
+  the_recorder.record_bad_argument(text);
 }
 
 }  // namespace oddrank::mpi

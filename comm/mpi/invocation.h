@@ -67,8 +67,18 @@ using Handler = int (*)(const Invocation&);
 // Records the call, forwards it, and then records its end or remembers its request.
 int record_and_forward(const Invocation& invocation, const CallSpec& call, Communicator& communicator);
 
-// Records and forwards a collective with no arguments to compare. It only forwards if the communicator is null.
-int run_on(const Invocation& invocation, Communicator* communicator);
+// An array that all members must pass alike.
+struct SharedArgument {
+  std::string_view name;
+  std::vector<std::int64_t> values;
+};
+
+// Records and forwards a collective that moves no data. It only forwards if the communicator is null.
+int run_on(const Invocation& invocation, Communicator* communicator, std::span<const SharedArgument> arguments = {});
+
+// The library is about to refuse the call. If that will end the job, this records why.
+void note_bad_argument(const Invocation& invocation, const char* error_class, const char* noun, std::int64_t value,
+                       const Communicator* whose_ranks = nullptr);
 
 // Binds the request that the invocation has just returned. `request` is empty if the call was not recorded.
 void remember_request(const Invocation& invocation, const Request& request);

@@ -21,9 +21,18 @@ class Message {
       : call_(call), communicator_(call.communicator(layout.communicator)) {
     const int peer = call.integer(layout.peer);
     const bool is_any = is_receive(op) && peer == call.session->abi.any_source;
-    // MPI_PROC_NULL sends nothing, and the library itself refuses any other peer that is out of range.
-    if (communicator_ != nullptr && !is_any && !communicator_->has_peer(peer)) communicator_ = nullptr;
     if (communicator_ == nullptr) return;
+    // MPI_PROC_NULL sends nothing, and the library itself refuses any other peer that is out of range.
+    if (!is_any && !communicator_->has_peer(peer)) {
+      if (peer != call.session->abi.proc_null)
+        note_bad_argument(call, "MPI_ERR_RANK", is_send(op) ? "destination" : "source", peer, communicator_);
+      communicator_ = nullptr;
+      return;
+    }
+    if (const int tag = call.integer(layout.peer + 1); tag < (is_send(op) ? 0 : kAnyTag))
+      note_bad_argument(call, "MPI_ERR_TAG", "tag", tag);
+    if (is_any && call.form == Form::kBlocking && call.last() == call.session->abi.status_ignore)
+      flags |= call_flags::kIgnoresSource;
     spec_ = {.op = op,
              .group = communicator_->group,
              .site = call.site(),
@@ -31,6 +40,7 @@ class Message {
              .peer = is_any ? kAnyPeer : communicator_->first_peer + peer,
              .tag = call.integer(layout.peer + 1)};
     if (layout.count == kNoPayload) return;
+    if (call.count(layout.count) < 0) note_bad_argument(call, "MPI_ERR_COUNT", "count", call.count(layout.count));
     OperandList operands(storage_);
     operands.add(Role::kData, call.datatype(layout.count + 1).id, call.count(layout.count));
     operands.attach_to(spec_);
@@ -174,6 +184,13 @@ int try_probe(const Invocation& call) {
     const CallId id = Message(call, Op::kProbe, kProbe, call_flags::kImmediate).record();
     the_recorder.wait({&id, 1}, WaitMode::kPoll, call.site());
   }
+  return result;
+}
+
+int detach_buffer(const Invocation& call) {
+  the_recorder.wait({}, WaitMode::kBufferedSends, call.site());
+  const int result = call.forward();
+  the_recorder.resume(false);
   return result;
 }
 

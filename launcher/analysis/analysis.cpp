@@ -1,6 +1,6 @@
 #include "launcher/analysis/analysis.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -12,7 +12,6 @@
 #include "launcher/analysis/load_run.h"
 #include "launcher/analysis/mpi_sources.h"
 #include "launcher/base/console.h"
-#include "launcher/flight_recorder/flight_recorder.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/rank_process.h"
 #include "report/source_lines.h"
@@ -67,6 +66,9 @@ class StoredHistories final : public Histories {
 
   std::string source_of(const Frame& frame) override {
     return read_source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+  }
+  std::vector<std::string> source_up_to(const Frame& frame) override {
+    return read_source_up_to(frame, attempt_.logs.begin()->second.reader.header().created_unix);
   }
 
  private:
@@ -134,7 +136,7 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
     StoredHistories histories(attempt, end.stop == Stop::kJobEnded ? LogSet::kNoLimit : end.now);
     const bool is_live =
         job.situation.stop == Stop::kStillRunning && (stopped || situation.stop == Stop::kStillRunning);
-    Diagnosis diagnosis = diagnose(attempt.state, situation, symbolizer, is_live ? nullptr : &histories);
+    Diagnosis diagnosis = diagnose(attempt.state, situation, symbolizer, is_live ? nullptr : &histories, job.libraries);
     // A worker that only starts the real ranks has nothing to add.
     if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
     report.job.stop = job.situation.stop == Stop::kJobEnded ? end.stop : job.situation.stop;
@@ -170,9 +172,10 @@ Nanoseconds present_moment(LogSet& logs) {
   return latest;
 }
 
-Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
+Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team, const std::vector<std::string>& libraries) {
   const std::optional<JobFile> stored = JobFile::read(folder.job_file());
   JobFile job = stored.value_or(JobFile{});
+  job.libraries.insert(job.libraries.end(), libraries.begin(), libraries.end());
   const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
 
   ProgressLine progress;
@@ -191,17 +194,6 @@ Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team) {
     report.coverage.add_gap("job.json is missing or damaged, so the command and its exit status are unknown");
   if (team == nullptr) advise_on_absent_logs(logs, job, folder, report.coverage);
   return report;
-}
-
-std::optional<Report> analyze_input(const std::string& path, Depth depth) {
-  const std::unique_ptr<MpiTeam> team = MpiTeam::join();
-  if (team && !team->is_leader()) {
-    LogServer own(RunFolder::unchecked(path).log_folders(team->share("")), LogServer::Time::kPostMortem);
-    team->serve(own);
-    return std::nullopt;
-  }
-  if (std::optional<Report> imported = analyze_flight_recorder_dumps(path)) return imported;
-  return analyze_folder(RunFolder::open(path), depth, team.get());
 }
 
 }  // namespace oddrank

@@ -19,10 +19,7 @@ Nanoseconds present_moment(LogSet& logs);
 Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
 
 // Builds the report from the folder's files alone. Throws NewerLogFormat.
-Report analyze_folder(const RunFolder& folder, Depth depth = Depth::kUsual, MpiTeam* team = nullptr);
-
-// Analyses a run's folder, or another tool's dumps. Under mpirun, the processes that only serve logs to rank 0
-// return nothing.
-std::optional<Report> analyze_input(const std::string& path, Depth depth);
+Report analyze_folder(const RunFolder& folder, Depth depth = Depth::kUsual, MpiTeam* team = nullptr,
+                      const std::vector<std::string>& libraries = {});
 
 }  // namespace oddrank

@@ -89,7 +89,7 @@ Reply LogServer::reply_to(const request::Sample& request) {
   std::vector<SampledRank> ranks;
   for (const request::Sample::Log& log : request.logs) {
     if (const auto known = logs_.find(log.name); known != logs_.end())
-      ranks.push_back({&known->second, log.samples_itself});
+      ranks.push_back({&known->second, log.samples_itself, log.leading_thread});
   }
   sample_stacks(ranks);
   return Listing{};

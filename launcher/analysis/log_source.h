@@ -67,8 +67,9 @@ struct Sample {
   struct Log {
     std::string name;
     bool samples_itself = false;
+    ThreadId leading_thread = 0;
 
-    auto fields() { return std::tie(name, samples_itself); }
+    auto fields() { return std::tie(name, samples_itself, leading_thread); }
   };
   std::vector<Log> logs;
 

@@ -12,14 +12,18 @@ struct Fields<RawFrame> {
 };
 
 template <>
+struct Fields<Blockage> {
+  static auto of(Blockage& blockage) { return std::tie(blockage.what, blockage.subject); }
+};
+template <>
 struct Fields<StackSample> {
-  static auto of(StackSample& sample) { return std::tie(sample.time, sample.threads); }
+  static auto of(StackSample& sample) { return std::tie(sample.time, sample.threads, sample.blockages); }
 };
 
 template <>
 struct Fields<Observation> {
   static auto of(Observation& seen) {
-    return std::tie(seen.is_gone, seen.gone_at, seen.is_suspended, seen.native_sample);
+    return std::tie(seen.is_gone, seen.gone_at, seen.is_suspended, seen.native_sample, seen.met_oom_killer);
   }
 };
 

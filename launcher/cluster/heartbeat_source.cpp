@@ -37,7 +37,7 @@ void HeartbeatSource::read(bool may_skip) {
 }
 
 message::Heartbeat HeartbeatSource::take(Nanoseconds now) {
-  message::Heartbeat heartbeat{.now = now};
+  message::Heartbeat heartbeat{.now = now, .last_movement = movement_.last_movement(logs_.logs(), now)};
   for (Followed& one : followed_) {
     if (!is_rank(*one.log)) continue;
     for (const DigestSample& sample : one.taker.take_samples(kSamplesOfRank)) {

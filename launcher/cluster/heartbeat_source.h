@@ -5,6 +5,7 @@
 
 #include "launcher/analysis/log_server.h"
 #include "launcher/cluster/messages.h"
+#include "launcher/runs/movement_watch.h"
 
 namespace oddrank {
 
@@ -29,6 +30,7 @@ class HeartbeatSource {
   const LogServer& logs_;
   std::vector<Followed> followed_;
   DigestSampleBook sent_;
+  MovementWatch movement_;
   std::size_t logs_listed_ = 0;
 };
 

@@ -34,8 +34,11 @@ struct Heartbeat {
   std::vector<DigestSample> samples;
   std::optional<RankList> rank_list;  // set only when the list has changed
   std::optional<int> exit_status;
+  Nanoseconds last_movement = 0;  // which includes computing, reading and writing
 
-  auto fields() { return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status); }
+  auto fields() {
+    return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status, last_movement);
+  }
 };
 
 // Measures a node's clock: the node sends the ping back with its own time filled in.

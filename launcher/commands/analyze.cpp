@@ -1,9 +1,10 @@
 #include <cerrno>
 #include <cstring>
 
-#include "launcher/analysis/analysis.h"
+#include "launcher/analysis/inputs.h"
 #include "launcher/base/console.h"
 #include "launcher/commands/policy_options.h"
+#include "launcher/commands/report_output.h"
 #include "launcher/policy/policy.h"
 #include "launcher/supervisor/publisher.h"
 #include "launcher/views/rendering.h"
@@ -12,7 +13,8 @@ namespace oddrank::cli {
 namespace {
 
 struct AnalyzeOptions {
-  std::string folder;
+  std::vector<std::string> paths;
+  int expected_ranks = 0;
   std::string calls = "auto";
   std::string format = "text";
   PolicyOptions policy;
@@ -23,13 +25,9 @@ int analyze(const AnalyzeOptions& options) {
   const Depth depth = options.calls == "all"      ? Depth::kEveryCall
                       : options.calls == "fewest" ? Depth::kFewestCalls
                                                   : Depth::kUsual;
-  std::optional<Report> report = analyze_input(options.folder, depth);
-  if (!report) return exit_status::kSuccess;
-  policy.review(*report);
-  policy.check_baseline(*report);
-  if (!write_to(stdout, render(*report, options.format, wants_colour(stdout))))
-    throw UsageError(std::string("cannot write the report: ") + std::strerror(errno));
-  return exit_status_of(*report);
+  std::optional<Report> report =
+      analyze_input({options.paths, depth, options.expected_ranks, options.policy.libraries});
+  return report ? print_report(std::move(*report), policy, options.format) : exit_status::kSuccess;
 }
 
 }  // namespace
@@ -38,16 +36,19 @@ Command add_analyze(const CommandLine& line) {
   const auto held = std::make_shared<AnalyzeOptions>();
   AnalyzeOptions& options = *held;
   CLI::App* command =
-      add_command(line.app, "analyze", "Print the report of a run again, from its logs",
-                  {"oddrank analyze out --format json", "oddrank analyze out --save-baseline collectives.toml"});
-  command->add_option("folder", options.folder, "The run's folder, or Flight Recorder dumps")
+      add_command(line.app, "analyze", "Report on a run's logs, or on what a job left that ran without oddrank",
+                  {"oddrank analyze out --format json", "oddrank analyze out --save-baseline collectives.toml",
+                   "oddrank analyze train.log"});
+  command
+      ->add_option(
+          "paths", options.paths,
+          "A run's folder, Flight Recorder dumps, the stacks of `attach`, or a job's output (- for standard input)")
       ->required()
-      ->type_name("DIR");
-  std::vector<std::string> formats(kFormats.size());
-  std::ranges::transform(kFormats, formats.begin(), &Format::name);
-  command->add_option("--format", options.format, "Format of the report")
-      ->check(CLI::IsMember(formats))
-      ->capture_default_str();
+      ->type_name("PATH");
+  add_format_option(command, options.format);
+  command->add_option("--expect-ranks", options.expected_ranks, "How many ranks the job had")
+      ->check(CLI::Range(1, static_cast<int>(kMaxWorldSize)).description(""))
+      ->type_name("N");
   command
       ->add_option("--calls", options.calls,
                    "Which calls to read: all, the fewest that digests allow, or by the run's size")

@@ -1,6 +1,6 @@
 #include "launcher/commands/build_steps.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

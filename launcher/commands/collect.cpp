@@ -1,7 +1,6 @@
 // The collector that the first rank on another node starts. It gets its folder's lock as descriptor 3.
 #include <sched.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -15,6 +14,7 @@
 #include "launcher/cluster/log_delivery.h"
 #include "launcher/commands/collect.h"
 #include "tracer/base/node_folder.h"
+#include "tracer/base/system_calls.h"
 
 namespace oddrank {
 namespace {
@@ -22,9 +22,7 @@ namespace {
 // The rank waits for the parent. The child belongs to no process group that a launcher would end with the rank.
 bool leave_rank_behind() {
   constexpr int kFirstInherited = 4;
-  if (syscall(SYS_close_range, kFirstInherited, ~0U, 0) != 0) {
-    for (int file = kFirstInherited; file < getdtablesize(); ++file) close(file);
-  }
+  close_descriptors_from(kFirstInherited);
   if (fork() != 0) return false;
   setsid();
   std::signal(SIGPIPE, SIG_IGN);

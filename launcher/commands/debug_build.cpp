@@ -1,6 +1,6 @@
 // Originals are renamed aside rather than copied. Renaming them back restores their times too, so the
 // build tool finds nothing to do.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

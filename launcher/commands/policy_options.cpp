@@ -27,9 +27,10 @@ void give_default(CLI::Option& option, Setting setting, const std::filesystem::p
   if (setting.is_switch != is_switch)
     reject("'" + setting.key + (is_switch ? "' is true or false, without quotes" : "' is not true or false"));
   if (type.starts_with("LIST")) setting.words = {CLI::detail::join(setting.words, ",")};
-  if (setting.words.size() > 1 && !type.starts_with("PATTERN")) reject("'" + setting.key + "' takes one value");
-  if (type.starts_with("FILE") || type.starts_with("DIR"))
-    setting.words = {(folder / setting.words.front()).lexically_normal()};
+  if (setting.words.size() > 1 && option.get_expected_max() == 1) reject("'" + setting.key + "' takes one value");
+  for (std::string& word : setting.words) {
+    if (type.starts_with("FILE") || type.starts_with("DIR")) word = (folder / word).lexically_normal();
+  }
   try {
     option.add_result(setting.words);
     option.run_callback();
@@ -48,14 +49,7 @@ CLI::Validator ratio() {
   return {check, ""};
 }
 
-}  // namespace
-
-void add_policy_options(CLI::App* command, PolicyOptions& policy) {
-  const std::string group = "For CI";
-  command->add_option("--fail-on", policy.fail_on, "The least severity that makes the exit status 3")
-      ->check(CLI::IsMember({"error", "warning"}))
-      ->capture_default_str()
-      ->group(group);
+void add_baseline_options(CLI::App* command, PolicyOptions& policy, const std::string& group) {
   command
       ->add_option("--baseline", policy.baseline,
                    "Fail if a collective was added, dropped or enlarged since this baseline")
@@ -74,6 +68,26 @@ void add_policy_options(CLI::App* command, PolicyOptions& policy) {
       ->check(ratio())
       ->type_name("RATIO")
       ->group(group);
+}
+
+}  // namespace
+
+void add_policy_options(CLI::App* command, PolicyOptions& policy, bool with_baseline) {
+  const auto to_root = [](const std::string& folder) {
+    return (std::filesystem::absolute(folder) / "").lexically_normal().string();
+  };
+  command
+      ->add_option("--library", policy.libraries,
+                   "A folder of code that is not yours, such as a cloned framework; may be repeated")
+      ->transform(to_root)
+      ->type_name("DIR")
+      ->allow_extra_args(false);
+  const std::string group = "For CI";
+  command->add_option("--fail-on", policy.fail_on, "The least severity that makes the exit status 3")
+      ->check(CLI::IsMember({"error", "warning"}))
+      ->capture_default_str()
+      ->group(group);
+  if (with_baseline) add_baseline_options(command, policy, group);
   CLI::Option* config =
       command
           ->add_option("--config", policy.settings_file,

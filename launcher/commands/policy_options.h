@@ -6,7 +6,7 @@
 
 namespace oddrank::cli {
 
-void add_policy_options(CLI::App* command, PolicyOptions& policy);
+void add_policy_options(CLI::App* command, PolicyOptions& policy, bool with_baseline = true);
 
 // Gives the options that the command line left out their values from the settings file. The keys are those of `run`,
 // which also checks those that `command` does not take. Throws UsageError.

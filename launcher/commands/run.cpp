@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/base/console.h"
 #include "launcher/cluster/reach.h"

@@ -1,6 +1,6 @@
 #include "launcher/flight_recorder/all_to_all_totals.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/flight_recorder/operations.h"
 

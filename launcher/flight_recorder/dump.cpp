@@ -1,6 +1,6 @@
 #include "launcher/flight_recorder/dump.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include "launcher/flight_recorder/dump_files.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "launcher/flight_recorder/flight_recorder.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/base/console.h"
 #include "launcher/flight_recorder/dump_files.h"

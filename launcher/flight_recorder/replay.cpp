@@ -22,6 +22,7 @@ class Surroundings final : public Symbolizer, public Histories {
   const OperatorTrace* of(Rank /*rank*/) override { return nullptr; }
 
   std::string source_of(const Frame& frame) override { return read_source_line(frame, first_call_); }
+  std::vector<std::string> source_up_to(const Frame& frame) override { return read_source_up_to(frame, first_call_); }
 
  private:
   Nanoseconds first_call_;

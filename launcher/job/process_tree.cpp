@@ -1,13 +1,9 @@
 #include "launcher/job/process_tree.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
-#include <filesystem>
-#include <fstream>
-#include <map>
 
 #include "tracer/log/clock.h"
 
@@ -29,45 +25,6 @@ void send_to(const Processes& processes, int signal) {
 }
 
 }  // namespace
-
-std::string Process::name() const {
-  std::string name;
-  std::getline(std::ifstream(fmt::format("/proc/{}/comm", pid)), name);
-  return name;
-}
-
-bool Process::is_alive() const {
-  const std::optional<ProcessInfo> now = read_process_info(pid);
-  return now && now->start == info.start && !now->has_ended();
-}
-
-Processes list_descendants() {
-  std::multimap<pid_t, Process> children;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry("/proc", error), end; !error && entry != end; entry.increment(error)) {
-    const pid_t pid = std::atoi(entry->path().filename().c_str());
-    const auto info = pid > 0 ? read_process_info(pid) : std::nullopt;
-    if (info && !info->has_ended()) children.emplace(info->parent, Process{pid, *info});
-  }
-  Processes family{{getpid(), {}}};
-  for (std::size_t index = 0; index < family.size(); ++index) {
-    for (auto [child, end] = children.equal_range(family[index].pid); child != end; ++child)
-      family.push_back(child->second);
-  }
-  family.erase(family.begin());
-  return family;
-}
-
-Processes with_descendants(const Processes& all, const std::function<bool(const Process&)>& is_root) {
-  Processes chosen;
-  std::set<pid_t> ids;
-  for (const Process& process : all) {
-    if (!ids.contains(process.info.parent) && !is_root(process)) continue;
-    ids.insert(process.pid);
-    chosen.push_back(process);
-  }
-  return chosen;
-}
 
 void end_processes(const Processes& processes, Nanoseconds patience, const std::function<bool()>& pause) {
   Processes others;

@@ -1,4 +1,5 @@
 #include "launcher/job/signal_witness.h"
+#include "tracer/base/system_calls.h"
 
 #include <poll.h>
 #include <sys/prctl.h>
@@ -52,7 +53,7 @@ SignalWitness::SignalWitness() {
   take_other_name(command_line.size());
   // It must not keep the job's output, or a lock on the run's folder, open.
   dup2(other_end.get(), 0);
-  closefrom(1);
+  close_descriptors_from(1);
   bear_witness(0);
 }
 

@@ -22,6 +22,7 @@ struct PolicyOptions {
   std::string baseline;
   std::string save_baseline;
   double baseline_tolerance = 0;
+  std::vector<std::string> libraries;  // absolute, each with a slash at its end
 };
 
 }  // namespace oddrank

@@ -33,7 +33,8 @@ bool matches_finding(const Suppression& rule, const Finding& finding, const Poli
                      const Report& report) {
   const auto is_in_file = [&](const Location& location) {
     const Frame* frame = location.focused();
-    return frame != nullptr && !frame->file.empty() && std::ranges::any_of(rule.files, [&](const std::string& pattern) {
+    return frame != nullptr && !frame->file.empty() && location.role == LineRole::kActivity &&
+           std::ranges::any_of(rule.files, [&](const std::string& pattern) {
              return matches_path(pattern,
                                  pattern.starts_with('/') ? frame->file : path_in_project(frame->file, policy, report));
            });

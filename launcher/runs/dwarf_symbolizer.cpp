@@ -2,7 +2,7 @@
 
 #include <cxxabi.h>
 #include <dwarf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <span>

@@ -1,6 +1,6 @@
 #include "launcher/runs/job_file.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <fstream>
@@ -16,8 +16,10 @@ constexpr std::uintmax_t kLargestFile = 256U << 20;
 
 Json to_json(const Observation& observation) {
   Json json{{"gone", observation.is_gone}, {"gone_at", observation.gone_at}, {"suspended", observation.is_suspended}};
-  if (observation.stopped)
-    json["stopped"] = {{"end", name_in(kStopNames, observation.stopped->stop)}, {"end_time", observation.stopped->now}};
+  if (observation.met_oom_killer) json["oom_killer"] = true;
+  if (const std::optional<Situation>& stopped = observation.stopped)
+    json["stopped"] = {
+        {"end", name_in(kStopNames, stopped->stop)}, {"end_time", stopped->now}, {"standstill", stopped->standstill}};
   if (!observation.native_sample) return json;
   Json threads = Json::array();
   for (const auto& [thread, stack] : observation.native_sample->threads) {
@@ -27,22 +29,29 @@ Json to_json(const Observation& observation) {
     threads.push_back({{"thread", thread}, {"frames", frames}});
   }
   json["sample"] = {{"time", observation.native_sample->time}, {"threads", threads}};
+  for (const auto& [what, subject] : observation.native_sample->blockages)
+    json["sample"]["awaits"].push_back({{"what", static_cast<int>(what)}, {"subject", subject}});
   return json;
 }
 
 std::optional<Situation> situation_from(const Json& json) {
   const auto* stop = std::ranges::find(kStopNames, json.at("end").get<std::string>());
   if (stop == kStopNames.end()) return std::nullopt;
-  return Situation{static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time")};
+  return Situation{static_cast<Stop>(stop - kStopNames.begin()), json.at("end_time"), std::nullopt,
+                   json.value("standstill", Nanoseconds{0})};
 }
 
 Observation observation_from(const Json& json) {
-  Observation observation{
-      .is_gone = json.at("gone"), .gone_at = json.at("gone_at"), .is_suspended = json.at("suspended")};
+  Observation observation{.is_gone = json.at("gone"),
+                          .gone_at = json.at("gone_at"),
+                          .is_suspended = json.at("suspended"),
+                          .met_oom_killer = json.value("oom_killer", false)};
   if (json.contains("stopped")) observation.stopped = situation_from(json.at("stopped"));
   if (!json.contains("sample")) return observation;
   StackSample& sample = observation.native_sample.emplace();
   sample.time = json.at("sample").at("time");
+  for (const Json& blockage : json.at("sample").value("awaits", Json::array()))
+    sample.blockages.push_back({blockage.at("what"), blockage.at("subject")});
   for (const Json& thread : json.at("sample").at("threads")) {
     RawStack& stack = sample.threads[thread.at("thread")];
     for (const Json& frame : thread.at("frames"))
@@ -92,6 +101,7 @@ std::string JobFile::to_text() const {
                {"local_folder", local_folder},
                {"clock_offsets", clock_offsets},
                {"outages", lost},
+               {"libraries", libraries},
                {"logs", logs}},
               1);
 }
@@ -113,6 +123,7 @@ std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
     for (const auto& [name, observation] : json.at("logs").items())
       record.observations[name] = observation_from(observation);
     record.host = json.value("host", "");
+    record.libraries = json.value("libraries", record.libraries);
     record.spans_nodes = json.value("spans_nodes", false);
     record.local_folder = json.value("local_folder", "");
     record.clock_offsets = json.value("clock_offsets", record.clock_offsets);

@@ -1,15 +1,27 @@
 #include "launcher/runs/rank_process.h"
 
 #include <sys/epoll.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <span>
 
+#include "launcher/base/shell.h"
 #include "tracer/base/process_info.h"
+#include "tracer/base/system_calls.h"
 
 namespace oddrank {
+
+namespace {
+
+std::uint64_t count_oom_kills() {
+  constexpr std::string_view kCounter = "\noom_kill ";
+  const std::string counters = read_file("/proc/vmstat");
+  const std::size_t found = counters.find(kCounter);
+  return found != std::string::npos ? std::strtoull(&counters[found + kCounter.size()], nullptr, 10) : 0;
+}
+
+}  // namespace
 
 bool is_local(const RankLog& log) {
   static const auto host = own_host_name();
@@ -34,7 +46,7 @@ bool are_all_suspended(const std::vector<RankLog*>& logs) {
   return std::ranges::any_of(logs, is_suspended) && std::ranges::none_of(logs, is_running);
 }
 
-DeathWatch::DeathWatch() : events_(epoll_create1(EPOLL_CLOEXEC)) {}
+DeathWatch::DeathWatch() : events_(epoll_create1(EPOLL_CLOEXEC)), oom_kills_{count_oom_kills(), count_oom_kills()} {}
 
 void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
   // Any further ranks are only polled.
@@ -47,7 +59,7 @@ void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
     if (log->observation.is_gone && !was_gone) deaths[pid] = now + kMaxWatched;
     if (log->observation.is_gone || !is_local(*log) || processes_.size() >= kMaxWatched || processes_.contains(pid))
       continue;
-    const FileDescriptor& process = processes_[pid] = FileDescriptor(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+    const FileDescriptor& process = processes_[pid] = FileDescriptor(open_process_descriptor(pid));
     epoll_event event{EPOLLIN, {.u32 = pid}};
     epoll_ctl(events_.get(), EPOLL_CTL_ADD, process.get(), &event);
   }
@@ -63,6 +75,13 @@ void DeathWatch::observe(const std::vector<RankLog*>& logs, Nanoseconds now) {
       continue;
     log->observation.is_gone = true;
     log->observation.gone_at = death->second;
+    log->observation.met_oom_killer = count_oom_kills() > oom_kills_[0];
+  }
+  // A large process takes seconds to die, so a kill is remembered for that long.
+  constexpr Nanoseconds kTimeToDie = 15 * kSecond;
+  if (now >= oom_kills_counted_ + kTimeToDie) {
+    oom_kills_ = {oom_kills_[1], count_oom_kills()};
+    oom_kills_counted_ = now;
   }
   for (const auto& [pid, time] : deaths) processes_.erase(pid);
 }

@@ -30,6 +30,8 @@ class DeathWatch {
  private:
   FileDescriptor events_;
   std::map<std::uint32_t, FileDescriptor> processes_;  // by pid
+  std::array<std::uint64_t, 2> oom_kills_;             // the host's count at the last two looks
+  Nanoseconds oom_kills_counted_ = 0;
 };
 
 }  // namespace oddrank

@@ -10,6 +10,7 @@ namespace oddrank {
 struct SampledRank {
   RankLog* log;
   bool samples_itself;
+  ThreadId leading_thread = 0;  // set to learn also what that thread waits for, and its frames beneath Python's
 };
 
 // Finds out where the threads of running ranks are. A Python rank writes its stacks to its log, which

@@ -90,10 +90,23 @@ void HeartbeatMonitor::catch_up(Nanoseconds cutoff) {
 void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
   // All sources get the same request, and each samples the ranks that are its own.
   request::Sample request;
-  for (const SampledRank& rank : ranks) request.logs.push_back({rank.log->name(), rank.samples_itself});
+  for (const SampledRank& rank : ranks)
+    request.logs.push_back({rank.log->name(), rank.samples_itself, rank.leading_thread});
   for (LogSource* source : sources_) source->ask(request);
   for (LogSource* source : sources_) source->answer();
   catch_up(LogSet::kNoLimit);
+}
+
+Nanoseconds HeartbeatMonitor::last_movement() {
+  Nanoseconds last = own_heartbeat_.last_movement;
+  for (const Node& node : hub_.nodes()) {
+    // Of a node that is silent nothing is known.
+    if (is_at_work(node))
+      last =
+          std::max(last, node.is_in_touch() ? shifted(node.heartbeat().last_movement, node.clock_offset().value_or(0))
+                                            : clock_());
+  }
+  return last;
 }
 
 bool HeartbeatMonitor::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }

@@ -26,6 +26,7 @@ class HeartbeatMonitor final : public Monitor {
   // Another node's `oddrank run` counts until its command has ended.
   bool has_work_left() override;
   bool are_ranks_suspended() override { return are_all_suspended(own_.logs()); }
+  Nanoseconds last_movement() override;
   void look_again_by(Nanoseconds time) override { next_look_ = std::min(next_look_, time); }
 
   // Takes in the logs of the collectors that ranks started, since a launcher may kill those along with the ranks.

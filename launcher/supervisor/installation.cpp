@@ -1,6 +1,6 @@
 #include "launcher/supervisor/installation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <fmt/ranges.h>
@@ -20,8 +20,10 @@ void append(std::string& list, const std::string& item) { list += (list.empty() 
 void prepend(std::string& list, const std::string& item) { list = item + (list.empty() ? "" : ":") + list; }
 
 void add_preload(Variables& variables, const fs::path& library) {
-  if (!fs::exists(library))
-    throw UsageError(fmt::format("this installation is incomplete: {} is missing", library.string()));
+  for (const fs::path& needed : {library, library.parent_path() / settings::kPreloadName}) {
+    if (!fs::exists(needed))
+      throw UsageError(fmt::format("this installation is incomplete: {} is missing", needed.string()));
+  }
   // LD_PRELOAD has no way to quote a space, but the search path has no need of one.
   const bool has_space = library.string().find(' ') != std::string::npos;
   if (has_space) append(variables["LD_LIBRARY_PATH"], library.parent_path());
@@ -39,11 +41,10 @@ void add_cupti_client(Variables& variables, const fs::path& library, std::string
 void forward_through_open_mpi(Variables& variables) {
   std::vector<std::string> names;
   for (const auto& [name, value] : variables) {
-    const bool is_own =
-        name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" || name == "ASAN_OPTIONS" ||
-        name == settings::kCudaInjection ||
-        (name == "LD_LIBRARY_PATH" &&
-         variables.at("LD_PRELOAD").find("/" + std::string(settings::kPreloadName)) == std::string::npos);
+    const bool is_own = name.starts_with("ODDRANK_") || name == "LD_PRELOAD" || name == "PYTHONPATH" ||
+                        name == "ASAN_OPTIONS" || name == settings::kCudaInjection ||
+                        (name == "LD_LIBRARY_PATH" &&
+                         variables.at("LD_PRELOAD").find("/" + std::string(settings::kFrontName)) == std::string::npos);
     if (is_own) names.push_back(name);
   }
   // For version 4, preload/open_mpi_hook.cpp reads this list.
@@ -69,7 +70,7 @@ std::vector<std::string> job_environment(const Variables& own_settings, const Ru
       variables.emplace(text.substr(0, split), text.substr(split + 1));
   }
   const std::string level = options.level.value_or("ops");
-  add_preload(variables, home / "lib" / settings::kPreloadName);
+  add_preload(variables, home / "lib" / settings::kFrontName);
   add_cupti_client(variables, home / "lib" / settings::kPreloadName, level);
   variables[settings::kLevel] = level;
   variables[settings::kModules] = fmt::format("{}", fmt::join(options.modules, "\n"));

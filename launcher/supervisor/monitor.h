@@ -33,6 +33,8 @@ class Monitor {
   [[nodiscard]] virtual bool has_work_left() { return count_living_ranks() != 0; }
   // Whether this host has living ranks, and all of them are suspended.
   [[nodiscard]] virtual bool are_ranks_suspended() = 0;
+  // When a rank on any node last recorded anything, computed, read or wrote.
+  [[nodiscard]] virtual Nanoseconds last_movement() = 0;
   // Makes `keep_up` return a moment by then, whatever the ranks do.
   virtual void look_again_by(Nanoseconds /*time*/) {}
 };

@@ -1,6 +1,6 @@
 #include "launcher/supervisor/notices.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/base/console.h"
 #include "report/formats.h"
@@ -10,7 +10,8 @@ namespace {
 
 // A rank that saves a model is somewhere else each time, but the others wait at the same line.
 std::string identity_of(const Finding& finding) {
-  const Frame* frame = finding.locations.empty() ? nullptr : finding.locations.back().focused();
+  const Frame* frame = nullptr;
+  for (const Location& row : finding.locations) frame = row.role == LineRole::kActivity ? row.focused() : frame;
   return fmt::format("{} {} {} {}:{}", finding.attempt, finding.is_of_stopped_world && !traits(finding.kind).is_lasting,
                      traits(finding.kind).name, frame != nullptr ? frame->file : "",
                      frame != nullptr ? frame->line : 0);

@@ -1,6 +1,7 @@
 // Monitors a job on one node by reading every record of every rank as it is written.
 #pragma once
 
+#include "launcher/runs/movement_watch.h"
 #include "launcher/runs/rank_process.h"
 #include "launcher/supervisor/monitor.h"
 
@@ -19,6 +20,7 @@ class RecordMonitor final : public Monitor {
   bool has_seen_ranks() override { return !logs_.attempts().empty(); }
   std::size_t count_living_ranks() override;
   bool are_ranks_suspended() override { return are_all_suspended(logs_.all_logs()); }
+  Nanoseconds last_movement() override { return movement_.last_movement(logs_.all_logs(), clock_()); }
 
   // Whether reading takes more than its share of a core.
   [[nodiscard]] bool is_too_costly() const;
@@ -30,6 +32,7 @@ class RecordMonitor final : public Monitor {
   Clock clock_;
   LogSet logs_;
   DeathWatch deaths_;
+  MovementWatch movement_;
   bool may_give_up_;
   bool is_swamped_ = false;
   bool is_caught_up_ = true;

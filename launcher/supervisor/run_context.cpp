@@ -35,7 +35,8 @@ RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
                 .directory = std::filesystem::current_path(ignored),
                 .level = options.level,
                 .host = own_host_name().data(),
-                .local_folder = choose_local_folder(options.cluster)};
+                .local_folder = choose_local_folder(options.cluster),
+                .libraries = options.policy.libraries};
     if (options.cluster.local_folder || folder.is_guest() || is_on_network_disk(folder.logs())) {
       own_logs = job_file.local_folder + host_for_file_names();
       if (!make_private_folder(own_logs)) {

@@ -35,6 +35,7 @@ struct RunOptions {
   bool reports_to_github = false;
 
   [[nodiscard]] bool may_stop() const { return stop != "never"; }
+  [[nodiscard]] bool ends_stuck_ranks() const { return may_stop() && !keep_alive; }
 };
 
 }  // namespace oddrank

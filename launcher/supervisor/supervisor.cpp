@@ -1,9 +1,10 @@
 #include "launcher/supervisor/supervisor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
+#include "aggregator/explain/evidence.h"
 #include "launcher/analysis/analysis.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/status_exchange.h"
@@ -16,9 +17,38 @@ constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
 constexpr Nanoseconds kReviewInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 
-void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled) {
-  for (const Rank rank : ranks)
-    sampled.push_back({&attempt.logs.at(rank), attempt.state.rank(rank).has(identity_flags::kSamplesItself)});
+constexpr Nanoseconds kGrowthBetweenNotices = 4;
+
+void add_sampled(Attempt& attempt, const Ranks& ranks, std::vector<SampledRank>& sampled, bool is_in_depth = false) {
+  for (const Rank rank : ranks) {
+    const RankState& state = attempt.state.rank(rank);
+    sampled.push_back(
+        {&attempt.logs.at(rank), state.has(identity_flags::kSamplesItself), is_in_depth ? state.leading_thread() : 0});
+  }
+}
+
+// A process that has only imported PyTorch may be anything, such as a server that waits for requests.
+Ranks living_ranks_of(const Attempt& attempt) {
+  Ranks living;
+  for (const auto& [rank, log] : attempt.logs) {
+    const RankState& state = attempt.state.rank(rank);
+    if (!state.observation.is_gone && !log.observation.stopped && !state.has(identity_flags::kAlone))
+      living.push_back(rank);
+  }
+  return living;
+}
+
+// Only the user's own lines count. A library's helper threads come and go, and so do the frames of a polling loop.
+std::uint64_t hash_of_stacks(const Attempt& attempt, Symbolizer& symbolizer) {
+  SourceMap sources = source_map_of(attempt.state, symbolizer);
+  std::uint64_t hash = 0;
+  for (const Rank rank : living_ranks_of(attempt)) {
+    const StackSample* sample = attempt.state.rank(rank).current_sample();
+    if (sample == nullptr) continue;
+    for (const auto& [thread, stack] : sample->threads)
+      hash += user_path_of(sources.frames(stack)).empty() ? 0 : mix(thread, user_path_of(sources.frames(stack)));
+  }
+  return hash;
 }
 
 std::set<std::string> names_of(const Attempt& attempt) {
@@ -59,13 +89,18 @@ std::variant<Report, Invitation> Supervisor::watch() {
 
 void Supervisor::supervise(std::optional<Nanoseconds> moment) {
   launcher_watch_.check(clock_(), ranks().count_living_ranks() != 0);
-  const bool may_stop = options_.may_stop() && !options_.keep_alive;
+  const bool may_stop = options_.ends_stuck_ranks();
   if (may_stop && has_mpi_launcher_hung(clock_())) return end_hung_mpi_launcher();
   // Ranks that have been asked to end leave one by one, and the last may be saving a checkpoint.
-  if (!moment || is_ending_on_request()) return;
+  if (is_ending_on_request()) return;
+  if (const std::optional<StuckWorld> standing = judge_standstill()) {
+    if (may_stop) return stop_world(*standing);
+    if (!std::exchange(is_kept_standing_, true)) keep_alive(*standing);
+  }
+  if (!moment) return;
   const std::optional<StuckWorld> stuck = judge(*moment);
   if (stuck && may_stop) return stop_world(*stuck);
-  if (stuck && !is_kept_alive_) keep_alive(stuck->stop);
+  if (stuck && !is_kept_alive_) keep_alive(*stuck);
   is_kept_alive_ = stuck.has_value();
 }
 
@@ -158,7 +193,6 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
 
 void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
   if (longest_wait < noticed_wait_) noticed_wait_ = 0;
-  constexpr Nanoseconds kGrowthBetweenNotices = 4;
   const bool is_node_lost = std::exchange(noticed_outages_, job_file_.outages.size()) < job_file_.outages.size() &&
                             job_file_.outages.back().ended == 0;
   if (running_time_.within_last(longest_wait) >= std::max(notice_after, kGrowthBetweenNotices * noticed_wait_)) {
@@ -188,17 +222,52 @@ Nanoseconds Supervisor::longest_wait_now() {
 void Supervisor::tell_of(const Doubt& doubt) {
   sample_all();
   notices_.show_doubtful(live_report());
-  const bool may_stop = options_.may_stop() && !options_.keep_alive;
   say(fmt::format("{}. If nothing changes, the job is {} after {} (--patience)", describe(doubt),
-                  may_stop ? "stopped" : "reported", describe_duration(from_seconds(options_.patience))));
+                  options_.ends_stuck_ranks() ? "stopped" : "reported",
+                  describe_duration(from_seconds(options_.patience))));
 }
 
-void Supervisor::sample_all() {
+std::optional<Supervisor::StuckWorld> Supervisor::judge_standstill() {
+  if (!standstill_.is_due(clock_(), ranks().last_movement())) return std::nullopt;
+  ranks().catch_up(LogSet::kNoLimit);
+  std::vector<SampledRank> sampled;
+  for (Attempt& attempt : ranks().logs().attempts()) add_sampled(attempt, living_ranks_of(attempt), sampled);
+  // Where ranks wait for others, it is their wait that is timed.
+  const bool is_candidate = !sampled.empty() && longest_wait_now() == 0;
+  if (is_candidate) ranks().sample(sampled);
+  const Nanoseconds now = clock_();
+  StuckWorld world{Stop::kHangTimeout};
+  std::uint64_t stacks = is_candidate ? 0 : now;
+  for (const Attempt& attempt : ranks().logs().attempts()) {
+    if (!is_candidate || living_ranks_of(attempt).empty()) continue;
+    stacks += hash_of_stacks(attempt, symbolizer_);
+    world.logs.merge(names_of(attempt));
+  }
+  running_time_.tick(now, ranks().are_ranks_suspended());
+  world.standstill = running_time_.within_last(standstill_.take(stacks, now));
+  if (world.standstill == 0) std::tie(noticed_standstill_, is_kept_standing_) = std::tuple(Nanoseconds{0}, false);
+
+  const auto has_lasted = [&](Nanoseconds limit) {
+    if (world.standstill < limit) standstill_.look_again_by(now + limit - world.standstill);
+    return world.standstill >= limit;
+  };
+  if (options_.hang_timeout && has_lasted(from_seconds(*options_.hang_timeout))) return world;
+  if (has_lasted(std::max(from_seconds(options_.notice_after), kGrowthBetweenNotices * noticed_standstill_))) {
+    sample_all(true);
+    notices_.show(report_at({Stop::kStillRunning, clock_(), std::nullopt, world.standstill}), true,
+                  noticed_standstill_ != 0);
+    noticed_standstill_ = world.standstill;
+  }
+  return std::nullopt;
+}
+
+void Supervisor::sample_all(bool even_if_none_waits) {
   std::vector<SampledRank> sampled;
   for (Attempt& attempt : ranks().logs().attempts()) {
     const Liveness liveness = assess_now(attempt, clock_());
+    if (liveness.longest_wait == 0 && even_if_none_waits) add_sampled(attempt, living_ranks_of(attempt), sampled, true);
     if (liveness.longest_wait == 0) continue;
-    add_sampled(attempt, liveness.busy_ranks, sampled);
+    add_sampled(attempt, liveness.busy_ranks, sampled, true);
     add_sampled(attempt, liveness.ranks_to_sample, sampled);
   }
   if (!sampled.empty()) ranks().sample(sampled);
@@ -206,7 +275,7 @@ void Supervisor::sample_all() {
 
 void Supervisor::tell_status() {
   ranks().catch_up(LogSet::kNoLimit);
-  sample_all();
+  sample_all(true);
   answer_status_request(context_.folder,
                         describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, job_file_, symbolizer_));
 }

@@ -15,6 +15,7 @@
 #include "launcher/supervisor/record_monitor.h"
 #include "launcher/supervisor/run_context.h"
 #include "launcher/supervisor/running_time.h"
+#include "launcher/supervisor/standstill_clock.h"
 
 namespace oddrank {
 
@@ -39,6 +40,7 @@ class Supervisor {
   struct StuckWorld {
     Stop stop;
     std::set<std::string> logs;
+    Nanoseconds standstill = 0;
   };
   // The job as it was when a signal asked it to end.
   struct Interrupted {
@@ -57,7 +59,9 @@ class Supervisor {
   Liveness assess_now(Attempt& attempt, Nanoseconds now);
   Nanoseconds longest_wait_now();
   void tell_of(const Doubt& doubt);
-  void sample_all();
+  // Samples the ranks that others wait for or, with `even_if_none_waits`, all that are not waiting themselves.
+  void sample_all(bool even_if_none_waits = false);
+  std::optional<StuckWorld> judge_standstill();
   void tell_status();
   Report report_at(const Situation& situation);
   Report live_report() { return report_at({Stop::kStillRunning, clock_()}); }
@@ -66,7 +70,7 @@ class Supervisor {
   std::vector<pid_t> mark_stopped(const StuckWorld& world);
   void stop_world(const StuckWorld& world);
   void end_hung_mpi_launcher();
-  void keep_alive(Stop stop);
+  void keep_alive(const StuckWorld& world);
   void take_interruption(Job::Interruption interruption);
   [[nodiscard]] bool is_ending_on_request();
   Report finish();
@@ -89,6 +93,9 @@ class Supervisor {
   Interruptions interruptions_{job_, options_};
   LauncherWatch launcher_watch_{job_, from_seconds(options_.patience)};
   RunningTime running_time_;
+  StandstillClock standstill_{
+      from_seconds(std::min(options_.notice_after, options_.hang_timeout.value_or(options_.notice_after)))};
+  Nanoseconds noticed_standstill_ = 0;
   std::optional<Interrupted> interrupted_;
   std::optional<Report> report_at_stop_;
   Nanoseconds next_thread_check_ = 0;
@@ -100,6 +107,7 @@ class Supervisor {
   bool was_launcher_idle_ = false;
   bool has_told_of_doubt_ = false;
   bool is_kept_alive_ = false;
+  bool is_kept_standing_ = false;
   bool has_ended_all_ = false;
   bool has_all_logs_ = true;
 };

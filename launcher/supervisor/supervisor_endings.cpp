@@ -35,7 +35,7 @@ bool has_lasting_error(const Report& report) {
 // Returns the world's living processes on this host. Nothing that its ranks do after this is read.
 std::vector<pid_t> Supervisor::mark_stopped(const StuckWorld& world) {
   ranks().catch_up(LogSet::kNoLimit);
-  const Situation situation{world.stop, clock_()};
+  const Situation situation{world.stop, clock_(), std::nullopt, world.standstill};
   std::vector<pid_t> living;
   for (RankLog* log : ranks().logs().all_logs()) {
     if (!world.logs.contains(log->name()) || log->observation.stopped) continue;
@@ -52,10 +52,11 @@ std::vector<pid_t> Supervisor::mark_stopped(const StuckWorld& world) {
 }
 
 void Supervisor::stop_world(const StuckWorld& world) {
-  if (world.stop == Stop::kHangTimeout) sample_all();
+  if (world.stop == Stop::kHangTimeout) sample_all(true);
   const std::vector<pid_t> living = mark_stopped(world);
-  say(world.stop == Stop::kHangTimeout ? "ending ranks that have waited for the hang timeout"
-                                       : "ending ranks that can never go on");
+  say(world.standstill != 0              ? "ending ranks that have not moved for the hang timeout"
+      : world.stop == Stop::kHangTimeout ? "ending ranks that have waited for the hang timeout"
+                                         : "ending ranks that can never go on");
   const auto is_collector = [](const Node& node) { return !node.has_own_job() && !node.is_retired(); };
   const auto has_remote_ranks = [&](const Node& node) { return is_collector(node) && !node.is_lost(); };
   const bool needs_launcher = std::ranges::any_of(context_.hub.nodes(), is_collector);
@@ -72,7 +73,7 @@ void Supervisor::stop_world(const StuckWorld& world) {
   }
   launcher_watch_.begin(clock_());
   // If the job ends with these ranks, the report itself will be out by then.
-  notices_.show_later(live_report(), clock_() + 3 * kSettlingTime);
+  notices_.show_later(*report_at_stop_, clock_() + 3 * kSettlingTime);
   next_review_ = clock_() + 3 * kSettlingTime;
   next_thread_check_ = 0;
   thread_check_interval_ = kSettlingTime;
@@ -87,9 +88,9 @@ void Supervisor::end_hung_mpi_launcher() {
   job_.end(Job::Launchers::kIdleMpi, kPatienceWhenStuck);
 }
 
-void Supervisor::keep_alive(Stop stop) {
-  sample_all();
-  Report report = report_at({stop, clock_()});
+void Supervisor::keep_alive(const StuckWorld& world) {
+  sample_all(true);
+  Report report = report_at({world.stop, clock_(), std::nullopt, world.standstill});
   report.job.stop = Stop::kStillRunning;
   publisher_.write_early(report, context_.folder);
   for (const Finding& finding : report.findings)
@@ -119,7 +120,7 @@ void Supervisor::take_interruption(Job::Interruption interruption) {
   if (!is_ending_on_request()) {
     const std::size_t living = ranks().count_living_ranks();
     ranks().catch_up(LogSet::kNoLimit);
-    sample_all();
+    sample_all(true);
     JobFile at_signal = job_file_;
     at_signal.situation = {Stop::kInterrupted, clock_(), job_.exit_status()};
     for (const RankLog* log : ranks().logs().all_logs()) store_observation(*log, at_signal);

@@ -1,6 +1,6 @@
 #include "launcher/views/activity_views.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 #include "launcher/views/read_budget.h"
@@ -240,12 +240,15 @@ void draw_activity(const PageSubject& subject, html::Views& views) {
   std::vector<RankActivity> ranks;
   Ranks unread;
   Ranks cut;
+  Nanoseconds start = ~Nanoseconds{0};
+  for (const auto& [rank, log] : subject.attempt.logs)
+    start = std::min(start, shifted(log.reader.header().created, log.reader.clock_offset()));
   for (const Rank rank : subject.ranks) {
     LogReader reader = subject.attempt.logs.at(rank).reader;
     if (ranks.size() + unread.size() == kRanksInCharts) break;
     // A rank that --ranks left out has recorded no operators, which is not to say that it ran none.
     if (ReadBudget::held(reader, format::Lane::kActivity) == 0) continue;
-    RankActivity own(rank, reader.header().created, subject.finding != nullptr ? subject.finding->step : std::nullopt);
+    RankActivity own(rank, start, subject.finding != nullptr ? subject.finding->step : std::nullopt);
     if (!budget.read(reader, format::Lane::kActivity, [&](Event&& event) { own.add(std::move(event)); })) {
       unread.push_back(rank);
       continue;

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/views/call_views.h"
 #include "tracer/log/selection.h"
@@ -101,7 +101,7 @@ class GridBuilder {
       }
       const bool is_culprit = subject_.culprits.contains(rank);
       std::uint64_t key =
-          mix(is_culprit ? 1 : 0, group_.size() > kMostUnfoldedMembers ? 0U : static_cast<unsigned>(index));
+          mix(mix(0, is_culprit ? 1 : 0), group_.size() > kMostUnfoldedMembers ? 0U : static_cast<unsigned>(index));
       for (std::uint64_t sequence = first_; sequence <= last_; ++sequence) {
         key = mix(mix(key, signature_at(index, sequence)), static_cast<std::uint64_t>(state_at(index, sequence)));
         if (const CallSpan* call = call_of(index, sequence)) key = mix(key, recent_.place_of(*call));

@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launcher/views/call_views.h"
 #include "report/formats.h"

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from . import _listeners, _operators
+from ._dynamo import untraced
 from ._meshes import spell_mesh
 from ._native import encode
-from ._operators import untraced
 
 
 def spell_placements(spec: Any) -> str:

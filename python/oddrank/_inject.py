@@ -22,6 +22,8 @@ def start() -> None:
         "torch.distributed._symmetric_memory": _watch_symmetric_memory,
         "multiprocessing.process": _watch_process_targets,
         "ctypes": _watch_lookups,
+        "torch.utils.file_baton": _watch_file_baton,
+        "filelock._api": _watch_filelock,
         **dict.fromkeys(("mpi4py", "cupy_backends.cuda.libs.nccl", "nccl", "jaxlib"), _prepare_for_native_calls),
     }
     if os.environ.get("ODDRANK_LEVEL", "comm") != "comm":
@@ -36,9 +38,23 @@ def start() -> None:
 
 
 def _watch_c10d(module: Any) -> None:
-    from . import _c10d
+    from . import _c10d, _dynamo, _life_cycle, _waits
 
+    _dynamo.untraced(_life_cycle.report_caught)
     _c10d.watch(module)
+    _waits.watch_stores(sys.modules["torch._C._distributed_c10d"])
+
+
+def _watch_file_baton(module: Any) -> None:
+    from . import _waits
+
+    _waits.watch_file_baton(module)
+
+
+def _watch_filelock(module: Any) -> None:
+    from . import _waits
+
+    _waits.watch_filelock(module)
 
 
 def _watch_symmetric_memory(module: Any) -> None:

@@ -13,8 +13,8 @@ import torch
 
 from . import _import_hook, _meshes, _native, _operators
 from ._dtensor import spell_placements
+from ._dynamo import untraced
 from ._native import encode
-from ._operators import untraced
 from ._world import World
 
 _ODD_SHARD = 1 << 3

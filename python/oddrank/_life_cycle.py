@@ -1,4 +1,4 @@
-"""Records how a Python program ends: an uncaught exception, sys.exit, or running off its end."""
+"""Records how a Python program ends: an exception, caught or not, sys.exit, or running off its end."""
 
 from __future__ import annotations
 
@@ -7,19 +7,20 @@ import ctypes
 import functools
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType, TracebackType
 from typing import Any, NoReturn
 
 from . import _native
 
-_probe: ctypes.PyDLL | None = None
 _has_reported_uncaught = False
+# Python reserves the tools 0 to 2 and 5.
+_MONITORING_TOOL = 4
+# Set once operators are recorded. It names the innermost module among these frames.
+find_module: Callable[[Iterable[FrameType]], str] | None = None
 
 
-def watch(probe: ctypes.PyDLL) -> None:
-    global _probe
-    _probe = probe
+def watch() -> None:
     print_exception, leave = sys.excepthook, sys.exit
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
@@ -40,10 +41,31 @@ def watch(probe: ctypes.PyDLL) -> None:
         threading._register_atexit(_report_shutdown)  # type: ignore[attr-defined]
 
 
+def watch_unwinding(probe: ctypes.PyDLL) -> None:
+    on_raise = probe.oddrank_watch_unwinding(report_caught)
+    monitoring = getattr(sys, "monitoring", None)
+    if monitoring is not None and monitoring.get_tool(_MONITORING_TOOL) is None:
+        monitoring.use_tool_id(_MONITORING_TOOL, "oddrank")
+        monitoring.register_callback(_MONITORING_TOOL, monitoring.events.RAISE, on_raise)
+        monitoring.set_events(_MONITORING_TOOL, monitoring.events.RAISE)
+
+
+def report_caught(error: BaseException, traceback: TracebackType) -> None:
+    """The program has not asked for the exception's text, so none of its code is run to make one."""
+    words = [word for word in error.args if type(word) is str]
+    frames = _frames_in(traceback)
+    _record_position(frames)
+    # The count tells the frames that were unwound from those that are still running.
+    text = ": ".join((type(error).__name__, *words[:1]))
+    _record("caught", len(frames) - 1, text, [*frames, *_frames_from(traceback.tb_frame.f_back)])
+
+
 def report_uncaught(error: BaseException) -> None:
     global _has_reported_uncaught
     _has_reported_uncaught = True
-    _record("exception", 1, describe(error), _frames_of(error))
+    frames = _frames_in(error.__traceback__)
+    _record_position(frames)
+    _record("exception", 1, describe(error), frames)
 
 
 def describe(error: BaseException) -> str:
@@ -58,7 +80,9 @@ def _report_exit_request(status: object) -> None:
     handled = sys.exc_info()[1]
     # torch.multiprocessing and many frameworks turn an exception into sys.exit(1).
     if code != 0 and handled is not None and not isinstance(handled, SystemExit):
-        _record("exit_request", code, describe(handled), _frames_of(handled))
+        frames = _frames_in(handled.__traceback__)
+        _record_position(frames)
+        _record("exit_request", code, describe(handled), frames)
         return
     _record("exit_request", code, "", _frames_from(sys._getframe(1).f_back))
 
@@ -82,8 +106,8 @@ def _reached_top_level(error: BaseException) -> bool:
 
 
 # The traceback module is not used, since a process that is ending may be unable to import it.
-def _frames_of(error: BaseException) -> list[tuple[FrameType, int]]:
-    frames, traceback = [], error.__traceback__
+def _frames_in(traceback: TracebackType | None) -> list[tuple[FrameType, int]]:
+    frames = []
     while traceback is not None:
         frames.append((traceback.tb_frame, traceback.tb_lineno))
         traceback = traceback.tb_next
@@ -96,9 +120,13 @@ def _frames_from(frame: FrameType | None) -> Iterator[tuple[FrameType, int]]:
         frame = frame.f_back
 
 
+def _record_position(frames: list[tuple[FrameType, int]]) -> None:
+    with contextlib.suppress(Exception):
+        module = find_module(frame for frame, _ in frames) if find_module else ""
+        _native.preload().oddrank_raised_in(_native.encode(module))
+
+
 def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, int]]) -> None:
-    if _probe is None:
-        return
     with contextlib.suppress(Exception):
         entries = [
             _native.TracebackEntry(
@@ -107,4 +135,4 @@ def _record(stage: str, code: int, text: str, frames: Iterable[tuple[FrameType, 
             for frame, line in frames
         ]
         array = (_native.TracebackEntry * len(entries))(*entries)
-        _probe.oddrank_life(stage.encode(), code, _native.encode(text), array, len(entries))
+        _native.preload().oddrank_life(stage.encode(), code, _native.encode(text), array, len(entries))

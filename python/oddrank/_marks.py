@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from . import _compilations, _native, _operators
+from ._dynamo import untraced
 
 # An operator, so that it keeps its place in a compiled graph. The recorder knows it by name.
 _library = torch.library.Library("oddrank", "DEF")
@@ -23,7 +24,7 @@ def annotate(tag: object) -> None:
     torch.ops.oddrank.annotate.default(str(tag))
 
 
-@_operators.untraced
+@untraced
 def step(number: int) -> None:
     """Say which step the program is in. Until the first call, steps are counted by its optimizers."""
     if not 0 <= operator.index(number) <= _LAST_STEP:

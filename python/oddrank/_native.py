@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -20,16 +21,19 @@ _PRELOAD = {
     "oddrank_explain_gap": (None, c_char_p),
     "oddrank_remark": (None, c_char_p),
     "oddrank_mark": (None, c_int, c_char_p, c_uint32),
+    "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool, c_bool),
+    "oddrank_is_recording": (c_bool,),
+    "oddrank_note_hidden_calls": (None, c_char_p),
+    "oddrank_library_root": (None, c_char_p),
+    "oddrank_raised_in": (None, c_char_p),
+    "oddrank_awaits": (None, c_char_p, c_char_p),
+    "oddrank_life": (None, c_char_p, c_int, c_char_p, POINTER(TracebackEntry), c_int),
 }
 _PROBE = {
     "oddrank_attach": (None, c_void_p, c_ulong),
-    "oddrank_join": (c_bool, c_int, c_int, c_char_p, c_bool, c_bool, c_bool),
-    "oddrank_is_recording": (c_bool,),
     "oddrank_follow_backward_passes": (None, c_void_p),
-    "oddrank_watch_signals": (None,),
-    "oddrank_note": (None, c_char_p, c_bool),
-    "oddrank_library_root": (None, c_char_p),
-    "oddrank_life": (None, c_char_p, c_int, c_char_p, POINTER(TracebackEntry), c_int),
+    "oddrank_watch_unwinding": (py_object, py_object),
+    "oddrank_interpreter": (c_void_p,),
 }
 _ADAPTER = {
     "oddrank_c10d_install": (c_char_p, c_void_p),
@@ -47,7 +51,7 @@ _ADAPTER = {
 
 
 _OPERATORS = {
-    "oddrank_ops_attach": (None, c_void_p, c_void_p, c_void_p, py_object, py_object, py_object, py_object),
+    "oddrank_ops_attach": (None, c_void_p, c_void_p, c_void_p, c_void_p, py_object, py_object, py_object, py_object),
     "oddrank_ops_record": (None, c_int, c_char_p, c_char_p, c_char_p, c_bool),
     "oddrank_ops_learn_dtensor": (None, py_object, py_object),
     "oddrank_ops_suspend": (None, c_int),
@@ -82,46 +86,55 @@ def encode(text: object) -> bytes:
 
 
 def recorder() -> int:
-    address: int = _preload().oddrank_recorder()
+    address: int = preload().oddrank_recorder()
     return address
 
 
 def explain_gap(text: str) -> None:
-    _preload().oddrank_explain_gap(encode(text))
+    preload().oddrank_explain_gap(encode(text))
 
 
 def remark(text: str) -> None:
     """Name a blind spot that hides no call, in the log that this process has now or gets later."""
-    _preload().oddrank_remark(encode(text))
-
-
-def load_probe() -> ctypes.PyDLL:
-    return _load(_build.library(_build.python_probe()), _PROBE)
-
-
-def load_adapter() -> ctypes.PyDLL:
-    return _load(_build.library(_build.torch_adapter()), _ADAPTER)
-
-
-def set_step(number: int) -> None:
-    _preload().oddrank_mark(2, None, number)
-
-
-def address_in_preload(name: str) -> int | None:
-    return ctypes.cast(getattr(_preload(), name, 0), c_void_p).value
-
-
-def load_operators() -> ctypes.PyDLL:
-    return _load(_build.library(_build.torch_operators()), _OPERATORS)
-
-
-def load_allocator() -> ctypes.PyDLL:
-    return _load(_build.library(_build.torch_allocator()), {"oddrank_allocator_install": (c_char_p, c_void_p)})
+    preload().oddrank_remark(encode(text))
 
 
 @functools.cache
-def _preload() -> ctypes.PyDLL:
+def load_probe() -> ctypes.PyDLL:
+    return _load_recorder(_build.python_probe(), _PROBE)
+
+
+def load_adapter() -> ctypes.PyDLL:
+    return _load_recorder(_build.torch_adapter(), _ADAPTER)
+
+
+def set_step(number: int) -> None:
+    preload().oddrank_mark(2, None, number)
+
+
+def address_in_preload(name: str) -> int | None:
+    return ctypes.cast(getattr(preload(), name, 0), c_void_p).value
+
+
+def load_operators() -> ctypes.PyDLL:
+    return _load_recorder(_build.torch_operators(), _OPERATORS)
+
+
+def load_allocator() -> ctypes.PyDLL:
+    return _load_recorder(_build.torch_allocator(), {"oddrank_allocator_install": (c_char_p, c_void_p)})
+
+
+@functools.cache
+def preload() -> ctypes.PyDLL:
     return _load(_build.HOME / "lib" / "liboddrank_preload.so", _PRELOAD)
+
+
+def _load_recorder(target: _build.Target, functions: dict[str, Any]) -> ctypes.PyDLL:
+    # Every symbol is bound before any code runs, so a shipped library that fails to load has done nothing.
+    if shipped := _build.shipped_library(target):
+        with contextlib.suppress(OSError):
+            return _load(shipped, functions)
+    return _load(_build.compiled_library(target), functions)
 
 
 def _load(path: os.PathLike[str], functions: dict[str, Any]) -> ctypes.PyDLL:

@@ -6,15 +6,14 @@ import contextlib
 import ctypes
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator
+from types import FrameType
+from typing import Any
 
 import torch
 
 from . import _native
 from ._native import encode
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 is_recording = False
 # The outermost modules that have run. A module need not be hashable.
@@ -51,18 +50,19 @@ def name_parameters(root: Any) -> list[tuple[Any, str]]:
     return list(named.values())
 
 
+def find_module(frames: Iterable[FrameType]) -> str:
+    """The full name of the innermost module that has a frame among these, which come innermost first."""
+    call = torch.nn.Module._wrapped_call_impl.__code__
+    running = [frame.f_locals["self"] for frame in frames if frame.f_code is call]
+    names = {
+        id(module): name for root in (list(roots.values()) if running else ()) for module, name in name_modules(root)
+    }
+    return next((names[id(module)] for module in running if id(module) in names), "")
+
+
 def address_of(tensor: Any) -> int:
     with torch._C.DisableTorchFunction():
         return int(tensor._cdata)
-
-
-def untraced(function: Function) -> Function:
-    """Dynamo would compile a function of oddrank's that is called between two of its graphs."""
-    frames = torch._C._dynamo.eval_frame
-    with contextlib.suppress(AttributeError):
-        skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
-    return function
 
 
 @contextlib.contextmanager

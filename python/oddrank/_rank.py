@@ -20,21 +20,20 @@ _record_operators: Callable[[int], None] | None = None
 
 @functools.cache
 def _probe() -> ctypes.PyDLL | None:
+    _life_cycle.watch()
     try:
         probe = _native.load_probe()
     except (_build.BuildError, OSError) as error:
-        _native.explain_gap(f"Python code is not recorded: {error}")
+        _native.explain_gap(f"Python's lines are not recorded: {error}")
         return None
-    _life_cycle.watch(probe)
+    _life_cycle.watch_unwinding(probe)
     return probe
 
 
-def attach() -> ctypes.PyDLL | None:
-    """Let the recorder see Python's stacks and exceptions. Returns None if it cannot."""
-    probe = _probe()
-    if probe is not None:
+def attach() -> None:
+    """Let the recorder see Python's exceptions and, if a probe fits, its stacks."""
+    if probe := _probe():
         probe.oddrank_attach(_native.recorder(), threading.main_thread().ident)
-    return probe
 
 
 def become_torchrun_candidate() -> None:
@@ -43,18 +42,15 @@ def become_torchrun_candidate() -> None:
 
 
 def join(rank: int, world_size: int, rendezvous: str, *, has_joined: bool = True) -> bool:
-    probe = attach()
-    if probe is None:
-        return False
+    attach()
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     is_restartable = restarts != os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0")
     run_id = os.environ.get("TORCHELASTIC_RUN_ID")
     port = os.environ.get("MASTER_PORT")
     launch = os.environ.get("ODDRANK_ROUND", restarts)
     job = f"torchrun {run_id}, port {port}, restart {launch}" if run_id is not None else f"c10d {rendezvous}"
-    if not probe.oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable, False):
+    if not _native.preload().oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable, False):
         return False
-    probe.oddrank_watch_signals()
     mark_library(str(_build.HOME))
     global _number
     _number = rank
@@ -72,15 +68,13 @@ def follow_torch(folder: str, record_operators: Callable[[int], None]) -> None:
     os.environ[_CLAIM] = "1"
     if _number is None and (not is_first or _is_torchrun()):
         return
-    probe = attach()
-    if probe is None:
-        return
+    attach()
     if _number is None and launched_as.isdecimal():
         _number = int(launched_as)
-    elif _number is None and not probe.oddrank_is_recording():
-        if not probe.oddrank_join(0, 1, _native.encode(f"process {os.getpid()}"), False, False, True):
+    elif _number is None and not _native.preload().oddrank_is_recording():
+        job = _native.encode(f"process {os.getpid()}")
+        if not _native.preload().oddrank_join(0, 1, job, False, False, True):
             return
-        probe.oddrank_watch_signals()
     mark_library(folder)
     record_operators(-1 if _number is None else _number)
 
@@ -90,16 +84,14 @@ def _is_torchrun() -> bool:
 
 
 def mark_library(folder: str) -> None:
-    if probe := attach():
-        probe.oddrank_library_root(_native.encode(os.path.join(folder, "")))
+    _native.preload().oddrank_library_root(_native.encode(os.path.join(folder, "")))
 
 
 def follow_backward_passes(adapter: ctypes.PyDLL) -> None:
     """Give what the autograd threads do the stack of the thread that has called backward."""
-    if probe := attach():
+    if probe := _probe():
         probe.oddrank_follow_backward_passes(ctypes.cast(adapter.oddrank_c10d_backward_pass, ctypes.c_void_p))
 
 
 def note_hidden_calls(text: str) -> None:
-    if probe := attach():
-        probe.oddrank_note(_native.encode(text), True)
+    _native.preload().oddrank_note_hidden_calls(_native.encode(text))

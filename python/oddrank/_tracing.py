@@ -10,16 +10,29 @@ from typing import Any
 
 import torch
 
-from . import _build, _compilations, _dtensor, _import_hook, _layouts, _native, _operators, _replicas, _triton
+from . import (
+    _build,
+    _compilations,
+    _dtensor,
+    _import_hook,
+    _layouts,
+    _life_cycle,
+    _native,
+    _operators,
+    _replicas,
+    _triton,
+)
 from ._native import encode
 
 
 @functools.cache
 def install() -> ctypes.PyDLL:
     """Returns the recorder, with its hooks in place. Raises BuildError."""
+    interpreter = _native.load_probe().oddrank_interpreter()
     native = _operators.library()
     native.oddrank_ops_attach(
         _native.recorder(),
+        interpreter,
         _native.address_in_preload("oddrank_fingerprint"),
         _native.address_in_preload("oddrank_fingerprint_on_device"),
         torch.nn.Module._wrapped_call_impl.__code__,
@@ -48,6 +61,7 @@ def record(rank: int) -> None:
     native.oddrank_ops_record(rank, *choices, os.environ.get("ODDRANK_LEVEL") == "values")
     if not _operators.is_recording:
         atexit.register(native.oddrank_ops_finish)
+        _life_cycle.find_module = _operators.find_module
         _layouts.watch()
         if interval := os.environ.get("ODDRANK_CHECK_REPLICAS"):
             _replicas.watch(int(interval))

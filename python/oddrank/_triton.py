@@ -6,13 +6,14 @@ import functools
 from typing import Any
 
 from . import _listeners, _operators
+from ._dynamo import untraced
 
 
 def watch(heuristics: Any) -> None:
     run = heuristics.CachingAutotuner.run
 
     @functools.wraps(run)
-    @_operators.untraced
+    @untraced
     def run_and_record(autotuner: Any, *args: Any, **kwargs: Any) -> Any:
         listeners = _listeners.current()
         if kwargs.get("benchmark_run") or not (listeners or _operators.is_recording):

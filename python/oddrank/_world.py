@@ -61,19 +61,20 @@ class World:
     def enter(cls, rank: int, size: int, rendezvous: str, epoch: int, timeout: timedelta | None) -> World | None:
         import torch
 
+        has_joined = _rank.join(rank, size, rendezvous)
+        _rank.mark_library(os.path.dirname(torch.__file__))
         try:
             adapter = _native.load_adapter()
+            if failure := adapter.oddrank_c10d_install(_native.recorder()):
+                raise _build.BuildError(failure.decode(errors="replace"))
         except (_build.BuildError, OSError) as error:
-            _native.explain_gap(f"PyTorch is not recorded: {error}")
-            return None
-        has_joined = _rank.join(rank, size, rendezvous)
-        if failure := adapter.oddrank_c10d_install(_native.recorder()):
-            _native.explain_gap(f"PyTorch is not recorded: {failure.decode(errors='replace')}")
+            gap = f"the calls of torch.distributed are not recorded: {error}"
+            _native.explain_gap(gap)
+            _rank.note_hidden_calls(gap)
             return None
         if not has_joined:
             _rank.note_hidden_calls("a second world, in which ranks have other numbers, was not recorded")
             return None
-        _rank.mark_library(os.path.dirname(torch.__file__))
         _rank.follow_backward_passes(adapter)
         _watch_futures(torch._C.Future, adapter)
         cls.current = cls(adapter, rank, size, epoch, timeout)

@@ -29,9 +29,10 @@ Json to_json(const Operand& operand) {
   return {{"role", name_in(kRoleNames, operand.role)},
           {"type", operand.type->name},
           {"count", operand.count},
-          {is_per_peer       ? "counts"
-           : is_for_neighbor ? "member"
-                             : "shape",
+          {is_per_peer                       ? "counts"
+           : is_for_neighbor                 ? "member"
+           : operand.role == Role::kArgument ? "values"
+                                             : "shape",
            operand.extents}};
 }
 
@@ -164,8 +165,9 @@ bool EventListing::on(event::Life&& life, ListedEvent& listed) {
   std::string text = life.text;
   if (life.stage == LifeStage::kSignal) text = name_signal(life.code);
   if (life.stage == LifeStage::kWorksFor) text = fmt::format("thread {} works for thread {}", life.thread, life.code);
-  if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit)
+  if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit || life.stage == LifeStage::kHoldsGil)
     text = fmt::format("thread {}", life.thread);
+  if (life.stage == LifeStage::kRaisedIn && life.code >= 0) text = fmt::format("step {} {}", life.code, life.text);
   const bool has_status =
       life.stage == LifeStage::kExit || life.stage == LifeStage::kExitRequest || life.stage == LifeStage::kAbort;
   if (has_status) text = fmt::format("status {} {}", life.code, life.text);

@@ -16,14 +16,17 @@ namespace {
 
 using ByRank = std::map<Rank, ModuleTotals>;
 
-// "3.1 ms" if the ranks agree, and otherwise "3.1 ms to 9.0 ms (rank 2)".
+// "3.1 ms" if the ranks agree, and otherwise "3.1-9.0 ms (rank 2)".
 template <class Measure, class Describe>
 std::string spread(const ByRank& ranks, Measure measure, Describe describe) {
   const auto [least, most] =
       std::ranges::minmax_element(ranks, {}, [&](const auto& entry) { return std::invoke(measure, entry.second); });
   const std::string low = describe(std::invoke(measure, least->second));
   const std::string high = describe(std::invoke(measure, most->second));
-  return low == high ? low : fmt::format("{} to {} (rank {})", low, high, most->first);
+  if (low == high) return low;
+  const std::size_t unit = low.find(' ');
+  const bool has_same_unit = unit != std::string::npos && high.ends_with(low.substr(unit));
+  return fmt::format("{}-{} (rank {})", has_same_unit ? low.substr(0, unit) : low, high, most->first);
 }
 
 // Each distinct line once, with the ranks that have it unless all do.
@@ -65,18 +68,33 @@ std::string render_modules_text(const std::vector<const ModuleRow*>& rows, const
            details_of(totals, ranks.size())});
     }
   }
+  // A name that is too long for its column gets a line of its own, as does the last column if it does not fit.
+  constexpr std::size_t kPageWidth = 100;
+  constexpr std::size_t kWidestName = 30;
   std::array<std::size_t, 4> widths{};
   for (const Line& line : lines) {
-    for (std::size_t column = 0; column < widths.size(); ++column)
-      widths[column] = std::max(widths[column], line.cells[column].size());
+    for (std::size_t column = 0; column < widths.size(); ++column) {
+      if (column != 0 || line.cells[0].size() <= kWidestName)
+        widths[column] = std::max(widths[column], line.cells[column].size());
+    }
   }
-  std::string text = fmt::format("Totals for {}{}. A module includes those within it.\n\n",
+  std::string text = fmt::format("Totals for {}{}.\nA module includes those within it.\n\n",
                                  ranks.size() > 1 ? "each of " : "", name_ranks(ranks));
-  for (const Line& line : lines) {
-    for (std::size_t column = 0; column < widths.size(); ++column)
-      text += fmt::format("{:{}}   ", line.cells[column], widths[column]);
-    text += line.cells.back() + "\n";
-    for (const std::string& detail : line.details) text += fmt::format("{:{}}     {}\n", "", widths[0], detail);
+  for (Line& line : lines) {
+    if (line.cells[0].size() > kWidestName) text += std::exchange(line.cells[0], "") + "\n";
+    std::string row;
+    for (std::size_t column = 0; column < line.cells.size(); ++column) {
+      if (row.size() + line.cells[column].size() > kPageWidth) {
+        text += row.substr(0, row.find_last_not_of(' ') + 1) + "\n";
+        row = fmt::format("{:{}}    {}: ", "", widths[0], lines.front().cells[column]);
+      }
+      row += column < widths.size() ? fmt::format("{:{}}  ", line.cells[column], widths[column]) : line.cells[column];
+    }
+    text += row + "\n";
+    for (const std::string& detail : line.details) {
+      const std::size_t indent = std::min(widths[0] + 4, kPageWidth - std::min(kPageWidth - 2, detail.size()));
+      text += fmt::format("{:{}}{}\n", "", indent, detail);
+    }
   }
   return text;
 }

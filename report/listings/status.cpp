@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "aggregator/result/stack_tree.h"
 #include "report/escaping.h"
 #include "report/json_text.h"
 #include "tracer/reader/notation.h"
@@ -81,6 +82,9 @@ std::string render_status_text(const JobStatus& status) {
   }
   std::string text = status_heading(status) + "\n" + status_table(places, overview.locations.size()) +
                      status_table(waits, overview.waits.size());
+  const std::vector<std::string> tree = draw_stack_tree(overview.locations);
+  if (!tree.empty()) text += "\n";
+  for (const std::string& line : tree) text += "  " + printable(line) + "\n";
   for (const std::string& host : status.lost_nodes)
     text += fmt::format("\n  node {} is out of reach\n", printable(host));
   return text;
@@ -98,7 +102,8 @@ std::string render_status_json(const JobStatus& status) {
                          {"activity", location.activity},
                          {"module", location.module.empty() ? Json() : Json(location.module)},
                          {"file", has_line ? Json(frame->file) : Json()},
-                         {"line", has_line ? Json(frame->line) : Json()}});
+                         {"line", has_line ? Json(frame->line) : Json()},
+                         {"stack", stack_to_json(location.stack)}});
   }
   Json waits = Json::array();
   for (const Overview::Waiting& waiting : overview.waits) {

@@ -168,7 +168,9 @@ class RankTimeline {
   }
 
   void on(Nanoseconds time, const event::Life& life) {
-    if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit || life.stage == LifeStage::kWorksFor)
+    if (life.stage == LifeStage::kStack || life.stage == LifeStage::kThreadExit || life.stage == LifeStage::kWorksFor ||
+        life.stage == LifeStage::kHoldsGil || life.stage == LifeStage::kRaisedIn ||
+        (life.text.empty() && life.stage == LifeStage::kAwaits))
       return;
     const bool has_status =
         life.stage == LifeStage::kExit || life.stage == LifeStage::kExitRequest || life.stage == LifeStage::kAbort;

@@ -33,7 +33,7 @@ TEST(Failure, TheLaunchersCleanUpIsAConsequence) {
       Script(3, "1: raise ValueError @9\n0: signal 15 launcher\n0: sleep 30\n2: killed").diagnose();
   ASSERT_EQ(outline(diagnosis), "error rank-failure [1] 9");
   EXPECT_THAT(diagnosis.findings[0].consequences,
-              testing::UnorderedElementsAre("rank 0 was ended by the launcher (SIGTERM)", "rank 2 was killed"));
+              testing::UnorderedElementsAre("rank 0 was ended by the launcher (SIGTERM)", "rank 2 ended without a record"));
 }
 
 TEST(Failure, RanksThatFailAlikeShareTheBlame) {
@@ -63,7 +63,7 @@ TEST(Failure, AJobEndedFromOutsideIsInconclusive) {
 TEST(Failure, ConnectionsThatBreakAsTheJobIsEndedAreNoFault) {
   const std::string text = "all: barrier blocks\n0: signal 15\n1: fail\n";
   EXPECT_EQ(judged(2, text + "1: signal 15"), "");
-  EXPECT_EQ(outline(Script(2, text + "1: raise Closed").diagnose(Stop::kInterrupted)), "");
+  EXPECT_EQ(outline(Script(2, text + "1: raise Closed").diagnose(Stop::kInterrupted)), "note stall [] 1,1");
   EXPECT_EQ(judged(2, text + "1: raise Closed"), "error rank-failure [0] 1,1");
 }
 

@@ -40,6 +40,8 @@ inline constexpr const char* kLeavingFile = "leaving";
 // The CUDA driver loads the library that this variable names, so the launcher sets it to the preloaded library.
 inline constexpr const char* kCudaInjection = "CUDA_INJECTION64_PATH";
 inline constexpr std::string_view kPreloadName = "liboddrank_preload.so";
+// The library that LD_PRELOAD names. It brings in the one above, in the processes that can use that.
+inline constexpr std::string_view kFrontName = "liboddrank_front.so";
 // Files of this suffix in the log folder each hold one reason why something was not recorded.
 inline constexpr std::string_view kExplanationSuffix = ".why";
 

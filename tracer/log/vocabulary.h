@@ -187,9 +187,11 @@ enum class Role : std::uint8_t {
   kNewGroup,      // count is the GroupId being created
   kSendTo,        // for one neighbour; the only extent is its index among the members
   kReceiveFrom,   // likewise
+  kArgument,      // must be equal on every rank; the type has its name, and the extents are its values
 };
-inline constexpr std::array<std::string_view, 10> kRoleNames{
-    "data", "send", "recv", "send_split", "recv_split", "send_each", "recv_each", "new_group", "send_to", "recv_from"};
+inline constexpr std::array<std::string_view, 11> kRoleNames{"data",       "send",      "recv",      "send_split",
+                                                             "recv_split", "send_each", "recv_each", "new_group",
+                                                             "send_to",    "recv_from", "argument"};
 
 namespace call_flags {
 // The thread stays in the call until its Done record.
@@ -214,6 +216,8 @@ inline constexpr std::uint16_t kCaptured = 1U << 8;
 inline constexpr std::uint16_t kReplayed = 1U << 9;
 // Comes from a dump, which has neither its root nor its reduce op. No log has this flag.
 inline constexpr std::uint16_t kArgumentsUnknown = 1U << 10;
+// A wildcard receive whose caller has not asked which rank the message came from.
+inline constexpr std::uint16_t kIgnoresSource = 1U << 11;
 }  // namespace call_flags
 
 enum class Outcome : std::uint8_t {
@@ -231,11 +235,13 @@ inline constexpr std::array<std::string_view, 7> kOutcomeNames{"completed", "enq
 enum class WaitMode : std::uint8_t {
   kAll,
   kAny,
-  kTimed,        // may end by itself, so it proves no deadlock
-  kPoll,         // an unsuccessful test; repeated while the polling lasts
-  kUnspecified,  // for a future, which may stand for any of the rank's unfinished calls or for none
+  kTimed,          // may end by itself, so it proves no deadlock
+  kPoll,           // an unsuccessful test; repeated while the polling lasts
+  kUnspecified,    // for a future, which may stand for any of the rank's unfinished calls or for none
+  kBufferedSends,  // until the messages that were sent with MPI_Bsend have left the buffer
 };
-inline constexpr std::array<std::string_view, 5> kWaitModeNames{"all", "any", "timed", "poll", "unspecified"};
+inline constexpr std::array<std::string_view, 6> kWaitModeNames{"all",  "any",         "timed",
+                                                                "poll", "unspecified", "buffered_sends"};
 inline constexpr Nanoseconds kPollRecordInterval = 250 * kMillisecond;
 
 // How the progress of a launch is learnt.
@@ -337,11 +343,26 @@ enum class LifeStage : std::uint8_t {
   kShutdown,     // the interpreter has finished running the program
   kExit,         // code is the status
   kThreadExit,
-  kStack,     // where a thread is now; code numbers the sample
-  kWorksFor,  // the thread runs a backward pass, for which the thread that `code` names waits
+  kStack,        // where a thread is now; code numbers the sample
+  kWorksFor,     // the thread runs a backward pass, for which the thread that `code` names waits
+  kCaught,       // an exception has unwound a frame from which the rank had made calls; text is its type and message
+  kRaisedIn,     // precedes the record of an exception; code is the step, text the module
+  kBadArgument,  // the library is about to end the rank for it; text is the function, a colon and the complaint
+  kAwaits,       // the thread waits for what text names, and code is an Awaited. Without text, the wait is over
+  kHoldsGil,     // the thread held Python's global lock; code numbers the sample
 };
-inline constexpr std::array<std::string_view, 9> kLifeStageNames{
-    "exception", "exit_request", "abort", "signal", "shutdown", "exit", "thread_exit", "stack", "works_for"};
+inline constexpr std::array<std::string_view, 14> kLifeStageNames{
+    "exception", "exit_request", "abort",  "signal",    "shutdown",     "exit",   "thread_exit",
+    "stack",     "works_for",    "caught", "raised_in", "bad_argument", "awaits", "holds_gil"};
+
+// What a thread waits for outside the communication libraries.
+enum class Awaited : std::uint8_t {
+  kStoreKey,
+  kLockFile,
+  kPipe,       // that no other process has open
+  kDeadChild,  // not known to be awaited, but it has failed, and the rank has not noticed
+};
+inline constexpr std::array<std::string_view, 4> kAwaitedNames{"store_key", "lock_file", "pipe", "dead_child"};
 
 // The function of PyTorch in which a thread waits for its backward pass.
 inline constexpr std::string_view kBackwardEntry = "_engine_run_backward";

@@ -5,13 +5,16 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#if PY_VERSION_HEX < 0x030A0000 || PY_VERSION_HEX >= 0x030E0000
-#error "oddrank supports Python 3.10 to 3.13"
+#if PY_VERSION_HEX < 0x030A0000 || PY_VERSION_HEX >= 0x030F0000 || defined(Py_GIL_DISABLED)
+#error "oddrank supports Python 3.10 to 3.14, with the GIL"
 #elif PY_VERSION_HEX < 0x030B0000
 #include <frameobject.h>
 #else
 #define Py_BUILD_CORE
 #include <internal/pycore_frame.h>
+#if PY_VERSION_HEX >= 0x030E0000
+#include <internal/pycore_interpframe_structs.h>
+#endif
 #undef Py_BUILD_CORE
 #endif
 
@@ -57,6 +60,13 @@ using Frame = PyFrameObject;
 using Frame = _PyInterpreterFrame;
 #endif
 
+#if PY_VERSION_HEX < 0x030E0000
+inline PyObject* object_of(PyObject* reference) { return reference; }
+#else
+// A frame's references have tags in their lowest bits.
+inline PyObject* object_of(_PyStackRef reference) { return reinterpret_cast<PyObject*>(reference.bits & ~3UL); }
+#endif
+
 template <class Memory>
 Frame* innermost_frame(PyThreadState* thread) {
 #if PY_VERSION_HEX < 0x030B0000
@@ -84,14 +94,16 @@ CodePoint point_of(Frame* frame) {
 #if PY_VERSION_HEX < 0x030B0000
   return {load<Memory>(&frame->f_code), load<Memory>(&frame->f_lasti) * 2};
 #else
-#if PY_VERSION_HEX >= 0x030C0000
+#if PY_VERSION_HEX >= 0x030E0000
+  if (load<Memory>(&frame->owner) >= FRAME_OWNED_BY_INTERPRETER) return {};
+#elif PY_VERSION_HEX >= 0x030C0000
   if (load<Memory>(&frame->owner) == FRAME_OWNED_BY_CSTACK) return {};
 #endif
 #if PY_VERSION_HEX < 0x030D0000
   PyCodeObject* code = load<Memory>(&frame->f_code);
   const void* instruction = load<Memory>(&frame->prev_instr);
 #else
-  auto* code = reinterpret_cast<PyCodeObject*>(load<Memory>(&frame->f_executable));
+  auto* code = reinterpret_cast<PyCodeObject*>(object_of(load<Memory>(&frame->f_executable)));
   const void* instruction = load<Memory>(&frame->instr_ptr);
 #endif
   const auto first = reinterpret_cast<std::intptr_t>(code) + offsetof(PyCodeObject, co_code_adaptive);
@@ -104,7 +116,7 @@ inline PyObject* first_argument(Frame* frame) {
 #if PY_VERSION_HEX < 0x030B0000
   return frame->f_localsplus[0];
 #else
-  return frame->localsplus[0];
+  return object_of(frame->localsplus[0]);
 #endif
 }
 
@@ -118,6 +130,14 @@ void walk(PyThreadState* thread, Visitor visit) {
   }
 }
 
+inline bool holds_gil(PyThreadState* thread) {
+#if PY_VERSION_HEX < 0x030C0000
+  return _PyThreadState_UncheckedGet() == thread;
+#else
+  return load<ChangingMemory>(&thread->_status).active != 0;
+#endif
+}
+
 // The exception that the calling thread is handling in an `except`, `finally` or `__exit__`, or null.
 inline PyObject* handled_exception(PyThreadState* thread) {
   for (const _PyErr_StackItem* item = thread->exc_info; item != nullptr; item = item->previous_item) {
@@ -126,17 +146,21 @@ inline PyObject* handled_exception(PyThreadState* thread) {
   return nullptr;
 }
 
+inline PyCodeObject* code_of(const PyTracebackObject* entry) {
+#if PY_VERSION_HEX < 0x030B0000
+  return entry->tb_frame->f_code;
+#else
+  return point_of<OwnMemory>(entry->tb_frame->f_frame).code;
+#endif
+}
+
 // Calls visit(CodePoint) from the handler inwards, to where the exception was raised.
 template <class Visitor>
 void walk_traceback(PyObject* exception, Visitor visit) {
   PyObject* first = reinterpret_cast<PyBaseExceptionObject*>(exception)->traceback;
   if (first == nullptr || !PyTraceBack_Check(first)) return;
   for (auto* entry = reinterpret_cast<PyTracebackObject*>(first); entry != nullptr; entry = entry->tb_next) {
-#if PY_VERSION_HEX < 0x030B0000
-    visit(CodePoint{entry->tb_frame->f_code, entry->tb_lasti});
-#else
-    visit(CodePoint{point_of<OwnMemory>(entry->tb_frame->f_frame).code, entry->tb_lasti});
-#endif
+    visit(CodePoint{code_of(entry), entry->tb_lasti});
   }
 }
 

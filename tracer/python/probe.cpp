@@ -1,63 +1,67 @@
-// The recorder's entry points for python/oddrank, which loads this library with ctypes. It is compiled on
-// first use, for the user's interpreter. The rules in tracer/recorder/recorder.h apply.
+// The probe's entry points, for python/oddrank/_rank.py. There is one probe for each minor version of Python. The
+// rules in tracer/recorder/recorder.h apply.
 #include "tracer/python/python_stacks.h"
 
-#include <algorithm>
-#include <span>
-#include <vector>
+#include <structmember.h>
 
+#include <bit>
+
+#include "tracer/python/interpreter.h"
 #include "tracer/recorder/recorder.h"
 
+namespace oddrank::python {
 namespace {
 
-using namespace oddrank;
+class ThisInterpreter final : public Interpreter {
+ public:
+  Frames read_frames(PyThreadState* thread, PyObject* method, std::span<PyObject*> selves) const override {
+    constexpr int kMaxFrames = 1000;
+    Frames read{};
+    Frame* frame = innermost_frame<OwnMemory>(thread);
+    for (int depth = 0; frame != nullptr && depth < kMaxFrames; ++depth, frame = caller_of<OwnMemory>(frame)) {
+      const CodePoint point = point_of<OwnMemory>(frame);
+      if (point.code == nullptr) continue;
+      // A code object's address may be reused, but hardly together with that of its line table.
+      read.key = std::rotl(read.key, 7) +
+                 (reinterpret_cast<std::uintptr_t>(point.code) + (static_cast<std::uint64_t>(point.offset) << 40) +
+                  reinterpret_cast<std::uintptr_t>(point.code->co_linetable) * 8191) *
+                     0x9E3779B97F4A7C15ULL;
+      PyObject* self = reinterpret_cast<PyObject*>(point.code) == method ? first_argument(frame) : nullptr;
+      if (self != nullptr && read.selves < selves.size()) selves[read.selves++] = self;
+    }
+    return read;
+  }
 
-Recorder* recorder = nullptr;
-python::PythonStacks stacks;
+  const PyObject* referent_of(PyObject* weak_reference) const override {
+    return reinterpret_cast<PyWeakReference*>(weak_reference)->wr_object;
+  }
 
-struct TracebackEntry {
-  const char* file;
-  const char* function;
-  int line;
+  Py_ssize_t offset_of_slot(PyObject* descriptor) const override {
+    if (Py_TYPE(descriptor) != &PyMemberDescr_Type) return 0;
+    return reinterpret_cast<PyMemberDescrObject*>(descriptor)->d_member->offset;
+  }
 };
+
+const ThisInterpreter interpreter;
+PythonStacks stacks;
 
 }  // namespace
 
 #pragma GCC visibility push(default)
 extern "C" {
 
-void oddrank_attach(Recorder* process_recorder, unsigned long main_thread) {
-  recorder = process_recorder;
+void oddrank_attach(Recorder* recorder, unsigned long main_thread) {
   stacks.adopt_main_thread(*recorder, main_thread);
   recorder->set_stack_source(stacks);
 }
 
-bool oddrank_join(int rank, int world_size, const char* job, bool has_joined, bool is_restartable, bool is_alone) {
-  const std::uint32_t flags = identity_flags::kThreaded | (has_joined ? identity_flags::kJoined : 0) |
-                              (is_restartable ? identity_flags::kRestartable : 0) |
-                              (is_alone ? identity_flags::kAlone : 0);
-  return recorder->join({rank, world_size, job, flags});
-}
-
 void oddrank_follow_backward_passes(int (*current_pass)()) { stacks.follow_backward_passes(current_pass); }
 
-void oddrank_watch_signals() { recorder->watch_signals(); }
+PyObject* oddrank_watch_unwinding(PyObject* report) { return UnwindingWatch::start(report); }
 
-bool oddrank_is_recording() { return recorder->is_recording(); }
-
-void oddrank_note(const char* text, bool hides_calls) {
-  recorder->note(hides_calls ? NoteKind::kHiddenCalls : NoteKind::kRemark, text);
-}
-
-void oddrank_library_root(const char* folder) { recorder->note(NoteKind::kLibraryRoot, folder); }
-
-void oddrank_life(const char* stage, int code, const char* text, const TracebackEntry* entries, int count) {
-  std::vector<FrameView> frames;
-  for (const TracebackEntry& entry : std::span(entries, static_cast<std::size_t>(count))) {
-    frames.push_back({FrameKind::kPython, entry.file, entry.function, static_cast<std::uint64_t>(entry.line)});
-  }
-  recorder->life(named<LifeStage>(kLifeStageNames, stage), code, text, frames);
-}
+const Interpreter* oddrank_interpreter() { return &interpreter; }
 
 }  // extern "C"
 #pragma GCC visibility pop
+
+}  // namespace oddrank::python

@@ -16,6 +16,8 @@
 #include <utility>
 #include <vector>
 
+#include "tracer/base/system_calls.h"
+#include "tracer/python/unwinding.h"
 #include "tracer/recorder/recorder.h"
 
 namespace oddrank::python {
@@ -36,6 +38,7 @@ class PythonStacks final : public StackSource {
     PyThreadState* thread = Py_IsInitialized() != 0 ? PyGILState_GetThisThreadState() : nullptr;
     if (thread == nullptr) return 0;
     remember_calling_thread();
+    UnwindingWatch::arm(thread);
     return site_of<OwnMemory>(thread, handled_exception(thread), caller_of_backward());
   }
 
@@ -55,6 +58,11 @@ class PythonStacks final : public StackSource {
       if (frame && tail.add_frame(*frame)) ++frames;
     });
     return true;
+  }
+
+  bool holds_lock(std::size_t index) override {
+    PyThreadState* thread = thread_at(index);
+    return thread != nullptr && holds_gil(thread);
   }
 
  private:
@@ -143,6 +151,7 @@ class PythonStacks final : public StackSource {
     std::deque<std::string> texts;
     std::vector<FrameView> frames;
     const auto keep_with = [&](auto& describer, CodePoint point) {
+      UnwindingWatch::add(point.code);
       if (const auto frame = describer.describe(point)) {
         frames.push_back(
             {frame->kind, texts.emplace_back(frame->file), texts.emplace_back(frame->function), frame->position});
@@ -178,7 +187,7 @@ class PythonStacks final : public StackSource {
     const unsigned long self = pthread_self();
     auto* entry = std::ranges::find(known_threads_, self, &KnownThread::key);
     if (entry == known_threads_.end()) entry = &known_threads_[next_known_++ % known_threads_.size()];
-    entry->system_id = static_cast<ThreadId>(gettid());
+    entry->system_id = own_thread_id();
     entry->python_id = self;
   }
 

@@ -77,6 +77,9 @@ struct Call {
   std::uint32_t step = kNoStep;
   Phase phase = Phase::kForward;
   Service service = Service::kNone;
+  // The thread's call before this one, if the reader keeps track of that.
+  const RawStack* previous_site = nullptr;
+  Nanoseconds previous_time = 0;
 
   [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   [[nodiscard]] const Library& library() const { return group->library(); }

@@ -23,6 +23,7 @@ bool is_outgoing(Role role) {
 }
 
 std::string describe_operand(const Call& call, const Operand& operand) {
+  if (operand.role == Role::kArgument) return operand.type->name + "=" + bracketed(operand.extents);
   if (operand.role == Role::kSendEach || operand.role == Role::kReceiveEach) {
     const bool is_list_of_equals =
         !operand.extents.empty() &&
@@ -185,8 +186,13 @@ std::uint64_t call_number(const Call& call) {
 }
 
 std::string name_signal(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name != nullptr ? fmt::format("SIG{}", name) : fmt::format("signal {}", signal);
+  // glibc has the names only from 2.32 on. x86-64 and AArch64 number them alike.
+  constexpr std::array kNames{"HUP",  "INT",    "QUIT", "ILL",   "TRAP", "ABRT", "BUS",  "FPE",
+                              "KILL", "USR1",   "SEGV", "USR2",  "PIPE", "ALRM", "TERM", "STKFLT",
+                              "CHLD", "CONT",   "STOP", "TSTP",  "TTIN", "TTOU", "URG",  "XCPU",
+                              "XFSZ", "VTALRM", "PROF", "WINCH", "POLL", "PWR",  "SYS"};
+  const auto index = static_cast<std::size_t>(signal) - 1;
+  return index < kNames.size() ? fmt::format("SIG{}", kNames[index]) : fmt::format("signal {}", signal);
 }
 
 std::string describe_short_duration(Nanoseconds duration) {

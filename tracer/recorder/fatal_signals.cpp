@@ -1,5 +1,7 @@
 #include "tracer/recorder/fatal_signals.h"
 
+#include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -75,15 +77,6 @@ void on_signal(int signal, siginfo_t* info, void* context) {
   }
 }
 
-// Without a stack for signal handlers, a stack overflow would look like a kill.
-void provide_signal_stack() {
-  stack_t stack{};
-  if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;
-  static std::array<std::byte, std::size_t{256} * 1024> memory;
-  stack = {.ss_sp = memory.data(), .ss_flags = 0, .ss_size = memory.size()};
-  sigaltstack(&stack, nullptr);
-}
-
 }  // namespace
 
 void watch_fatal_signals() {
@@ -92,6 +85,29 @@ void watch_fatal_signals() {
   provide_signal_stack();
   for (const int signal : kFaults) stand_in_front(signal, true);
   for (const int signal : kFatalUnlessHandled) stand_in_front(signal, false);
+}
+
+bool are_fatal_signals_watched() { return watching_process == getpid(); }
+
+void provide_signal_stack() {
+  constexpr std::size_t kBytes = std::size_t{256} * 1024;
+  static const pthread_key_t key = [] {
+    pthread_key_t created{};
+    pthread_key_create(&created, [](void* memory) {
+      stack_t stack{};
+      const stack_t none{.ss_flags = SS_DISABLE};
+      if (sigaltstack(nullptr, &stack) == 0 && stack.ss_sp == memory && sigaltstack(&none, nullptr) != 0) return;
+      munmap(memory, kBytes);
+    });
+    return created;
+  }();
+  stack_t stack{};
+  if (sigaltstack(nullptr, &stack) != 0 || (stack.ss_flags & SS_DISABLE) == 0) return;
+  void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) return;
+  stack = {.ss_sp = memory, .ss_flags = 0, .ss_size = kBytes};
+  sigaltstack(&stack, nullptr);
+  pthread_setspecific(key, memory);
 }
 
 int plain_sigaction(int signal, const struct sigaction* action, struct sigaction* old) {

@@ -7,6 +7,9 @@ namespace oddrank {
 
 // Installs the handler. It may be called again, but all callers must hold the same lock.
 void watch_fatal_signals();
+bool are_fatal_signals_watched();
+// Gives the calling thread a stack for signal handlers. Without one, a stack overflow leaves no record.
+void provide_signal_stack();
 
 // The rest is async-signal-safe, and serves the hooks in preload/signal_hooks.cpp.
 int plain_sigaction(int signal, const struct sigaction* action, struct sigaction* old);

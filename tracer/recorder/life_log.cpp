@@ -23,13 +23,13 @@ void LifeLog::write(format::Life record, std::string_view text, std::span<const 
   log_.append(kLane, record, tail.finish());
 }
 
-void LifeLog::write_with_native_stack(format::Life record) {
+void LifeLog::write_with_native_stack(format::Life record, std::string_view text) {
   std::array<NativeFrame, kMaxNativeFrames> frames{};
   const std::size_t count = unwind(frames);
   if (!log_.lock(kLane).lock_or_give_up()) return;
   const std::lock_guard guard(log_.lock(kLane), std::adopt_lock);
   TailBuilder tail(storage_);
-  tail.add_text("");
+  tail.add_text(text);
   while (record.frames < count && tail.add_frame(NativeLocation(frames[record.frames].address).view())) {
     ++record.frames;
   }
@@ -48,6 +48,10 @@ void LifeLog::write_interpreter_stacks(StackSource& source) {
     tail.add_text("");
     if (!source.add_stack(index, record.thread, record.frames, tail)) break;
     log_.append(kLane, record, tail.finish());
+    if (!source.holds_lock(index)) continue;
+    TailBuilder no_text(storage_);
+    no_text.add_text("");
+    log_.append(kLane, format::Life{record.thread, samples_, 0, LifeStage::kHoldsGil}, no_text.finish());
   }
 }
 

@@ -16,7 +16,7 @@ class LifeLog {
   explicit LifeLog(LogWriter& log) : log_(log), storage_(TailBuilder::kMaxBytes) {}
 
   void write(format::Life record, std::string_view text = "", std::span<const FrameView> frames = {});
-  void write_with_native_stack(format::Life record);
+  void write_with_native_stack(format::Life record, std::string_view text = "");
   void write_interpreter_stacks(StackSource& source);
   // Starts a thread that sleeps until the supervisor asks. It needs no lock that the program can hold.
   void answer_stack_requests(StackSource& source);

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "tracer/base/process_info.h"
+#include "tracer/base/system_calls.h"
 #include "tracer/recorder/fatal_signals.h"
 #include "tracer/recorder/log_folder.h"
 #include "tracer/recorder/memory_ledger.h"
@@ -143,7 +144,7 @@ void ProcessRecorder::forget_after_fork() {
   rank_.store(nullptr);
   log_.store(nullptr);
   forget_memory_after_fork();
-  if (thread_state != nullptr) thread_state->id = static_cast<ThreadId>(gettid());
+  if (thread_state != nullptr) thread_state->id = own_thread_id();
   early_notes_ = nullptr;
   join_lock_.unlock();
 }
@@ -386,7 +387,7 @@ bool ProcessRecorder::is_poll_record_due() {
 
 void ProcessRecorder::life(LifeStage stage, int code, std::string_view text, std::span<const FrameView> frames) {
   if (Rank* rank = current()) {
-    rank->life.write({.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage}, text, frames);
+    rank->life.write({.thread = own_thread_id(), .code = code, .stage = stage}, text, frames);
   }
 }
 
@@ -408,7 +409,7 @@ ProcessRecorder::Rank* ProcessRecorder::current_in_own_process() const {
 void ProcessRecorder::record_ending(LifeStage stage, int code) {
   Rank* rank = current_in_own_process();
   if (rank == nullptr) return;
-  const format::Life record{.thread = static_cast<ThreadId>(gettid()), .code = code, .stage = stage};
+  const format::Life record{.thread = own_thread_id(), .code = code, .stage = stage};
   if (StackSource* source = stack_source_.load()) {
     rank->life.write(record);
     rank->life.write_interpreter_stacks(*source);
@@ -420,7 +421,7 @@ void ProcessRecorder::record_ending(LifeStage stage, int code) {
 void ProcessRecorder::record_signal(int signal, pid_t sender) {
   Rank* rank = current_in_own_process();
   if (rank == nullptr) return;
-  const auto thread = static_cast<ThreadId>(gettid());
+  const auto thread = own_thread_id();
   const bool is_from_ancestor = std::ranges::find(rank->ancestors, sender) != rank->ancestors.end();
   const SignalOrigin origin = sender == rank->pid ? SignalOrigin::kSelf
                               : is_from_ancestor  ? SignalOrigin::kAncestor
@@ -434,6 +435,11 @@ void ProcessRecorder::record_signal(int signal, pid_t sender) {
   }
 }
 
+void ProcessRecorder::record_bad_argument(std::string_view text) {
+  if (Rank* rank = current())
+    rank->life.write_with_native_stack({.thread = own_thread_id(), .stage = LifeStage::kBadArgument}, text);
+}
+
 void ProcessRecorder::record_thread_exit(ThreadId thread) {
   if (Rank* rank = current()) rank->life.write({.thread = thread, .stage = LifeStage::kThreadExit});
 }
@@ -441,12 +447,3 @@ void ProcessRecorder::record_thread_exit(ThreadId thread) {
 }  // namespace oddrank
 
 oddrank::Recorder* oddrank_recorder() { return &oddrank::the_recorder; }
-
-// Lets Python explain a gap even when the probe cannot be built.
-extern "C" [[gnu::visibility("default")]] void oddrank_explain_gap(const char* text) {
-  oddrank::leave_explanation(text);
-}
-
-extern "C" [[gnu::visibility("default")]] void oddrank_remark(const char* text) {
-  oddrank::the_recorder.note_when_joined(text);
-}

@@ -116,6 +116,7 @@ class ProcessRecorder final : public Recorder {
   void record_ending(LifeStage stage, int code);
   void record_signal(int signal, pid_t sender);
 
+  void record_bad_argument(std::string_view text);
   void record_thread_exit(ThreadId thread);
   // A forked child is no rank, and must not touch its parent's log or locks.
   void forget_after_fork();

@@ -101,6 +101,8 @@ class StackSource {
   virtual SiteId main_thread_site() = 0;
   // Adds the frames of the index-th thread, or returns false if there is none. Async-signal-safe.
   virtual bool add_stack(std::size_t index, ThreadId& thread, std::uint32_t& frames, TailBuilder& tail) = 0;
+  // Whether the index-th thread holds the interpreter's global lock. Async-signal-safe.
+  virtual bool holds_lock(std::size_t index) = 0;
 
  protected:
   ~StackSource() = default;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "tracer/base/system_calls.h"
 #include "tracer/recorder/process_recorder.h"
 
 namespace oddrank {
@@ -19,7 +20,7 @@ ThreadState& create_thread_state() {
     });
     return created;
   }();
-  thread_state = new ThreadState{.id = static_cast<ThreadId>(gettid())};
+  thread_state = new ThreadState{.id = own_thread_id()};
   pthread_setspecific(key, thread_state);
   return *thread_state;
 }

@@ -1,5 +1,5 @@
 // Records what PyTorch's caching allocator hands out, which the driver sees only as a few large blocks.
-// It is compiled on first use, for the user's PyTorch. The rules in tracer/recorder/recorder.h apply.
+// There is one build for each release of PyTorch. The rules in tracer/recorder/recorder.h apply.
 #include <c10/cuda/CUDACachingAllocator.h>
 
 #include <string>

@@ -9,7 +9,6 @@
 #include <unordered_map>
 
 #include "tracer/base/spin_lock.h"
-#include "tracer/python/frames.h"
 #include "tracer/torch/tracing.h"
 
 namespace oddrank::ops {
@@ -25,12 +24,12 @@ class ModuleNames {
     if (const auto known = look_up(module)) return *known;
     // Python names the module, and everything in it.
     const PythonAccess python;
-    PyObject* pairs = PyObject_CallOneArg(tracing.name_modules, module);
-    for (Py_ssize_t index = 0; pairs != nullptr && index < PyList_GET_SIZE(pairs); ++index) {
-      PyObject* pair = PyList_GET_ITEM(pairs, index);
-      add(PyTuple_GET_ITEM(pair, 0), PythonAccess::text_of(PyTuple_GET_ITEM(pair, 1)));
+    PyObject* pairs = PythonAccess::call(tracing.name_modules, module);
+    for (Py_ssize_t index = 0; pairs != nullptr && index < PyList_Size(pairs); ++index) {
+      PyObject* pair = PyList_GetItem(pairs, index);
+      add(PyTuple_GetItem(pair, 0), PythonAccess::text_of(PyTuple_GetItem(pair, 1)));
     }
-    Py_XDECREF(pairs);
+    Py_DecRef(pairs);
     return look_up(module).value_or(ModuleInfo{});
   }
 
@@ -42,7 +41,7 @@ class ModuleNames {
     ModuleInfo info;
 
     [[nodiscard]] bool refers_to(const PyObject* module) const {
-      return reinterpret_cast<PyWeakReference*>(reference)->wr_object == module;
+      return tracing.interpreter->referent_of(reference) == module;
     }
   };
 
@@ -58,11 +57,11 @@ class ModuleNames {
                       {name.empty() ? 0 : intern(name), is_module_selected(tracing.module_patterns, name)}};
     if (entry.reference == nullptr) return;
     const std::lock_guard guard(lock);
-    Py_XDECREF(std::exchange(entries_[module], entry).reference);
+    Py_DecRef(std::exchange(entries_[module], entry).reference);
     if (entries_.size() < 2 * size_after_purge_) return;
     std::erase_if(entries_, [](const auto& known) {
       const bool is_gone = !known.second.refers_to(known.first);
-      if (is_gone) Py_DECREF(known.second.reference);
+      if (is_gone) Py_DecRef(known.second.reference);
       return is_gone;
     });
     size_after_purge_ = std::max(entries_.size(), size_after_purge_);
@@ -80,22 +79,10 @@ class CallPath {
   static constexpr std::size_t kMaxModules = 64;
 
   void read(PyThreadState* thread) {
-    using namespace python;
-    constexpr int kMaxFrames = 1000;
-    key_ = 0;
-    count_ = 0;
-    Frame* frame = thread != nullptr ? innermost_frame<OwnMemory>(thread) : nullptr;
-    for (int depth = 0; frame != nullptr && depth < kMaxFrames; ++depth, frame = caller_of<OwnMemory>(frame)) {
-      const CodePoint point = point_of<OwnMemory>(frame);
-      if (point.code == nullptr) continue;
-      // A code object's address may be reused, but hardly together with that of its line table.
-      key_ = std::rotl(key_, 7) +
-             (reinterpret_cast<std::uintptr_t>(point.code) + (static_cast<std::uint64_t>(point.offset) << 40) +
-              reinterpret_cast<std::uintptr_t>(point.code->co_linetable) * 8191) *
-                 0x9E3779B97F4A7C15ULL;
-      PyObject* self = reinterpret_cast<PyObject*>(point.code) == tracing.module_call ? first_argument(frame) : nullptr;
-      if (self != nullptr && count_ < kMaxModules) modules_[count_++] = self;
-    }
+    const auto frames = thread != nullptr ? tracing.interpreter->read_frames(thread, tracing.module_call, modules_)
+                                          : python::Interpreter::Frames{};
+    key_ = frames.key;
+    count_ = frames.selves;
   }
 
   [[nodiscard]] std::uint64_t key() const { return key_; }

@@ -1,10 +1,10 @@
-// The operator recorder's entry points, for python/oddrank/_operators.py. It is compiled on first use, for the
-// user's Python and PyTorch, and as one unit. The rules in tracer/recorder/recorder.h apply.
-#include <Python.h>
+// The operator recorder's entry points, for python/oddrank/_operators.py. There is one build for each release of
+// PyTorch, compiled as one unit. The rules in tracer/recorder/recorder.h apply.
 #include <pthread.h>
-#include <structmember.h>
+
 #include <sstream>
 
+#include "tracer/base/system_calls.h"
 #include "tracer/torch/thread_tracer.h"
 
 namespace {
@@ -32,9 +32,12 @@ struct RangeContext final : at::ObserverContext {
 };
 
 void note_failure(const std::exception& error) {
+  // The text may name the tensor, and there would then be a note for each.
+  static std::atomic<bool> has_noted{false};
+  if (has_noted.exchange(true)) return;
   const std::string_view text = error.what();
   tracing.recorder->note(NoteKind::kRemark,
-                         "an operator was not recorded in full: " +
+                         "some operators were not recorded in full. The first failed with: " +
                              std::string(text.substr(0, std::min<std::size_t>(text.find('\n'), 200))));
 }
 
@@ -124,10 +127,10 @@ std::uint64_t ticket_for(PyObject* address) {
 
 // A tensor comes as a list that holds its address, and any text as bytes.
 c10::IValue value_of(PyObject* object) {
-  if (PyList_Check(object)) return tensor_at(PyList_GET_ITEM(object, 0));
+  if (PyList_Check(object)) return tensor_at(PyList_GetItem(object, 0));
   if (PyBool_Check(object)) return object == Py_True;
   if (PyLong_Check(object)) return static_cast<std::int64_t>(PyLong_AsUnsignedLongLongMask(object));
-  if (PyFloat_Check(object)) return PyFloat_AS_DOUBLE(object);
+  if (PyFloat_Check(object)) return PyFloat_AsDouble(object);
   return object == Py_None ? c10::IValue() : std::string(PythonAccess::text_of(object));
 }
 
@@ -139,10 +142,12 @@ using CaptureHandle = std::shared_ptr<Capture>;
 extern "C" {
 
 // All of these are called with the GIL.
-void oddrank_ops_attach(Recorder* recorder, void* fingerprint, void* fingerprint_on_device, PyObject* module_call,
-                        PyObject* name_modules, PyObject* describe_spec, PyObject* set_eval_frame) {
-  for (PyObject* kept : {module_call, name_modules, describe_spec, set_eval_frame}) Py_INCREF(kept);
+void oddrank_ops_attach(Recorder* recorder, const python::Interpreter* interpreter, void* fingerprint,
+                        void* fingerprint_on_device, PyObject* module_call, PyObject* name_modules,
+                        PyObject* describe_spec, PyObject* set_eval_frame) {
+  for (PyObject* kept : {module_call, name_modules, describe_spec, set_eval_frame}) Py_IncRef(kept);
   tracing.recorder = recorder;
+  tracing.interpreter = interpreter;
   tracing.fingerprint = reinterpret_cast<decltype(tracing.fingerprint)>(fingerprint);
   tracing.fingerprint_on_device = reinterpret_cast<decltype(tracing.fingerprint_on_device)>(fingerprint_on_device);
   tracing.module_call = module_call;
@@ -175,10 +180,9 @@ void oddrank_ops_record(int rank, const char* ranks, const char* steps, const ch
 }
 
 void oddrank_ops_learn_dtensor(PyObject* type, PyObject* spec_slot) {
-  Py_INCREF(type);
-  if (Py_TYPE(spec_slot) != &PyMemberDescr_Type) return;
-  layouts.learn(reinterpret_cast<PyTypeObject*>(type),
-                reinterpret_cast<PyMemberDescrObject*>(spec_slot)->d_member->offset);
+  Py_IncRef(type);
+  if (const Py_ssize_t offset = tracing.interpreter->offset_of_slot(spec_slot); offset != 0)
+    layouts.learn(reinterpret_cast<PyTypeObject*>(type), offset);
 }
 
 void oddrank_ops_suspend(int change) { tracer().suspensions += change; }
@@ -194,12 +198,12 @@ void oddrank_ops_begin(const char* kind, const char* name, PyObject* triples) {
   std::vector<c10::IValue> inputs;
   std::vector<c10::IValue> written;
   std::vector<NameId> keywords;
-  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(triples); ++index) {
-    PyObject* triple = PyList_GET_ITEM(triples, index);
-    keywords.push_back(
-        PyTuple_GET_ITEM(triple, 0) != Py_None ? intern(PythonAccess::text_of(PyTuple_GET_ITEM(triple, 0))) : 0);
-    inputs.push_back(value_of(PyTuple_GET_ITEM(triple, 1)));
-    if (PyTuple_GET_ITEM(triple, 2) == Py_True) written.push_back(inputs.back());
+  for (Py_ssize_t index = 0; index < PyList_Size(triples); ++index) {
+    PyObject* triple = PyList_GetItem(triples, index);
+    keywords.push_back(PyTuple_GetItem(triple, 0) != Py_None ? intern(PythonAccess::text_of(PyTuple_GetItem(triple, 0)))
+                                                             : 0);
+    inputs.push_back(value_of(PyTuple_GetItem(triple, 1)));
+    if (PyTuple_GetItem(triple, 2) == Py_True) written.push_back(inputs.back());
   }
   try {
     tracer().begin_scope(named<ScopeKind>(kScopeKindNames, kind), name, Inputs(inputs.data(), inputs.size()), keywords,
@@ -232,7 +236,7 @@ void oddrank_ops_learn_parameter(PyObject* address, const char* name) {
 }
 
 void oddrank_ops_watch_steps(PyObject* around_step) {
-  Py_INCREF(around_step);
+  Py_IncRef(around_step);
   tracing.around_step = around_step;
 }
 
@@ -245,14 +249,14 @@ void oddrank_ops_mark_stepped(PyObject* address) { tracer().values.mark_stepped(
 void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers, PyObject* texts) {
   const auto place = tracer().whereabouts();
   if (!place) return;
-  const auto number = [&](Py_ssize_t index) { return PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(numbers, index)); };
+  const auto number = [&](Py_ssize_t index) { return PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(numbers, index)); };
   const auto name = [&](Py_ssize_t index) {
-    const std::string_view text = PythonAccess::text_of(PyTuple_GET_ITEM(texts, index));
+    const std::string_view text = PythonAccess::text_of(PyTuple_GetItem(texts, index));
     return text.empty() ? 0 : intern(text);
   };
   constexpr Py_ssize_t kFirstAxis = 7;
   std::vector<format::Axis> axes;
-  for (Py_ssize_t index = kFirstAxis; index < PyTuple_GET_SIZE(numbers); index += 3) {
+  for (Py_ssize_t index = kFirstAxis; index < PyTuple_Size(numbers); index += 3) {
     axes.push_back({static_cast<std::int64_t>(number(index)), static_cast<std::int64_t>(number(index + 1)),
                     static_cast<std::int64_t>(number(index + 2))});
   }
@@ -284,13 +288,13 @@ void oddrank_ops_replicas(std::uint64_t key, std::uint64_t moment, unsigned memb
   const auto place = tracer().whereabouts();
   if (!place) return;
   std::vector<format::Replica> tensors;
-  for (Py_ssize_t index = 0; index < PyList_GET_SIZE(triples); ++index) {
-    PyObject* triple = PyList_GET_ITEM(triples, index);
-    PyObject* gradient = PyTuple_GET_ITEM(triple, 2);
-    if (!tensor_at(PyTuple_GET_ITEM(triple, 1)).is_cpu()) flags |= claim_flags::kOnDevice;
-    tensors.push_back({ticket_for(PyTuple_GET_ITEM(triple, 1)),
+  for (Py_ssize_t index = 0; index < PyList_Size(triples); ++index) {
+    PyObject* triple = PyList_GetItem(triples, index);
+    PyObject* gradient = PyTuple_GetItem(triple, 2);
+    if (!tensor_at(PyTuple_GetItem(triple, 1)).is_cpu()) flags |= claim_flags::kOnDevice;
+    tensors.push_back({ticket_for(PyTuple_GetItem(triple, 1)),
                        gradient == Py_None ? format::Replica::kNoGradient : ticket_for(gradient),
-                       intern(PythonAccess::text_of(PyTuple_GET_ITEM(triple, 0)))});
+                       intern(PythonAccess::text_of(PyTuple_GetItem(triple, 0)))});
   }
   tracing.recorder->replicas(
       {key, moment, place->first, place->second, tracer().id(), members, static_cast<std::uint16_t>(tensors.size()),
@@ -304,7 +308,7 @@ CaptureHandle* oddrank_capture_new(bool numbers_tensors, bool keeps_results, boo
 }
 
 void oddrank_capture_start(CaptureHandle* capture) {
-  active_captures.add(*capture, static_cast<ThreadId>(gettid()));
+  active_captures.add(*capture, own_thread_id());
   count_listeners(1);
 }
 

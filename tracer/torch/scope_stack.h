@@ -1,8 +1,11 @@
 // The scopes that one thread is in, as they go to the log.
 #pragma once
 
+#include <c10/core/GradMode.h>
+
 #include <unistd.h>
 
+#include "tracer/base/system_calls.h"
 #include "tracer/torch/host_memory.h"
 #include "tracer/torch/origins.h"
 
@@ -13,6 +16,10 @@ class ScopeStack {
   // Brings the modules up to date, before an operator or a range of that name. `origin` is the running node's.
   void locate(PyThreadState* python, NameId name, const Origin* origin) {
     path_.read(python);
+    // Within step(closure), the forward pass lasts from the first module for as long as gradients are recorded.
+    is_in_closure_ =
+        position.phase == Phase::kOptimizer && (path_.depth() != 0 || (is_in_closure_ && c10::GradMode::is_enabled()));
+    if (is_in_closure_) position.phase = Phase::kForward;
     const std::uint64_t arrival = mix(
         path_.key() + name, path_.depth() != 0 ? reinterpret_cast<std::uintptr_t>(path_.module(path_.depth() - 1)) : 0);
     // In the backward pass, modules in the frames are those that checkpointing runs again.
@@ -96,11 +103,11 @@ class ScopeStack {
       end(scopes_.size() - 1, {}, false);
     }
     path_.forget_sites();
-    thread = static_cast<ThreadId>(gettid());
+    thread = own_thread_id();
   }
 
   format::Position& position = tracing.recorder->position();
-  ThreadId thread = static_cast<ThreadId>(gettid());
+  ThreadId thread = own_thread_id();
 
  private:
   struct Scope {
@@ -190,6 +197,7 @@ class ScopeStack {
 
   SiteId site_ = 0;
   NameId root_ = 0;
+  bool is_in_closure_ = false;
   std::vector<Scope> scopes_;
   CallPath path_;
 };

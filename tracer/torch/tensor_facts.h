@@ -56,16 +56,16 @@ class Layouts {
       if (const auto known = names_.find(spec); known != names_.end()) return known->second;
     }
     const PythonAccess python;
-    PyObject* text = PyObject_CallOneArg(tracing.describe_spec, spec);
+    PyObject* text = PythonAccess::call(tracing.describe_spec, spec);
     const NameId name = intern(PythonAccess::text_of(text));
-    Py_XDECREF(text);
+    Py_DecRef(text);
     std::unordered_map<PyObject*, NameId> dropped;
     {
       const std::lock_guard guard(lock);
       if (names_.size() == kMaxSpecs) dropped.swap(names_);
-      if (names_.emplace(spec, name).second) Py_INCREF(spec);
+      if (names_.emplace(spec, name).second) Py_IncRef(spec);
     }
-    for (const auto& [old, old_name] : dropped) Py_DECREF(old);
+    for (const auto& [old, old_name] : dropped) Py_DecRef(old);
     return name;
   }
 

@@ -133,7 +133,7 @@ class ThreadTracer {
     }
     // The last callbacks of a backward pass run within no node.
     const bool is_in_backward = !nodes_.empty() || torch::autograd::get_current_graph_task_id() >= 0;
-    stack_.position.phase = optimizers_ != 0 ? Phase::kOptimizer : is_in_backward ? Phase::kBackward : Phase::kForward;
+    stack_.position.phase = is_in_backward ? Phase::kBackward : optimizers_ != 0 ? Phase::kOptimizer : Phase::kForward;
     stack_.locate(python_thread(), name, nodes_.empty() ? nullptr : &nodes_.back());
   }
 
@@ -167,7 +167,7 @@ class ThreadTracer {
     ++suspensions;
     {
       const PythonAccess python;
-      Py_XDECREF(PyObject_CallOneArg(tracing.around_step, is_after ? Py_True : Py_False));
+      Py_DecRef(PythonAccess::call(tracing.around_step, is_after ? Py_True : Py_False));
     }
     --suspensions;
     if (is_after) values.end_step();

@@ -1,6 +1,8 @@
 // What all parts of the operator recorder share.
 #pragma once
 
+// Python 3.10's stable ABI.
+#define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 
 #include <atomic>
@@ -8,6 +10,7 @@
 #include <vector>
 
 #include "tracer/log/selection.h"
+#include "tracer/python/interpreter.h"
 #include "tracer/recorder/recorder.h"
 #include "tracer/values/fingerprint.h"
 
@@ -16,6 +19,7 @@ namespace oddrank::ops {
 // Set once, before any callback is installed.
 struct Tracing {
   Recorder* recorder = nullptr;
+  const python::Interpreter* interpreter = nullptr;
   decltype(&oddrank_fingerprint) fingerprint = nullptr;
   decltype(&oddrank_fingerprint_on_device) fingerprint_on_device = nullptr;  // null if oddrank was built without CUDA
 
@@ -43,7 +47,7 @@ class PythonAccess {
  public:
   PythonAccess() : gil_(PyGILState_Ensure()) {
     PyErr_Fetch(&type_, &value_, &traceback_);
-    frame_hook_ = PyObject_CallOneArg(tracing.set_eval_frame, Py_None);
+    frame_hook_ = call(tracing.set_eval_frame, Py_None);
   }
   PythonAccess(const PythonAccess&) = delete;
   PythonAccess& operator=(const PythonAccess&) = delete;
@@ -51,16 +55,20 @@ class PythonAccess {
   ~PythonAccess() {
     const bool was_interrupted = PyErr_ExceptionMatches(PyExc_KeyboardInterrupt) != 0;
     PyErr_Clear();
-    if (frame_hook_ != nullptr) Py_XDECREF(PyObject_CallOneArg(tracing.set_eval_frame, frame_hook_));
-    Py_XDECREF(frame_hook_);
+    if (frame_hook_ != nullptr) Py_DecRef(call(tracing.set_eval_frame, frame_hook_));
+    Py_DecRef(frame_hook_);
     if (was_interrupted) PyErr_SetInterrupt();
     PyErr_Restore(type_, value_, traceback_);
     PyGILState_Release(gil_);
   }
 
+  static PyObject* call(PyObject* function, PyObject* argument) {
+    return PyObject_CallFunctionObjArgs(function, argument, nullptr);
+  }
+
   static std::string_view text_of(PyObject* bytes) {
     if (bytes == nullptr || !PyBytes_Check(bytes)) return "?";
-    return {PyBytes_AS_STRING(bytes), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes))};
+    return {PyBytes_AsString(bytes), static_cast<std::size_t>(PyBytes_Size(bytes))};
   }
 
  private:

@@ -14,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _operators
+from .._dynamo import untraced
 from .calls import AnnotateCall, OpCall
 from .log import DebugLog, current_logs
 
@@ -109,7 +110,7 @@ def watch_modules(log: DebugLog) -> Iterator[None]:
     names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
     entered: list[Any] = []
 
-    @_operators.untraced
+    @untraced
     def enter(module: Any, _inputs: Any) -> None:
         if torch.compiler.is_compiling() or log not in current_logs():
             return
@@ -118,7 +119,7 @@ def watch_modules(log: DebugLog) -> Iterator[None]:
         entered.append(module)
         log.insert(AnnotateCall(names[module], "nn.Mod"), opens=1)
 
-    @_operators.untraced
+    @untraced
     def leave(module: Any, _inputs: Any, _output: Any) -> None:
         if not torch.compiler.is_compiling() and entered and entered[-1] is module:
             entered.pop()

@@ -1,0 +1,29 @@
+// Finds, by the indentation of the source text, the conditions under which a line runs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "aggregator/explain/evidence.h"
+
+namespace oddrank {
+
+struct Condition {
+  int line = 0;      // of the `if`, also for a line in its `else`
+  int arm = 0;       // of the `if`, `elif` or `else` that the line is in
+  std::string text;  // of the `if`
+
+  // Whether it speaks of ranks, as `if trainer.is_global_zero` does.
+  [[nodiscard]] bool is_on_rank() const;
+  // Whether its arm is for one chosen rank, as far as the words tell.
+  [[nodiscard]] bool singles_out_a_rank() const;
+};
+
+// Those around the frame's line within its function, innermost first. None if the text is not known.
+std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& frame);
+
+// The one `if` before the frame's line whose body leaves the block, with `continue`, `break` or `return`.
+std::optional<Condition> guard_before(const Evidence& evidence, const Frame& frame);
+
+}  // namespace oddrank

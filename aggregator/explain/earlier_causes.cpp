@@ -1,0 +1,123 @@
+// Causes within one rank, which are recorded in healthy jobs too, and so serve only to explain a fault.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <span>
+#include "aggregator/explain/explanations.h"
+#include "aggregator/explain/locations.h"
+#include "tracer/reader/notation.h"
+
+namespace oddrank {
+namespace {
+
+// The rank's exception, if the rank has made no call since, other than that which the finding is about.
+const LifeEvent* fresh_exception(const Evidence& evidence, const Location& row, Rank rank) {
+  const RankState& state = evidence.job.rank(rank);
+  if (!state.caught || (state.failed_wait && state.failed_wait->time <= state.caught->time)) return nullptr;
+  const Nanoseconds last_good =
+      row.time != 0 && row.time <= state.last_transfer ? row.previous_call : state.last_transfer;
+  const bool is_before_call = row.time == 0 || rank != row.ranks.front() || state.caught->time < row.time;
+  return state.caught->time > last_good && is_before_call ? &*state.caught : nullptr;
+}
+
+bool has_unwound(const LifeEvent& exception, const std::vector<Frame>& stack) {
+  const auto unwound =
+      std::span(*exception.stack)
+          .first(std::min<std::size_t>(exception.stack->size(), static_cast<std::size_t>(std::max(exception.code, 0))));
+  return std::ranges::any_of(unwound, [&](const RawFrame& left) {
+    return std::ranges::any_of(
+        stack, [&](const Frame& frame) { return frame.function == left.function && frame.file == left.file; });
+  });
+}
+
+Ranks find_raisers(const Evidence& evidence, const Finding& finding) {
+  std::map<Rank, const LifeEvent*> raised;
+  std::vector<const Location*> peers;
+  for (const Location& row : finding.locations) {
+    const std::size_t before = raised.size();
+    for (const Rank rank : row.ranks) {
+      if (const LifeEvent* exception = fresh_exception(evidence, row, rank)) raised.emplace(rank, exception);
+    }
+    if (raised.size() == before && !raised.contains(row.ranks.front())) peers.push_back(&row);
+  }
+  Ranks raisers;
+  for (const auto& [rank, exception] : raised) {
+    const auto is_left = [&, exception = exception](const Location* peer) {
+      return has_unwound(*exception, peer->stack);
+    };
+    if (std::ranges::any_of(peers, is_left)) raisers.push_back(rank);
+  }
+  return raisers;
+}
+
+void put_in_front(std::vector<Location> rows, Finding& finding) {
+  const auto is_culprit = [&](const Location& row) {
+    return std::ranges::count(finding.culprits, row.ranks.front()) != 0;
+  };
+  std::stable_partition(finding.locations.begin(), finding.locations.end(), is_culprit);
+  finding.locations.insert(finding.locations.begin(), rows.begin(), rows.end());
+}
+
+}  // namespace
+
+void trace_to_exception(const Evidence& evidence, Finding& finding) {
+  const auto is_explained = [](const Location& row) {
+    return row.activity.starts_with("raised ") || row.activity == "ran out of memory";
+  };
+  if (std::ranges::any_of(finding.locations, is_explained)) return;
+  const Ranks raisers = find_raisers(evidence, finding);
+  if (raisers.empty()) return;
+  const RankState& first = evidence.job.rank(raisers.front());
+  const RankOutcome outcome = from_exception(first, *first.caught);
+  // A rank that crashed later has a cause of its own.
+  if (finding.kind == FindingKind::kRankFailure && finding.culprits != raisers && !finding.culprits.empty()) return;
+
+  finding.consequences.insert(finding.consequences.begin(), std::move(finding.message));
+  finding.message = fmt::format("{} {}", name_ranks(raisers), outcome.describe());
+  finding.details = {"The exception was caught, but the other ranks went on without knowing of it."};
+  finding.hint = "fix this exception first. If the program is to survive it, all ranks must agree on what to do next.";
+  finding.culprits = raisers;
+  if (finding.severity == Severity::kError && first.last_transfer < first.caught->time)
+    finding.kind = FindingKind::kRankFailure;
+  place_in_model(finding, Place{.module = &first.caught->module, .step = first.caught->step});
+  LocationList locations(evidence);
+  for (const Rank rank : raisers) {
+    const RankState& state = evidence.job.rank(rank);
+    locations.add(rank, from_exception(state, *state.caught).ending, state.caught->stack, true);
+  }
+  put_in_front(locations.finish(raisers), finding);
+}
+
+void trace_to_recomputation(const Evidence& evidence, Finding& finding) {
+  Calls earliest;
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    const RankState& state = evidence.job.rank(rank);
+    const CallPtr& call = state.recomputations.departure();
+    if (!call || call->match == Match::kPending || call->step != state.last_call->step) continue;
+    const bool is_on_one_group = !earliest.empty() && earliest.front()->group == call->group;
+    if (is_on_one_group && earliest.front()->sequence == call->sequence) {
+      earliest.push_back(call);
+    } else if (earliest.empty() ||
+               (is_on_one_group ? call->sequence < earliest.front()->sequence : call->time < earliest.front()->time)) {
+      earliest = {call};
+    }
+  }
+  // What all members do alike tells none of them apart.
+  if (earliest.empty() || std::ssize(earliest) == earliest.front()->group->size()) return;
+  const Call& call = *earliest.front();
+  finding.consequences.insert(finding.consequences.begin(), std::move(finding.message));
+  finding.message =
+      fmt::format("on {}, the recomputation of a checkpointed region differed from its forward pass, in {}",
+                  name_ranks(ranks_of(earliest)), name_operation(call));
+  finding.culprits = ranks_of(earliest);
+  finding.hint =
+      "a checkpointed region must do the same when it runs again. Look for state that it changes, and for random "
+      "numbers that PyTorch does not restore.";
+  place_in_group(finding, call);
+  LocationList locations(evidence);
+  for (const CallPtr& departure : earliest) locations.add(*departure, ", recomputed");
+  put_in_front(locations.finish(finding.culprits), finding);
+}
+
+}  // namespace oddrank

@@ -17,6 +17,8 @@ set_target_properties(oddrank_preload PROPERTIES
 # one and would then refuse to start the program, does not follow the reference.
 file(CONFIGURE OUTPUT front.c CONTENT "")
 add_library(oddrank_front MODULE ${CMAKE_CURRENT_BINARY_DIR}/front.c)
-target_link_options(oddrank_front PRIVATE -nostdlib [[LINKER:--auxiliary=$ORIGIN/liboddrank_preload.so]])
+# A file keeps the dollar sign from the build tool and the shell.
+file(CONFIGURE OUTPUT front.options CONTENT [[--auxiliary=$ORIGIN/liboddrank_preload.so]] @ONLY)
+target_link_options(oddrank_front PRIVATE -nostdlib LINKER:@${CMAKE_CURRENT_BINARY_DIR}/front.options)
 set_target_properties(oddrank_front PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/lib)
 add_dependencies(oddrank_preload oddrank_front oddrank_tracer_injected)

@@ -13,7 +13,7 @@ namespace oddrank {
 namespace {
 
 constexpr std::size_t kMaxRows = 8;
-constexpr std::size_t kMaxFrames = 12;
+constexpr std::size_t kMaxFrames = 16;
 constexpr std::size_t kWidestColumn = 64;
 
 constexpr std::string_view kBold = "1";
@@ -121,11 +121,16 @@ class FindingText {
     text_ += '\n';
     add_line(fmt::format("Stack of {}, innermost first:", name_ranks(location.ranks)));
     // The innermost frames say what it is doing. Further out, only the user's own are of interest.
-    constexpr std::size_t kInnermost = 4;
+    const bool has_python = std::ranges::any_of(frames, [](const Frame& frame) { return frame.binary.empty(); });
+    const auto native =
+        has_python
+            ? std::ranges::find_if(frames, [](const Frame& frame) { return frame.binary.empty(); }) - frames.begin()
+            : 0;
+    const std::size_t innermost = 4 + std::min<std::size_t>(static_cast<std::size_t>(native), 4);
     for (std::size_t shown = 0; !frames.empty(); ++shown) {
       if (shown == kMaxFrames) return add_line(fmt::format("  ... {}", counted(frames.size(), "more frame")));
       const bool may_skip =
-          shown >= std::min(kInnermost, location.focus.value_or(kMaxFrames)) && is_program(frames.back());
+          shown >= std::min(innermost, location.focus.value_or(kMaxFrames)) && is_program(frames.back());
       const auto libraries = static_cast<std::size_t>(std::ranges::find_if(frames, is_program) - frames.begin());
       if (may_skip && libraries > 1) {
         add_line(paint(kDim, fmt::format("  ... {}", counted(libraries, "library frame"))));
@@ -200,6 +205,8 @@ std::string describe_place(const Report& report, const Frame& frame) {
   constexpr std::string_view kPackages = "-packages/";
   if (const std::size_t found = file.rfind(kPackages); found != std::string_view::npos) {
     file.remove_prefix(found + kPackages.size());
+  } else if (const std::size_t library = file.rfind("/lib/python3."); library != std::string_view::npos) {
+    file.remove_prefix(library + std::string_view("/lib/").size());
   } else if (!report.job.directory.empty() && file.starts_with(report.job.directory + "/")) {
     file.remove_prefix(report.job.directory.size() + 1);
   }

@@ -102,7 +102,15 @@ std::vector<Frame> SourceMap::frames_beneath_python(const RawStack& native) {
     append(raw, beneath);
     if (beneath.size() >= kMostFrames || (!beneath.empty() && is_interpreter(beneath.back()))) break;
   }
-  for (Frame& frame : beneath) frame.is_user_code = false;
+  // Of the C library, only the function that was called says anything.
+  const auto is_in_libc = [](const Frame& frame) {
+    return contains_any(frame.binary, {"/libc.so", "/libc-", "/libpthread"});
+  };
+  while (beneath.size() > 1 && is_in_libc(beneath[0]) && is_in_libc(beneath[1])) beneath.erase(beneath.begin());
+  for (Frame& frame : beneath) {
+    if (is_in_libc(frame) || is_interpreter(frame)) frame = {"", 0, frame.function, frame.binary, frame.offset};
+    frame.is_user_code = false;
+  }
   return beneath;
 }
 

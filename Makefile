@@ -17,7 +17,7 @@ setup:
 	cmake -S . -B build -G Ninja -DODDRANK_BUILD_TESTS=ON -DODDRANK_BUILD_BENCHMARKS=ON
 	cmake --build build --target oddrank oddrank_preload oddrank_home --parallel $(JOBS)
 	cmake --install build --prefix "$(VENV)" >/dev/null
-	ln -sfn "$(VENV)/lib/oddrank" "$$("$(VENV)/bin/python3" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/oddrank"
+	scripts/link-package "$(VENV)"
 	"$(VENV)/bin/oddrank" prepare --python "$(VENV)/bin/python3"
 
 demo: setup

@@ -76,9 +76,15 @@ void add_silent_faults(const Evidence& evidence, std::optional<Nanoseconds> brok
 }
 
 std::vector<Finding> find_all(const Evidence& evidence) {
+  const std::optional<Rank> failed = first_failed_rank(evidence);
+  const bool has_own_cause = failed && evidence.outcome(*failed).cause == Cause::kException;
+  if (std::optional<Finding> start = has_own_cause ? std::nullopt : find_bad_start(evidence))
+    return {std::move(*start)};
+  if (evidence.job.is_pairing_in_doubt())
+    return has_own_cause ? std::vector{explain_rank_failure(evidence, *failed)} : std::vector<Finding>{};
+
   MismatchFindings mismatches = explain_mismatches(evidence);
   std::vector<Finding> findings = std::move(mismatches.findings);
-  const std::optional<Rank> failed = first_failed_rank(evidence);
   const bool has_casualties =
       failed || std::ranges::count(evidence.outcomes, RankStatus::kVictim, &RankOutcome::status) != 0;
   const bool is_stopped_for_it = evidence.situation.stop == Stop::kCannotGoOn && evidence.graph.stuck_ranks().empty();

@@ -13,7 +13,8 @@ namespace {
 bool has_waited_for(const JobState& job, Nanoseconds now, Nanoseconds duration) {
   for (Rank rank = 0; rank < job.size(); ++rank) {
     const RankState& state = job.rank(rank);
-    if (state.has_log && !state.observation.is_gone && state.last_progress + duration <= now) return true;
+    if (state.has_log && !state.observation.is_gone && !state.left_world && state.last_progress + duration <= now)
+      return true;
   }
   return false;
 }
@@ -148,14 +149,14 @@ Liveness assess(JobState& job, Nanoseconds now, Symbolizer& symbolizer, WaitingT
   const WaitGraph by_rank(job, outcomes, situation, nullptr);
   for (Rank rank = 0; rank < job.size(); ++rank) {
     const RankState& state = job.rank(rank);
-    if (!state.has_log || state.observation.is_gone) continue;
+    if (!state.has_log || state.observation.is_gone || state.left_world) continue;
     liveness.longest_wait = std::max(liveness.longest_wait, graph.waited(rank));
     if (!graph.is_waiting(rank)) liveness.busy_ranks.push_back(rank);
     const bool may_be_stuck =
         by_rank.is_stuck(rank) && !by_rank.has_stuck_device(rank) && by_rank.waited(rank) >= times.settling;
     if (may_be_stuck && state.has(identity_flags::kThreaded)) liveness.ranks_to_sample.push_back(rank);
   }
-  if (will_be_restarted(job, outcomes)) return liveness;
+  if (will_be_restarted(job, outcomes) || job.is_pairing_in_doubt()) return liveness;
   const Evidence evidence{job, situation, outcomes, graph, sources};
   Ranks stuck = find_blocked_ranks(evidence, times.settling);
   const Freeze freeze = stuck.empty() ? find_freeze(evidence) : Freeze::kNone;

@@ -22,7 +22,27 @@ Json to_json(const Location& location) {
           {"stack", stack_to_json(location.stack)}};
 }
 
-Json to_json(const Finding& finding) {
+Json to_json(const LaunchSummary& launch) {
+  Json worlds = Json::array();
+  for (const WorldSummary& world : launch.worlds)
+    worlds.push_back({{"name", world.name}, {"first_rank", world.first_rank}, {"ranks", world.ranks}});
+  return {{"attempt", launch.attempt}, {"worlds", worlds}};
+}
+
+Json culprits_of(const Finding& finding, const LaunchSummary& launch) {
+  Json culprits = Json::array();
+  for (const Rank rank : finding.culprits) {
+    const auto world =
+        std::ranges::find_if(launch.worlds, [&](const WorldSummary& one) { return rank < one.first_rank + one.ranks; });
+    const bool is_known = world != launch.worlds.end();
+    culprits.push_back({{"world", is_known ? Json(world->name) : Json()},
+                        {"rank", rank - (is_known ? world->first_rank : 0)},
+                        {"host", finding.hosts.contains(rank) ? Json(finding.hosts.at(rank)) : Json()}});
+  }
+  return culprits;
+}
+
+Json to_json(const Finding& finding, const JobSummary& job) {
   Json locations = Json::array();
   for (const Location& location : finding.locations) locations.push_back(to_json(location));
   return {{"kind", traits(finding.kind).name},
@@ -34,7 +54,9 @@ Json to_json(const Finding& finding) {
           {"step", or_null(finding.step)},
           {"group", or_null(finding.group)},
           {"call", or_null(finding.call_number)},
-          {"attempt", finding.attempt},
+          {"attempt", job.launch(finding.launch).attempt},
+          {"launch", finding.launch},
+          {"culprits", culprits_of(finding, job.launch(finding.launch))},
           {"cycle", finding.cycle},
           {"details", finding.details},
           {"consequences", finding.consequences},
@@ -55,7 +77,7 @@ Json to_json(const MemorySummary& memory) {
   return {{"bytes", memory.in_use}, {"peak_bytes", memory.peak}, {"live_at_peak", holders}};
 }
 
-Json to_json(const DeviceSummary& device) {
+Json to_json(const DeviceSummary& device, const JobSummary& job) {
   Json launches = Json::object();
   for (std::size_t kind = 0; kind < kWorkKindNames.size(); ++kind) {
     if (static_cast<WorkKind>(kind) != WorkKind::kFill) launches[kWorkKindNames[kind]] = device.launches[kind];
@@ -66,25 +88,24 @@ Json to_json(const DeviceSummary& device) {
   for (const KernelSummary& kernel : device.kernels) {
     kernels.push_back({{"name", kernel.name}, {"runs", kernel.runs}, {"nanoseconds", kernel.duration}});
   }
-  return {{"rank", device.rank},
-          {"device", device.device},
-          {"attempt", device.attempt},
-          {"launches", launches},
-          {"kernel_nanoseconds", device.kernel_time},
-          {"kernels", kernels},
-          {"memory", memory}};
+  return {{"rank", device.rank},     {"device", device.device}, {"attempt", job.launch(device.launch).attempt},
+          {"launch", device.launch}, {"launches", launches},    {"kernel_nanoseconds", device.kernel_time},
+          {"kernels", kernels},      {"memory", memory}};
 }
 
 }  // namespace
 
 std::string render_json(const Report& report, const RenderOptions& /*options*/) {
   Json findings = Json::array();
-  for (const Finding& finding : report.findings) findings.push_back(to_json(finding));
+  for (const Finding& finding : report.findings) findings.push_back(to_json(finding, report.job));
   Json suppressed = Json::array();
-  for (const auto& [finding, reason] : report.suppressed) suppressed.emplace_back(to_json(finding))["reason"] = reason;
+  for (const auto& [finding, reason] : report.suppressed)
+    suppressed.emplace_back(to_json(finding, report.job))["reason"] = reason;
   Json devices = Json::array();
-  for (const DeviceSummary& device : report.devices) devices.push_back(to_json(device));
+  for (const DeviceSummary& device : report.devices) devices.push_back(to_json(device, report.job));
   const JobSummary& job = report.job;
+  Json launches = Json::array();
+  for (const LaunchSummary& launch : job.launches) launches.push_back(to_json(launch));
   return dump({{"schema_version", kSchemaVersion},
                {"verdict", name_in(kVerdictNames, report.verdict())},
                {"fail_on", name_in(kSeverityNames, report.fail_on)},
@@ -93,6 +114,7 @@ std::string render_json(const Report& report, const RenderOptions& /*options*/) 
                  {"directory", job.directory},
                  {"ranks", job.ranks},
                  {"attempts", job.attempts},
+                 {"launches", launches},
                  {"exit_status", or_null(job.exit_status)},
                  {"end", name_in(kStopNames, job.stop)},
                  {"basis", name_in(kBasisNames, job.basis)}}},

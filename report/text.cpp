@@ -152,7 +152,7 @@ class FindingText {
     auto shown = std::ranges::find_if(finding_.locations, [](const Location& place) { return !place.stack.empty(); });
     if (shown == finding_.locations.end()) shown = finding_.locations.begin();
     std::string command = fmt::format("oddrank show {} --rank {}", shell_word(folder), shown->ranks.front());
-    if (report_.job.attempts > 1) command += fmt::format(" --attempt {}", finding_.attempt);
+    if (report_.job.launches.size() > 1) command += " --" + report_.job.name_launch(finding_.launch);
     if (finding_.group && finding_.call_number) {
       command +=
           " --around " + shell_word(fmt::format("{}:{}", bare_group_name(*finding_.group), *finding_.call_number));
@@ -215,7 +215,7 @@ std::string describe_place(const Report& report, const Frame& frame) {
 
 std::string describe_context(const Report& report, const Finding& finding) {
   std::vector<std::string> context;
-  if (report.job.attempts > 1) context.push_back(fmt::format("attempt {}", finding.attempt));
+  if (report.job.launches.size() > 1) context.push_back(report.job.name_launch(finding.launch));
   if (finding.step) context.push_back(fmt::format("step {}", *finding.step));
   if (finding.module && finding.message.find(*finding.module) == std::string::npos)
     context.push_back((finding.module->starts_with("module") ? "in " : "module ") + *finding.module);

@@ -43,6 +43,8 @@ std::optional<Finding> explain_group_order(const Evidence& evidence, const Misma
 std::optional<Rank> first_failed_rank(const Evidence& evidence);
 Finding explain_rank_failure(const Evidence& evidence, Rank first);
 
+// Names a mistake in how the ranks were told to meet, if they have failed to.
+std::optional<Finding> find_bad_start(const Evidence& evidence);
 // Reports the nodes that went silent, if their silence harmed the job.
 std::optional<Finding> find_lost_nodes(const Evidence& evidence);
 

@@ -146,8 +146,9 @@ std::optional<Finding> find_stall(const Evidence& evidence) {
   const bool is_asked_for =
       evidence.situation.stop == Stop::kHangTimeout || evidence.situation.stop == Stop::kStillRunning;
   if (!has_timed_out) {
-    starts = evidence.ranks_where(
-        [&](Rank rank) { return evidence.graph.waited(rank) >= (is_asked_for ? 1 : kShortestStall); });
+    starts = evidence.ranks_where([&](Rank rank) {
+      return !evidence.outcome(rank).is_dismissed && evidence.graph.waited(rank) >= (is_asked_for ? 1 : kShortestStall);
+    });
   }
   if (starts.empty()) return std::nullopt;
 

@@ -38,9 +38,10 @@ void IdHashes::define(const Record& record) {
     case format::Kind::kMembership: {
       const auto member = record.body<format::Membership>();
       if (member.index >= member.size || member.size > kMaxWorldSize) return;
-      return set_entry(places_, member.id,
-                       {mix(mix(attempt_, member.key), "NCCL"), static_cast<int>(member.size),
-                        static_cast<int>(member.index), Api::kNccl});
+      return set_entry(
+          places_, member.id,
+          {mix(mix(attempt_, member.key), "NCCL"), static_cast<int>(member.size), static_cast<int>(member.index),
+           (member.flags & membership_flags::kOfFramework) != 0 ? Api::kC10d : Api::kNccl});
     }
     default: return;
   }
@@ -81,7 +82,8 @@ IdHashes::GroupPlace IdHashes::place_in(const Record& group) const {
     size += run.count;
   }
   if (index < 0 || size > kMaxWorldSize) return {};
-  return {mix(attempt_, fixed.key), static_cast<int>(size), static_cast<int>(index), fixed.api, fixed.first_side != 0};
+  return {mix(attempt_, fixed.key) + world_, static_cast<int>(size), static_cast<int>(index), fixed.api,
+          fixed.first_side != 0};
 }
 
 }  // namespace oddrank

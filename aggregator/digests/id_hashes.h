@@ -18,8 +18,8 @@ class IdHashes {
     bool is_inter = false;
   };
 
-  // `attempt` keeps the groups of different launches apart.
-  IdHashes(std::uint64_t attempt, int rank) : attempt_(attempt), rank_(rank) {}
+  // `attempt` keeps the groups of different launches apart, and `world` those of one launch's worlds.
+  IdHashes(std::uint64_t attempt, int rank, std::uint64_t world = 0) : attempt_(attempt), world_(world), rank_(rank) {}
 
   void define(const Record& record);
 
@@ -41,6 +41,7 @@ class IdHashes {
   [[nodiscard]] GroupPlace place_in(const Record& group) const;
 
   std::uint64_t attempt_;
+  std::uint64_t world_;
   int rank_;
   std::vector<GroupPlace> places_;
   Hashes strings_;

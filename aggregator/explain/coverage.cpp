@@ -37,6 +37,7 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   }
   const auto is_cut_short = [&](Rank rank) {
     const RankStatus status = evidence.outcome(rank).status;
+    if (evidence.outcome(rank).is_dismissed) return false;
     return status == RankStatus::kRunning || status == RankStatus::kTerminated || status == RankStatus::kVictim;
   };
   // After a fault this goes without saying.
@@ -57,6 +58,11 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
     coverage.notes.push_back(fmt::format(
         "{} collectives and {} messages agreed by their digests, and were not read: stragglers were not looked for",
         omitted->collectives, omitted->messages));
+  }
+  if (job.is_pairing_in_doubt()) {
+    coverage.add_gap(
+        "two living processes joined one rendezvous with the same rank. If they are of different worlds, those cannot "
+        "be told apart, so no calls were compared");
   }
   if (job.has_unwatched_calls()) coverage.notes.emplace_back("device progress was not observed");
   for (const GroupState* group : job.groups()) {

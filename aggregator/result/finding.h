@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "tracer/reader/call.h"
 
 namespace oddrank {
@@ -90,7 +91,7 @@ struct Finding {
   std::optional<std::uint32_t> step;
   std::optional<std::string> group;
   std::optional<std::uint64_t> call_number;
-  int attempt = 1;
+  int launch = 1;
   std::vector<Location> locations;
   Ranks cycle;
   std::vector<std::string> details;
@@ -100,6 +101,7 @@ struct Finding {
   bool is_skip = false;
   bool is_on_default_group = false;
   bool is_of_stopped_world = false;
+  std::map<Rank, std::string> hosts;  // of the culprits
 };
 
 struct Coverage {
@@ -141,7 +143,7 @@ struct KernelSummary {
 struct DeviceSummary {
   Rank rank = 0;
   int device = kUnknownDevice;
-  int attempt = 1;
+  int launch = 1;
   std::array<std::uint64_t, kWorkKindNames.size()> launches{};
   std::vector<MemorySummary> memory;
   Nanoseconds kernel_time = 0;

@@ -61,6 +61,7 @@ void JobState::on(Rank rank, Nanoseconds /*time*/, event::Group&& group) {
 
 void JobState::on(Rank rank, Nanoseconds /*time*/, event::Note&& note) {
   if (note.kind == NoteKind::kSetting) return state(rank).settings.push_back(catalog_.intern(std::move(note.text)));
+  if (note.kind >= NoteKind::kRendezvous) return void(state(rank).start[note.kind] = std::move(note.text));
   notes_.emplace(std::move(note.text), note.kind);
 }
 

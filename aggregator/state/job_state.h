@@ -47,11 +47,12 @@ class JobState {
   // The events come from dumps, which say neither when nor how a rank ended. Findings then claim neither.
   void mark_as_from_dumps() { is_from_dumps_ = true; }
   [[nodiscard]] bool is_from_dumps() const { return is_from_dumps_; }
+  // Its logs may be of several worlds that cannot be told apart, so nothing follows from how their calls pair up.
+  void doubt_pairing() { is_pairing_in_doubt_ = true; }
+  [[nodiscard]] bool is_pairing_in_doubt() const { return is_pairing_in_doubt_; }
   void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
-  // Forgets a rank's state, when a new process replaces a process that never joined.
-  void restart(Rank rank) { state(rank) = {}; }
   // Takes calls from before `time`, which the library has neither accepted nor refused, to be under way.
   void accept_calls_before(Nanoseconds time);
 
@@ -69,7 +70,10 @@ class JobState {
   [[nodiscard]] const std::map<std::string, NoteKind>& notes() const { return notes_; }
   [[nodiscard]] const CallOrder& call_order() const { return call_order_; }
   [[nodiscard]] bool has_device_calls() const { return has_device_calls_; }
-  [[nodiscard]] bool has_nccl_calls() const { return !memberships_.members.empty(); }
+  [[nodiscard]] bool has_nccl_calls() const {
+    return std::ranges::any_of(memberships_.members,
+                               [](const auto& entry) { return entry.first->library().launches_kernels; });
+  }
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
@@ -149,6 +153,7 @@ class JobState {
   std::optional<Statistics> omitted_;
   std::vector<Outage> outages_;
   bool is_from_dumps_ = false;
+  bool is_pairing_in_doubt_ = false;
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
   Memberships memberships_;

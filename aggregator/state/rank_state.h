@@ -172,7 +172,9 @@ struct RankState {
   std::optional<LifeEvent> exit;
   std::optional<LifeEvent> caught;  // the latest; its code is how many of the stack's frames it has unwound
   std::optional<LifeEvent> bad_argument;
-  std::optional<LifeEvent> raised_in;  // waits for the record of its exception
+  std::optional<LifeEvent> left_world;
+  std::map<NoteKind, std::string> start;  // how it joined its world
+  std::optional<LifeEvent> raised_in;     // waits for the record of its exception
   std::map<ThreadId, Blockage> blockages;
   Nanoseconds last_transfer = 0;  // when it last made a call that moves data
   CallPtr last_news;              // the last receive or collective that has completed

@@ -149,7 +149,9 @@ std::optional<WaitEdge> WaitGraph::edge_of_joining(const Call& joining, const Ca
     WaitEdge edge;
     Ranks absent;
     for (const Rank member : is_pair ? Ranks{members.member(parent->peer)} : members.members) {
-      if (joining.group->contains(member) || is_about_to_join(job_.rank(member), *parent, is_pair)) continue;
+      if (member == kUnknownRank || joining.group->contains(member) ||
+          is_about_to_join(job_.rank(member), *parent, is_pair))
+        continue;
       absent.push_back(member);
       edge.is_hopeless |= state->departures.contains(member);
     }

@@ -67,6 +67,7 @@ bool has_ended_its_program(const RankState& rank) {
 }
 
 RankOutcome own_account(const RankState& rank) {
+  if (rank.left_world) return {RankStatus::kFinished, Cause::kNone, rank.left_world->time, "went on to another world"};
   if (rank.exception) return from_exception(rank, *rank.exception);
   if (rank.bad_argument && rank.observation.is_gone && rank.last_transfer <= rank.bad_argument->time + kSecond) {
     const std::string& text = rank.bad_argument->text;
@@ -130,6 +131,36 @@ RankOutcome judge(const JobState& job, Rank number, const Situation& situation) 
     outcome.status = RankStatus::kVictim;
   }
   return outcome;
+}
+
+// A server's follower waits for the next request in a broadcast or a receive.
+bool is_idle_wait(const Wait& wait) {
+  return std::ranges::all_of(wait.calls, [](const CallPtr& call) {
+    return is_receive(call->op) || (traits(call->op).flow == Flow::kFromRoot && call->peer != call->index);
+  });
+}
+
+// Ray and the inference servers end their idle workers by a signal, and then succeed themselves.
+bool were_dismissed(const JobState& job, const Situation& situation, const std::vector<RankOutcome>& outcomes) {
+  if (situation.stop != Stop::kJobEnded || situation.exit_status != 0) return false;
+  for (Rank number = 0; number < job.size(); ++number) {
+    const RankState& rank = job.rank(number);
+    const RankOutcome& outcome = outcomes[static_cast<std::size_t>(number)];
+    const bool was_ended = outcome.cause == Cause::kKill || outcome.status == RankStatus::kTerminated ||
+                           (outcome.cause == Cause::kSignal && rank.signal && asks_to_end(rank.signal->code));
+    const bool is_idle = std::ranges::all_of(rank.threads,
+                                             [](const auto& entry) {
+                                               return !entry.second.is_waiting || is_idle_wait(entry.second.wait);
+                                             }) &&
+                         (!rank.failed_wait || is_idle_wait(rank.failed_wait->wait));
+    if (!(was_ended || outcome.status == RankStatus::kFinished || outcome.status == RankStatus::kVictim) || !is_idle ||
+        rank.has(identity_flags::kRestartable) || rank.observation.met_oom_killer)
+      return false;
+  }
+  const auto was_signalled = [](const RankOutcome& outcome) {
+    return outcome.status != RankStatus::kVictim && (outcome.cause == Cause::kKill || outcome.cause == Cause::kSignal);
+  };
+  return std::ranges::any_of(outcomes, was_signalled);
 }
 
 bool is_cut_short(const RankState& rank, const RankOutcome& outcome) {
@@ -209,6 +240,13 @@ std::vector<RankOutcome> judge_outcomes(const JobState& job, const Situation& si
   for (Rank rank = 0; rank < job.size(); ++rank) {
     outcomes.push_back(judge(job, rank, situation));
     if (is_cut_short(job.rank(rank), outcomes.back())) cut_short.push_back(rank);
+  }
+  if (were_dismissed(job, situation, outcomes)) {
+    for (RankOutcome& outcome : outcomes) {
+      outcome.is_dismissed = outcome.status != RankStatus::kFinished;
+      if (outcome.is_dismissed) outcome.status = RankStatus::kTerminated;
+    }
+    return outcomes;
   }
   // A scheduler, or Ctrl-C, ends all ranks alike. That is no rank's fault.
   const auto is_ended_from_outside = [&](Rank rank) {

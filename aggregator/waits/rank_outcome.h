@@ -29,6 +29,7 @@ struct RankOutcome {
   const RawStack* stack = nullptr;
   std::optional<std::string> error_text;  // what follows the colon in an exception's first line
   const LifeEvent* event = nullptr;       // the record of its end, if there is one
+  bool is_dismissed = false;              // its driver ended it when the work was done
 
   [[nodiscard]] std::string describe() const { return error_text ? ending + ":" + *error_text : ending; }
 

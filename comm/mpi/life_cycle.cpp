@@ -29,7 +29,8 @@ CallId record_early_entry(const Invocation& call, Session& session) {
   if (rank == nullptr || size == nullptr) return 0;
   session.world_rank = std::atoi(rank);
   session.world_size = std::atoi(size);
-  if (!the_recorder.join({session.world_rank, session.world_size, mpi_job_name(), 0})) return 0;
+  if (session.world_size == 1 || !the_recorder.join({session.world_rank, session.world_size, mpi_job_name(), 0}))
+    return 0;
   define_life_cycle(session);
   return record_entry(call, session);
 }
@@ -87,7 +88,11 @@ int init(const Invocation& call) {
   int thread_level = 0;
   library<"PMPI_Query_thread">(&thread_level);
   are_calls_concurrent = thread_level == kThreadMultiple;
-  const std::uint32_t flags = identity_flags::kJoined | (are_calls_concurrent ? identity_flags::kThreaded : 0);
+  // A library may start MPI only to ask whether mpirun has started the process. Such a world has nobody to talk to.
+  const bool is_singleton = session->world_size == 1;
+  if (is_singleton && the_recorder.world_size() > 1) return result;
+  const std::uint32_t flags = identity_flags::kJoined | (are_calls_concurrent ? identity_flags::kThreaded : 0) |
+                              (is_singleton ? identity_flags::kSingleton : 0);
   if (!the_recorder.join({session->world_rank, session->world_size, mpi_job_name(), flags})) {
     the_recorder.note(NoteKind::kHiddenCalls, "MPI, in which ranks have other numbers, was not recorded");
     return result;

@@ -8,14 +8,17 @@
 #include <list>
 
 #include <unistd.h>
+#include <numeric>
 #include "aggregator/diagnose.h"
 #include "launcher/analysis/load_run.h"
 #include "launcher/analysis/mpi_sources.h"
+#include "launcher/analysis/stranded_worlds.h"
 #include "launcher/base/console.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/rank_process.h"
 #include "report/source_lines.h"
 #include "tracer/log/clock.h"
+#include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
@@ -77,9 +80,31 @@ class StoredHistories final : public Histories {
   std::list<std::pair<Rank, OperatorTrace>> traces_;
 };
 
+// An MPI world of one process counts only if it has communicated.
 bool has_joined(const Attempt& attempt) {
-  return std::ranges::any_of(
-      attempt.logs, [&](const auto& entry) { return attempt.state.rank(entry.first).has(identity_flags::kJoined); });
+  return std::ranges::any_of(attempt.logs, [&](const auto& entry) {
+    const RankState& rank = attempt.state.rank(entry.first);
+    return rank.has(identity_flags::kJoined) && (!rank.has(identity_flags::kSingleton) || rank.last_transfer != 0);
+  });
+}
+
+LaunchSummary summarise_launch(const Attempt& attempt) {
+  LaunchSummary launch{.attempt = attempt.number};
+  for (const World& world : attempt.worlds) launch.worlds.push_back({world.job, world.first_rank, world.size});
+  return launch;
+}
+
+void name_worlds(const Attempt& attempt, Finding& finding) {
+  for (const Rank rank : finding.culprits) {
+    if (attempt.logs.contains(rank)) finding.hosts[rank] = attempt.logs.at(rank).reader.header().host.data();
+  }
+  if (attempt.worlds.size() < 2) return;
+  finding.details.emplace_back("These worlds share a group, so their ranks are numbered in a row:");
+  for (const World& world : attempt.worlds) {
+    Ranks ranks(static_cast<std::size_t>(world.size));
+    std::iota(ranks.begin(), ranks.end(), world.first_rank);
+    finding.details.push_back(fmt::format("  {}: {}", name_ranks(ranks), world.job));
+  }
 }
 
 std::string explain_empty_run(const JobFile& job, const std::filesystem::path& logs) {
@@ -123,10 +148,14 @@ void advise_on_absent_logs(LogSet& logs, const JobFile& job, const RunFolder& fo
 }  // namespace
 
 Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer) {
-  Report report{{job.command, job.directory, 0, static_cast<int>(logs.attempts().size()), job.situation.exit_status,
-                 job.situation.stop},
-                folder.path()};
+  Report report{{job.command, job.directory, 0, 0, job.situation.exit_status, job.situation.stop}, folder.path()};
   const bool has_any_joined = std::ranges::any_of(logs.attempts(), has_joined);
+  int recorded_ranks = 0;
+  for (const Attempt& attempt : logs.attempts()) {
+    report.job.launches.push_back(summarise_launch(attempt));
+    report.job.attempts = std::max(report.job.attempts, attempt.number);
+    recorded_ranks += attempt.number == 1 && has_joined(attempt) ? static_cast<int>(attempt.logs.size()) : 0;
+  }
   int number = 0;
   for (Attempt& attempt : logs.attempts()) {
     ++number;
@@ -146,17 +175,23 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
     report.statistics.operators += diagnosis.statistics.operators;
     report.coverage.is_complete &= diagnosis.coverage.is_complete;
     for (const std::string& note : diagnosis.coverage.notes) {
-      add_note(report.coverage, report.job.attempts > 1 ? fmt::format("in attempt {}, {}", number, note) : note);
+      add_note(report.coverage,
+               report.job.launches.size() > 1 ? fmt::format("in {}, {}", report.job.name_launch(number), note) : note);
     }
-    for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).attempt = number;
+    for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).launch = number;
     for (Finding& finding : diagnosis.findings) {
-      finding.attempt = number;
+      finding.launch = number;
       finding.is_of_stopped_world = stopped.has_value();
+      name_worlds(attempt, finding);
       add_sources(finding, attempt, symbolizer, report.coverage);
       report.findings.push_back(std::move(finding));
     }
   }
   std::ranges::stable_sort(report.findings, {}, &Finding::severity);
+  join_stranded_worlds(logs, report);
+  if (recorded_ranks < job.expected_ranks)
+    report.coverage.add_gap(
+        fmt::format("{} ranks were expected, and {} were recorded", job.expected_ranks, recorded_ranks));
   add_run_coverage(logs, job, folder, report);
   return report;
 }
@@ -172,14 +207,24 @@ Nanoseconds present_moment(LogSet& logs) {
   return latest;
 }
 
-Report analyze_folder(const RunFolder& folder, Depth depth, MpiTeam* team, const std::vector<std::string>& libraries) {
+Report analyze_folder(const RunFolder& folder, const Reanalysis& wishes) {
+  const auto [depth, team] = std::pair(wishes.depth, wishes.team);
   const std::optional<JobFile> stored = JobFile::read(folder.job_file());
   JobFile job = stored.value_or(JobFile{});
-  job.libraries.insert(job.libraries.end(), libraries.begin(), libraries.end());
+  job.libraries.insert(job.libraries.end(), wishes.libraries.begin(), wishes.libraries.end());
+  if (wishes.expected_ranks != 0) job.expected_ranks = wishes.expected_ranks;
+  std::vector<std::filesystem::path> log_folders = folder.log_folders(job.local_folder);
+  for (const RunFolder& other : wishes.more_folders) {
+    JobFile part = JobFile::read(other.job_file()).value_or(JobFile{});
+    std::ranges::move(other.log_folders(part.local_folder), std::back_inserter(log_folders));
+    job.observations.merge(part.observations);
+    if (job.situation.exit_status == 0) job.situation.exit_status = part.situation.exit_status;
+    if (part.host == job.host) job.situation.now = std::max(job.situation.now, part.situation.now);
+  }
   const bool was_cut_short = job.situation.stop != Stop::kStillRunning && job.situation.stop != Stop::kJobEnded;
 
   ProgressLine progress;
-  LogServer own(folder.log_folders(job.local_folder), LogServer::Time::kPostMortem, &progress);
+  LogServer own(std::move(log_folders), LogServer::Time::kPostMortem, &progress);
   std::vector<LogSource*> sources{&own};
   if (team != nullptr) {
     team->share(job.local_folder);

@@ -18,8 +18,15 @@ Nanoseconds present_moment(LogSet& logs);
 // Builds the report from logs that have been fed up to the moment in the job file.
 Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
 
+struct Reanalysis {
+  Depth depth = Depth::kUsual;
+  MpiTeam* team = nullptr;
+  std::vector<std::string> libraries;
+  int expected_ranks = 0;
+  std::vector<RunFolder> more_folders;  // of the same job, as when each pod has its own
+};
+
 // Builds the report from the folder's files alone. Throws NewerLogFormat.
-Report analyze_folder(const RunFolder& folder, Depth depth = Depth::kUsual, MpiTeam* team = nullptr,
-                      const std::vector<std::string>& libraries = {});
+Report analyze_folder(const RunFolder& folder, const Reanalysis& wishes = {});
 
 }  // namespace oddrank

@@ -54,10 +54,11 @@ std::optional<Report> analyze_input(const Input& input) {
   }
   if (std::ranges::all_of(input.paths, is_text))
     return text::analyze_files(input.paths, input.expected_ranks, input.libraries);
-  if (input.paths.size() > 1)
-    throw UsageError(fmt::format("{} is no file. Name one run's folder, or any number of files",
-                                 *std::ranges::find_if_not(input.paths, is_text)));
-  return analyze_folder(RunFolder::open(path), input.depth, team.get(), input.libraries);
+  Reanalysis wishes{input.depth, team.get(), input.libraries, input.expected_ranks, {}};
+  const RunFolder first = RunFolder::open(path);
+  for (std::size_t index = 1; index < input.paths.size(); ++index)
+    wishes.more_folders.push_back(RunFolder::open(input.paths[index]));
+  return analyze_folder(first, wishes);
 }
 
 }  // namespace oddrank

@@ -45,7 +45,12 @@ class Examiner {
   explicit Examiner(const Examination& examination) : task_(examination) {}
 
   LogSet run() {
-    list();
+    list({});
+    // Finding out which worlds share groups takes a pass over the logs, which one world does not need.
+    const auto is_like_first = [&](const auto& entry) {
+      return entry.second.info.job == offers_.begin()->second.info.job;
+    };
+    if (!std::ranges::all_of(offers_, is_like_first)) list({.with_links = true});
     adopt();
     std::vector<Assignment> assignments = assign();
     const BlockDigests digests = scan(assignments);
@@ -53,6 +58,7 @@ class Examiner {
     const Plan plan = make_plan(digests);
     feed_excerpts(assignments, {plan, task_.depth != Depth::kCommunication, task_.cutoff, task_.progress});
     add_outages();
+    logs_.note_contested_worlds();
     return std::move(logs_);
   }
 
@@ -62,8 +68,9 @@ class Examiner {
     std::vector<std::size_t> sources;  // the sources that can read the log; only its own host, if that can
   };
 
-  void list() {
-    for (LogSource* source : task_.sources) source->ask(request::List{});
+  void list(request::List request) {
+    offers_.clear();
+    for (LogSource* source : task_.sources) source->ask(request);
     std::set<std::string> problems;
     for (std::size_t source = 0; source < task_.sources.size(); ++source) {
       Reply reply = task_.sources[source]->answer();
@@ -111,11 +118,14 @@ class Examiner {
       return is_measured ? shifted(info->header.created, offsets_.at(clock_of(info->header)))
                          : info->header.created_unix;
     });
+    std::vector<RankLog> logs;
     for (const LogInfo* info : oldest_first) {
       if (info->header.created > cutoff_for(info->name, info->header)) continue;
-      logs_.adopt({LogReader(info->name, info->header, {info->identity, info->job}), info->observation},
-                  offers_.size());
+      logs.push_back({.reader = LogReader(info->name, info->header, {info->identity, info->job}),
+                      .observation = info->observation,
+                      .links = info->links});
     }
+    logs_.adopt(std::move(logs));
   }
 
   std::vector<Assignment> assign() {
@@ -147,7 +157,8 @@ class Examiner {
       for (const auto [log, state] : assignment.logs) {
         const format::FileHeader& header = log->reader.header();
         request.logs.push_back({log->name(), attempt_numbers_.at(state), cutoff_for(log->name(), header),
-                                needs_meetings ? std::optional(clock_of(header)) : std::nullopt});
+                                needs_meetings ? std::optional(clock_of(header)) : std::nullopt,
+                                static_cast<std::uint64_t>(log->reader.first_rank())});
       }
       assignment.source->ask(std::move(request));
     }
@@ -231,7 +242,8 @@ class Examiner {
     for (const JobOutage& outage : task_.job.outages) {
       Attempt* last = nullptr;
       for (Attempt& attempt : logs_.attempts()) {
-        if (attempt.job == outage.job && attempt.state.size() == outage.world_size) last = &attempt;
+        if (attempt.worlds.front().job == outage.job && attempt.worlds.front().size == outage.world_size)
+          last = &attempt;
       }
       const auto is_outside = [&](Rank rank) { return rank < 0 || rank >= outage.world_size; };
       if (last == nullptr || std::ranges::any_of(outage.ranks, is_outside)) {

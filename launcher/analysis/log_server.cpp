@@ -28,14 +28,15 @@ Reply LogServer::serve(Request request) {
   return std::visit([&](auto& alternative) { return reply_to(alternative); }, request);
 }
 
-Reply LogServer::reply_to(request::List /*request*/) {
+Reply LogServer::reply_to(request::List request) {
   refresh();
   Listing listing{.problems = finder_.problems()};
   for (RankLog* log : order_) {
     if (time_ == Time::kLive) log->reader.freeze();
+    if (request.with_links) log->find_links();
     const event::Identity& identity = log->reader.identity();
     listing.logs.push_back({log->name(), log->reader.header(), static_cast<const format::Identity&>(identity),
-                            identity.job, log->observation, is_local(*log)});
+                            identity.job, log->observation, is_local(*log), log->links});
   }
   return listing;
 }

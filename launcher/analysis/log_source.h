@@ -9,6 +9,7 @@
 
 #include "aggregator/digests/block_digests.h"
 #include "aggregator/state/rank_state.h"
+#include "launcher/runs/rank_log.h"
 #include "tracer/reader/reader.h"
 
 namespace oddrank {
@@ -20,14 +21,19 @@ struct LogInfo {
   std::string job;
   Observation observation;  // on its host's clock
   bool is_local = false;
+  Links links;
 
-  auto fields() { return std::tie(name, header, identity, job, observation, is_local); }
+  auto fields() { return std::tie(name, header, identity, job, observation, is_local, links); }
 };
 
 namespace request {
 
 // Answered by a Listing.
-struct List {};
+struct List {
+  bool with_links = false;
+
+  auto fields() { return std::tie(with_links); }
+};
 
 // Answered by a BlockDigests.
 struct Scan {
@@ -36,8 +42,9 @@ struct Scan {
     std::uint64_t attempt = 0;
     Nanoseconds cutoff = 0;
     std::optional<ClockId> clock;
+    std::uint64_t world = 0;
 
-    auto fields() { return std::tie(name, attempt, cutoff, clock); }
+    auto fields() { return std::tie(name, attempt, cutoff, clock, world); }
   };
   std::vector<Log> logs;
 

@@ -7,7 +7,9 @@ namespace oddrank {
 using format::Lane;
 
 ScannedLog::ScannedLog(const LogReader& log, const request::Scan::Log& request)
-    : reader_(log.rewound()), request_(request), ids_(request.attempt, static_cast<int>(log.identity().rank)) {}
+    : reader_(log.rewound()),
+      request_(request),
+      ids_(request.attempt, static_cast<int>(log.identity().rank), request.world) {}
 
 BlockDigests ScannedLog::scan() {
   reader_.freeze();

@@ -109,6 +109,11 @@ class Reader {
     }
   }
   void get(std::string& text) { text = take(number()); }
+  template <class First, class Second>
+  void get(std::pair<First, Second>& pair) {
+    get(pair.first);
+    get(pair.second);
+  }
   template <class T>
   void get(std::optional<T>& value) {
     if (number() != 0) get(value.emplace());

@@ -64,6 +64,7 @@ class Hub final : private Network::Listener {
   Hub(std::optional<int> port, Nanoseconds timeout, Clock clock);
 
   [[nodiscard]] const Invitation& invitation() const { return invitation_; }
+  void use_secret(std::string secret) { invitation_.secret = std::move(secret); }
   void open();
   [[nodiscard]] bool is_open() const { return is_open_; }
 

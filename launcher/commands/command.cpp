@@ -59,6 +59,15 @@ void add_modules(CLI::App* command, std::vector<std::string>& patterns, const st
       ->allow_extra_args(false);
 }
 
+void add_launch_choice(CLI::App* command, LaunchChoice& choice) {
+  CLI::Option* launch =
+      command->add_option("--launch", choice.launch, "Which launch, if the run had several (default: the last)")
+          ->type_name("N");
+  command->add_option("--attempt", choice.attempt, "Which attempt, if the job was restarted")
+      ->type_name("N")
+      ->excludes(launch);
+}
+
 void add_python(CLI::App* command, std::string& python) {
   python = default_python();
   command->add_option("--python", python, "The job's interpreter")->type_name("PATH")->capture_default_str();

@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 #include <vector>
+#include "launcher/runs/launch_choice.h"
 
 namespace oddrank::cli {
 
@@ -31,6 +32,7 @@ CLI::App* add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::Validator seconds();
 void add_numbers(CLI::App* command, const std::string& name, std::string& text, const std::string& help);
 void add_modules(CLI::App* command, std::vector<std::string>& patterns, const std::string& help);
+void add_launch_choice(CLI::App* command, LaunchChoice& choice);
 void add_python(CLI::App* command, std::string& python);
 
 }  // namespace oddrank::cli

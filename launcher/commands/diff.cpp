@@ -41,7 +41,7 @@ int diff(const DiffOptions& options) {
     throw UsageError("--tolerance takes a ratio of 0 or more, such as 1e-5");
 
   const std::array<StoredRun, 2> runs{
-      {{options.folders.front(), std::nullopt}, {options.folders.back(), std::nullopt}}};
+      {{options.folders.front(), LaunchChoice{}}, {options.folders.back(), LaunchChoice{}}}};
   const AlignmentRules rules{*NumberSet::parse(options.steps), options.modules, options.tolerance};
   DiffResult result{{options.folders.front(), options.folders.back()}, options.tolerance};
   DwarfSymbolizer symbolizer;

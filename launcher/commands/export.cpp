@@ -19,7 +19,7 @@ namespace {
 struct ExportOptions {
   std::string folder;
   std::optional<std::string> output;
-  std::optional<int> attempt;
+  LaunchChoice choice;
   std::string ranks;
   std::string steps;
 };
@@ -220,7 +220,7 @@ int export_timeline(const ExportOptions& options) {
   const std::optional<NumberSet> wanted = NumberSet::parse(options.ranks);
   const std::optional<NumberSet> steps = NumberSet::parse(options.steps);
   if (!wanted || !steps) throw UsageError("--ranks and --steps take numbers such as 3, 0,4-7 or 100-");
-  const StoredRun run(options.folder, options.attempt);
+  const StoredRun run(options.folder, options.choice);
   const int size = run.attempt().state.size();
   Ranks ranks;
   Ranks missing;
@@ -263,8 +263,7 @@ Command add_export(const CommandLine& line) {
   command
       ->add_option("-o,--output", options.output, "The file to write (default: timeline.pftrace in the run's folder)")
       ->type_name("FILE");
-  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
-      ->type_name("N");
+  add_launch_choice(command, options.choice);
   add_numbers(command, "--ranks,--rank", options.ranks, "Only these ranks");
   add_numbers(command, "--steps,--step", options.steps, "Only these steps");
   return {command, [held] { return export_timeline(*held); }};

@@ -30,7 +30,7 @@ namespace {
 struct ShowOptions {
   std::string folder;
   std::optional<int> rank;
-  std::optional<int> attempt;
+  LaunchChoice choice;
   std::string format = "text";
   std::optional<std::string> around;
   std::optional<std::string> per_rank_folder;
@@ -149,7 +149,8 @@ void aim_at_finding(ShowOptions& options) {
   options.around = group.is_null() || call.is_null()
                        ? ":0"
                        : fmt::format("{}:{}", bare_group_name(group.get<std::string>()), call.get<std::uint64_t>());
-  options.attempt = options.attempt.value_or(finding.at("attempt").get<int>());
+  if (!options.choice.attempt)
+    options.choice.launch = options.choice.launch.value_or(finding.value("launch", finding.at("attempt").get<int>()));
   if (!options.rank && !options.per_rank_folder && !finding.at("locations").empty())
     options.rank = finding.at("locations").at(0).at("ranks").at(0).get<int>();
 }
@@ -231,7 +232,7 @@ int show(const ShowOptions& given) {
   aim_at_finding(options);
   if (!options.rank && !options.per_rank_folder)
     throw UsageError("say which rank to show with --rank N, or write all with --per-rank DIR");
-  const StoredRun run(options.folder, options.attempt);
+  const StoredRun run(options.folder, options.choice);
   const LogReader* log = options.rank ? &run.log(*options.rank) : nullptr;
   DwarfSymbolizer symbolizer;
   const bool is_whole = options.per_rank_folder
@@ -250,8 +251,7 @@ Command add_show(const CommandLine& line) {
                   {"oddrank show out --rank 1 --around default:58", "oddrank show out --per-rank texts"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
   command->add_option("--rank", options.rank, "The rank")->type_name("N");
-  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
-      ->type_name("N");
+  add_launch_choice(command, options.choice);
   command->add_option("--format", options.format, "Text, or one JSON object a line")
       ->check(CLI::IsMember({"text", "jsonl"}))
       ->capture_default_str();

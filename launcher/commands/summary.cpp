@@ -12,14 +12,14 @@ namespace {
 
 struct SummaryOptions {
   std::string folder;
-  std::optional<int> attempt;
+  LaunchChoice choice;
   std::string format = "text";
   std::string steps;
   std::vector<std::string> modules;
 };
 
 int summary(const SummaryOptions& options) {
-  const StoredRun run(options.folder, options.attempt);
+  const StoredRun run(options.folder, options.choice);
   ModuleTable table(*NumberSet::parse(options.steps), options.modules);
   DwarfSymbolizer symbolizer;
   Ranks ranks;
@@ -54,8 +54,7 @@ Command add_summary(const CommandLine& line) {
   CLI::App* command = add_command(line.app, "summary", "Print each module's collectives, time and memory, across ranks",
                                   {"oddrank summary out --steps 10-"});
   command->add_option("folder", options.folder, "The run's folder")->required()->type_name("DIR");
-  command->add_option("--attempt", options.attempt, "Which launch, if the job was restarted (default: the last)")
-      ->type_name("N");
+  add_launch_choice(command, options.choice);
   command->add_option("--format", options.format, "Format of the summary")
       ->check(CLI::IsMember({"text", "json"}))
       ->capture_default_str();

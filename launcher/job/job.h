@@ -32,6 +32,8 @@ class Job {
   [[nodiscard]] virtual int descriptor() const = 0;
   [[nodiscard]] virtual bool has_processes() const = 0;
   virtual void pass_on(int signal) = 0;
+  // Tells a job that has no command what it cannot know itself.
+  virtual void note_ranks(bool /*have_come*/, bool /*are_at_work*/) {}
 
   // Ends these ranks and their children. False if some of them do not descend from oddrank, and so were left alone.
   virtual bool end_ranks(const std::vector<pid_t>& ranks) = 0;

@@ -1,4 +1,4 @@
-// Ends processes that descend from oddrank. No other process is ever signalled.
+// Ends the processes of a job. No other process is ever signalled.
 #pragma once
 
 #include <sys/types.h>

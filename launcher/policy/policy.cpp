@@ -62,11 +62,12 @@ void Policy::check_baseline(Report& report) const {
     require_whole(report);
     const baseline::Measurement run = baseline::measure(report);
     if (run.attempts_with_collectives > 1)
-      report.coverage.notes.push_back(fmt::format("the baseline concerns attempt {} only", run.attempt));
+      report.coverage.notes.push_back(
+          fmt::format("the baseline concerns {} only", report.job.name_launch(run.attempt)));
     if (!baseline_) return save_baseline(run.profile);
     for (Finding& finding :
          baseline::find_changes(*baseline_, run.profile, options_.baseline_tolerance, report.coverage))
-      report.findings.emplace_back(std::move(finding)).attempt = run.attempt;
+      report.findings.emplace_back(std::move(finding)).launch = run.attempt;
   } catch (const std::runtime_error& obstacle) {
     return report.coverage.add_gap(
         fmt::format("the baseline was not {}: {}", baseline_ ? "compared" : "saved", obstacle.what()));

@@ -102,6 +102,7 @@ std::string JobFile::to_text() const {
                {"clock_offsets", clock_offsets},
                {"outages", lost},
                {"libraries", libraries},
+               {"expected_ranks", expected_ranks},
                {"logs", logs}},
               1);
 }
@@ -124,6 +125,7 @@ std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
       record.observations[name] = observation_from(observation);
     record.host = json.value("host", "");
     record.libraries = json.value("libraries", record.libraries);
+    record.expected_ranks = json.value("expected_ranks", 0);
     record.spans_nodes = json.value("spans_nodes", false);
     record.local_folder = json.value("local_folder", "");
     record.clock_offsets = json.value("clock_offsets", record.clock_offsets);

@@ -29,6 +29,7 @@ struct JobFile {
   std::map<std::string, std::int64_t> clock_offsets;  // by the log's file name; only if there were several hosts
   bool spans_nodes = false;
   std::vector<JobOutage> outages;
+  int expected_ranks = 0;
   std::vector<std::string> libraries;  // folders whose files are not the user's code, each with a slash at its end
 
   // When and why the supervisor ended the world of this log, if it did.

@@ -7,14 +7,6 @@
 #include "tracer/log/clock.h"
 
 namespace oddrank {
-namespace {
-
-bool is_same_process(const format::FileHeader& one, const format::FileHeader& other) {
-  return one.pid == other.pid && one.process_start == other.process_start && one.host == other.host;
-}
-
-}  // namespace
-
 std::optional<Situation> Attempt::stopped() const {
   for (const auto& [rank, log] : logs) {
     if (log.observation.stopped) return log.observation.stopped;
@@ -32,64 +24,106 @@ Situation Attempt::situation_within(Situation job_situation) const {
 }
 
 void LogSet::discover(Nanoseconds cutoff) {
-  std::vector<LogReader> readers = finder_.find_new();
-  for (LogReader& reader : readers) {
-    if (reader.header().created <= cutoff) adopt({std::move(reader)}, readers.size());
+  std::vector<RankLog> fresh;
+  for (LogReader& reader : finder_.find_new()) {
+    if (reader.header().created <= cutoff) fresh.push_back({std::move(reader)});
   }
   for (const std::string& problem : finder_.problems()) add_problem(problem);
+  if (!fresh.empty()) {
+    // Whether a process has used its log so far decides whether its next one replaces that.
+    std::set<std::uint32_t> processes;
+    for (const RankLog& log : fresh) processes.insert(log.reader.header().pid);
+    for_each_log([&](RankLog& log) {
+      if (processes.contains(log.reader.header().pid)) log.reader.freeze();
+    });
+    adopt(std::move(fresh));
+  }
+  bool has_new_links = false;
+  for (RankLog* log : attempts_.size() > 1 ? all_logs() : std::vector<RankLog*>{}) {
+    if (!log->has_all_links) has_new_links |= log->find_links();
+    log->has_all_links = log->observation.is_gone;
+  }
+  if (has_new_links) regroup({});
 }
 
 void LogSet::add_problem(const std::string& problem) {
   if (std::ranges::count(problems_, problem) == 0) problems_.push_back(problem);
 }
 
-void LogSet::adopt(RankLog log, std::size_t found_together) {
-  adopted_.insert(log.name());
-  const event::Identity& identity = log.reader.identity();
+void LogSet::adopt(std::vector<RankLog> logs) {
   // Every rank takes memory, with or without a log, so one damaged file could ask for gigabytes.
   constexpr std::size_t kRanksOnTrust = 16384;
   constexpr std::size_t kRanksForEachLog = 256;
-  if (identity.world_size > kRanksOnTrust + kRanksForEachLog * std::max(found_together, adopted_.size())) {
-    return add_problem(fmt::format("too few logs are here to read those of a job of {} ranks", identity.world_size));
-  }
-  // A process that only starts the ranks, or that was about to become one, has nothing to add to them.
-  const auto is_alone = [](const Attempt& known) {
-    return (known.logs.begin()->second.reader.identity().flags & identity_flags::kAlone) != 0;
-  };
-  if ((identity.flags & identity_flags::kAlone) == 0) attempts_.remove_if(is_alone);
-  if ((identity.flags & identity_flags::kAlone) != 0 && !std::ranges::all_of(attempts_, is_alone)) return;
-
-  const Rank rank = log.rank();
-  Attempt* attempt = attempt_for(log.reader);
-  // A second log for one rank of one job begins the job's next attempt.
-  if (attempt != nullptr && attempt->logs.contains(rank)) {
-    const format::FileHeader& earlier = attempt->logs.at(rank).reader.header();
-    const bool has_communicated = earlier.lanes[static_cast<std::size_t>(format::Lane::kCommunication)].written != 0;
-    // The program has replaced itself with exec, as some do to change their environment.
-    if (is_same_process(earlier, log.reader.header()) && !has_communicated) {
-      attempt->logs.erase(rank);
-      attempt->state.restart(rank);
-    } else {
-      attempt = nullptr;
-    }
-  }
-  if (attempt == nullptr)
-    attempt = &attempts_.emplace_back(Attempt{identity.job, JobState(static_cast<int>(identity.world_size))});
-  attempt->hosts.emplace(log.reader.header().host.data());
-  attempt->logs.emplace(rank, std::move(log));
+  for (const RankLog& log : logs) adopted_.insert(log.name());
+  std::erase_if(logs, [&](const RankLog& log) {
+    const std::uint32_t size = log.reader.identity().world_size;
+    const bool is_too_large = size > kRanksOnTrust + kRanksForEachLog * adopted_.size();
+    if (is_too_large) add_problem(fmt::format("too few logs are here to read those of a job of {} ranks", size));
+    return is_too_large;
+  });
+  for (const RankLog& log : logs) facts_.push_back({log.name(), log.reader.header(), log.reader.identity(), nullptr});
+  regroup(std::move(logs));
 }
 
-// Only the logs of one host are surely in order, so each host goes through a job's attempts by itself.
-Attempt* LogSet::attempt_for(const LogReader& reader) {
-  const event::Identity& identity = reader.identity();
-  Attempt* chosen = nullptr;
-  for (Attempt& known : attempts_) {
-    if (known.job != identity.job || known.state.size() != static_cast<int>(identity.world_size)) continue;
-    if (chosen == nullptr || chosen->logs.contains(static_cast<Rank>(identity.rank)) ||
-        known.hosts.contains(reader.header().host.data()))
-      chosen = &known;
+// A launch that has only gained logs keeps its state. Any other is read again from the start.
+void LogSet::regroup(std::vector<RankLog> fresh) {
+  std::map<std::string, const RankLog*> known;
+  for (RankLog& log : fresh) known[log.name()] = &log;
+  for_each_log([&](const RankLog& log) { known[log.name()] = &log; });
+  std::erase_if(facts_, [&](const LogFacts& facts) { return !known.contains(facts.name); });
+  for (LogFacts& facts : facts_) {
+    facts.header = known.at(facts.name)->reader.header();
+    facts.links = &known.at(facts.name)->links;
   }
-  return chosen;
+
+  std::list<Attempt> regrouped;
+  for (std::vector<World>& worlds : plan_launches(facts_)) {
+    const int size = worlds.back().first_rank + worlds.back().size;
+    std::map<Rank, std::string> names;
+    for (const World& world : worlds) {
+      for (const auto& [rank, name] : world.logs) names.emplace(world.first_rank + rank, name);
+    }
+    const auto is_kept = [&](const auto& entry) {
+      return names.contains(entry.first) && names.at(entry.first) == entry.second.name();
+    };
+    const auto same = std::ranges::find_if(attempts_, [&](const Attempt& old) {
+      return old.state.size() == size && std::ranges::all_of(old.logs, is_kept);
+    });
+    same != attempts_.end() ? regrouped.splice(regrouped.end(), attempts_, same)
+                            : regrouped.push_back({{}, JobState(size)});
+    Attempt& attempt = regrouped.back();
+    for (const World& world : worlds) {
+      attempt.hosts.insert(world.hosts.begin(), world.hosts.end());
+      for (const auto& [rank, name] : world.logs) {
+        if (attempt.logs.contains(world.first_rank + rank)) continue;
+        RankLog& log = attempt.logs.emplace(world.first_rank + rank, *known.at(name)).first->second;
+        log.reader = log.reader.rewound();
+        log.reader.renumber(world.first_rank, size);
+        log.feeder = {};
+      }
+    }
+    attempt.worlds = std::move(worlds);
+    const auto is_predecessor = [&](const Attempt& other) {
+      return is_restart_of(other.worlds.front().job, attempt.worlds.front().job);
+    };
+    const auto earlier = std::find_if(std::next(regrouped.rbegin()), regrouped.rend(), is_predecessor);
+    attempt.number = earlier != regrouped.rend() ? earlier->number + 1 : 1;
+  }
+  attempts_ = std::move(regrouped);
+}
+
+void LogSet::note_contested_worlds() {
+  if (attempts_.size() < 2) return;
+  std::set<std::string> contested;
+  for (const Attempt& attempt : attempts_) {
+    for (const auto& [rank, log] : attempt.logs) {
+      if (attempt.state.rank(rank).start.contains(NoteKind::kContested)) contested.insert(log.reader.identity().job);
+    }
+  }
+  for (Attempt& attempt : attempts_) {
+    if (std::ranges::any_of(attempt.worlds, [&](const World& world) { return contested.contains(world.job); }))
+      attempt.state.doubt_pairing();
+  }
 }
 
 std::vector<RankLog*> LogSet::all_logs() {
@@ -109,7 +143,7 @@ bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
   std::priority_queue<Source> behind;
   for (Attempt& attempt : attempts_) {
     // What ranks do while they are being ended must not colour the report.
-    if (attempt.stopped()) continue;
+    if (attempt.stopped() && attempt.state.rank(attempt.logs.begin()->first).has_log) continue;
     for (auto& [rank, log] : attempt.logs) behind.push({&attempt.state, &log});
   }
   while (!behind.empty() && (budget == kNoLimit || read_clock() - start < budget)) {
@@ -126,6 +160,7 @@ bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
       source.state->observe(log.rank(), log.observation);
     }
   }
+  note_contested_worlds();
   return behind.empty();
 }
 

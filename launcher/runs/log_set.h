@@ -11,15 +11,17 @@
 #include "aggregator/state/job_state.h"
 #include "launcher/runs/log_finder.h"
 #include "launcher/runs/rank_log.h"
+#include "launcher/runs/worlds.h"
 
 namespace oddrank {
 
-// One launch of a set of ranks. An elastic restart, or a script that runs several jobs, makes more.
+// One launch of a set of ranks. A restart, another world, or a script that runs several jobs, makes more.
 struct Attempt {
-  std::string job;
+  std::vector<World> worlds;  // several if they share groups
   JobState state;
   std::map<Rank, RankLog> logs;
   std::set<std::string> hosts;
+  int number = 1;  // 2 for the first restart
 
   // When and why the supervisor ended these ranks, if it did.
   [[nodiscard]] std::optional<Situation> stopped() const;
@@ -37,13 +39,15 @@ class LogSet {
 
   // Throws NewerLogFormat.
   void discover(Nanoseconds cutoff = kNoLimit);
-  // Takes in a log that was found elsewhere. Logs must be adopted oldest first.
-  void adopt(RankLog log, std::size_t found_together);
+  // Takes in logs that were found elsewhere, oldest first.
+  void adopt(std::vector<RankLog> logs);
   void add_problem(const std::string& problem);
   // Reads events up to `cutoff`, and passes on the observations. False if that takes longer than `budget`.
   bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds budget = kNoLimit);
 
   [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
+  // Call this when the logs have been fed, to mark the worlds that cannot be told apart.
+  void note_contested_worlds();
   // Files that are no use as logs, and the explanations that processes left in place of a log.
   [[nodiscard]] const std::vector<std::string>& problems() const { return problems_; }
   [[nodiscard]] bool has_seen(const std::string& name) const {
@@ -59,10 +63,11 @@ class LogSet {
   std::vector<RankLog*> all_logs();
 
  private:
-  Attempt* attempt_for(const LogReader& reader);
+  void regroup(std::vector<RankLog> fresh);
 
   LogFinder finder_;
   std::set<std::string> adopted_;
+  std::vector<LogFacts> facts_;  // of the logs in `attempts_`, oldest first
   std::list<Attempt> attempts_;
   std::vector<std::string> problems_;
 };

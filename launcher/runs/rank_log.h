@@ -14,6 +14,9 @@ inline std::string log_name(const std::filesystem::path& file) {
   return file.extension() == kPackedSuffix ? file.stem() : file.filename();
 }
 
+// The places that a process has in groups whose members may be of several worlds: a group's key, and an index in it.
+using Links = std::vector<std::pair<std::uint64_t, std::uint32_t>>;
+
 struct RankLog {
   LogReader reader;
   Observation observation;
@@ -21,6 +24,12 @@ struct RankLog {
   // Fetches the whole of a log that a log source has only described. Returns nothing if it is out of reach.
   std::function<std::optional<LogReader>()> fetch;
 
+  Links links;
+  LogReader::Position links_read_up_to;
+  bool has_all_links = false;
+
+  // Returns whether there are new ones.
+  bool find_links();
   [[nodiscard]] std::string name() const { return log_name(reader.path()); }
   [[nodiscard]] Rank rank() const { return static_cast<Rank>(reader.identity().rank); }
 };

@@ -31,18 +31,28 @@ bool vanishes_within(const std::filesystem::path& path, Nanoseconds patience) {
 }  // namespace
 
 JobStatus describe_status(LogSet& logs, const Situation& situation, const JobFile& job_file, Symbolizer& symbolizer) {
-  JobStatus status{situation.stop,    situation.exit_status, static_cast<int>(logs.attempts().size()), 0, {},
-                   job_file.directory};
+  JobStatus status{
+      situation.stop,    situation.exit_status, logs.attempts().empty() ? 0 : logs.attempts().back().number, 0, {},
+      job_file.directory};
   for (const JobOutage& outage : job_file.outages) {
     if (outage.ended == 0) status.lost_nodes.push_back(outage.host);
   }
   if (logs.attempts().empty()) return status;
-  std::set<std::string> hosts = logs.attempts().back().hosts;
+  // Of several worlds, that which has waited longest, or else the latest.
+  Attempt* shown = nullptr;
+  for (Attempt& attempt : logs.attempts()) {
+    const bool is_last = &attempt == &logs.attempts().back();
+    if (!is_last && attempt.situation_within(situation).stop != Stop::kStillRunning) continue;
+    Overview overview = take_overview(attempt.state, attempt.stopped().value_or(situation), symbolizer);
+    const auto longest = [](const Overview& one) { return one.waits.empty() ? 0 : one.waits.front().longest; };
+    if (shown == nullptr || longest(overview) >= longest(status.overview))
+      std::tie(shown, status.overview) = std::pair(&attempt, std::move(overview));
+  }
+  std::set<std::string> hosts = shown->hosts;
   hosts.insert(status.lost_nodes.begin(), status.lost_nodes.end());
   status.nodes = static_cast<int>(hosts.size());
-  const std::optional<Situation> stopped = logs.attempts().back().stopped();
+  const std::optional<Situation> stopped = shown->stopped();
   if (stopped && situation.stop == Stop::kJobEnded) status.stop = stopped->stop;
-  status.overview = take_overview(logs.attempts().back().state, stopped.value_or(situation), symbolizer);
   return status;
 }
 

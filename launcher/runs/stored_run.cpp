@@ -7,16 +7,24 @@
 
 namespace oddrank {
 
-StoredRun::StoredRun(const std::string& folder, std::optional<int> attempt)
+StoredRun::StoredRun(const std::string& folder, LaunchChoice choice)
     : job_(JobFile::read(RunFolder::open(folder).job_file()).value_or(JobFile{})),
       logs_(RunFolder::open(folder).log_folders(job_.local_folder)) {
   logs_.discover();
   const auto count = static_cast<int>(logs_.attempts().size());
   if (count == 0) give_up(fmt::format("{} holds no log that can be read", folder));
-  if (attempt && (*attempt < 1 || *attempt > count))
-    throw UsageError(fmt::format("there is no attempt {}: the run has {}", *attempt, count));
-  if (!attempt && count > 1) say(fmt::format("this is the last of {} attempts; --attempt chooses another", count));
-  attempt_ = &*std::next(logs_.attempts().begin(), attempt.value_or(count) - 1);
+  // Scripts that were written when every launch counted as an attempt still get the launch that they mean.
+  const auto restart = std::ranges::find(logs_.attempts(), choice.attempt, &Attempt::number);
+  const std::optional<int> number = restart != logs_.attempts().end()
+                                        ? static_cast<int>(std::distance(logs_.attempts().begin(), restart)) + 1
+                                    : choice.attempt ? choice.attempt
+                                                     : choice.launch;
+  const char* noun =
+      choice.attempt || (!choice.launch && logs_.attempts().back().number == count) ? "attempt" : "launch";
+  if (number && (*number < 1 || *number > count))
+    throw UsageError(fmt::format("there is no {} {}: the run has {}", noun, *number, count));
+  if (!number && count > 1) say(fmt::format("this is {0} {1}, the last; --{0} chooses another", noun, count));
+  attempt_ = &*std::next(logs_.attempts().begin(), number.value_or(count) - 1);
 }
 
 const LogReader& StoredRun::log(Rank rank) const {

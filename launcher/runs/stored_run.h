@@ -6,6 +6,7 @@
 #include "aggregator/result/source_map.h"
 #include "launcher/runs/dwarf_symbolizer.h"
 #include "launcher/runs/job_file.h"
+#include "launcher/runs/launch_choice.h"
 #include "launcher/runs/log_set.h"
 #include "tracer/reader/operator_trace.h"
 
@@ -18,8 +19,8 @@ struct NothingRecorded : std::runtime_error {
 
 class StoredRun {
  public:
-  // The last attempt, unless one is named. Throws UsageError or NothingRecorded, as does `log`.
-  StoredRun(const std::string& folder, std::optional<int> attempt);
+  // The last launch, unless one is named. Throws UsageError or NothingRecorded, as does `log`.
+  StoredRun(const std::string& folder, LaunchChoice choice = {});
 
   [[nodiscard]] const JobFile& job() const { return job_; }
   [[nodiscard]] const Attempt& attempt() const { return *attempt_; }

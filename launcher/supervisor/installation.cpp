@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 #include <map>
 
+#include <algorithm>
 #include "launcher/base/console.h"
 #include "tracer/base/environment.h"
 
@@ -82,6 +83,14 @@ std::vector<std::string> job_environment(const Variables& own_settings, const Ru
   variables[settings::kKernelTimes] = options.kernel_times;
   variables[settings::kGuards] = options.records_guards ? "1" : "";
   prepend(variables["PYTHONPATH"], home / "boot");
+  const auto is_above_one = [](const char* name) {
+    return std::getenv(name) != nullptr && std::atoi(std::getenv(name)) > 1;
+  };
+  variables[settings::kIsTask] =
+      std::ranges::any_of(std::array{"WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"},
+                          is_above_one)
+          ? "1"
+          : "";
   variables[settings::kCommand] = home / "bin" / "oddrank";
   variables.emplace("SLURM_TASK_EPILOG", variables[settings::kCommand]);
   for (const auto& [name, value] : own_settings) variables[name] = value;

@@ -11,7 +11,7 @@ bool is_mismatch(const Finding& finding) {
 }
 
 bool is_of_same_calls(const Finding& one, const Finding& other) {
-  return one.attempt == other.attempt && one.group == other.group &&
+  return one.launch == other.launch && one.group == other.group &&
          one.call_number.has_value() == other.call_number.has_value();
 }
 
@@ -34,7 +34,7 @@ void LiveFindings::restore(Report& report) const {
     // The last analysis has seen more, and may have traced the live finding to an earlier cause.
     const auto is_as_early = [&](const Finding& finding) {
       const bool is_later = is_of_same_calls(finding, live) && finding.call_number > live.call_number;
-      return finding.severity == Severity::kError && finding.attempt == live.attempt && !is_later &&
+      return finding.severity == Severity::kError && finding.launch == live.launch && !is_later &&
              finding.kind != FindingKind::kRankFailure && finding.kind != FindingKind::kStall;
     };
     if (std::ranges::any_of(report.findings, is_as_early)) continue;

@@ -12,7 +12,7 @@ namespace {
 std::string identity_of(const Finding& finding) {
   const Frame* frame = nullptr;
   for (const Location& row : finding.locations) frame = row.role == LineRole::kActivity ? row.focused() : frame;
-  return fmt::format("{} {} {} {}:{}", finding.attempt, finding.is_of_stopped_world && !traits(finding.kind).is_lasting,
+  return fmt::format("{} {} {} {}:{}", finding.launch, finding.is_of_stopped_world && !traits(finding.kind).is_lasting,
                      traits(finding.kind).name, frame != nullptr ? frame->file : "",
                      frame != nullptr ? frame->line : 0);
 }

@@ -46,7 +46,8 @@ int Publisher::conclude(Report report, const RunFolder& folder) const {
       say(fmt::format("cannot make {}: {}", format.file, error.what()));
     }
   }
-  return options_.may_stop() ? exit_status_of(report) : report.job.exit_status.value_or(exit_status::kInconclusive);
+  return options_.may_stop() || options_.is_watching ? exit_status_of(report)
+                                                     : report.job.exit_status.value_or(exit_status::kInconclusive);
 }
 
 int exit_status_of(const Report& report) {

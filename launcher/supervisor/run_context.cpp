@@ -23,6 +23,25 @@ std::string choose_local_folder(const ClusterOptions& options) {
 
 }  // namespace
 
+RunContext::RunContext(const RunOptions& run_options, const RunFolder& prepared,
+                       const std::optional<Invitation>& invitation)
+    : options(run_options),
+      clock(system_clock),
+      hub(invitation ? std::optional<int>(invitation->port) : std::nullopt, from_seconds(options.cluster.node_timeout),
+          clock),
+      folder(prepared),
+      job_file(JobFile::read(prepared.job_file()).value_or(JobFile{.host = own_host_name().data()})),
+      own_logs(folder.logs()) {
+  if (invitation) hub.use_secret(invitation->secret);
+  std::error_code ignored;
+  if (!job_file.local_folder.empty() && std::filesystem::exists(job_file.local_folder + host_for_file_names(), ignored))
+    own_logs = job_file.local_folder + host_for_file_names();
+  if (job_file.directory.empty()) job_file.directory = std::filesystem::current_path(ignored);
+  job_file.expected_ranks = options.expected_ranks;
+  job_file.libraries = options.policy.libraries;
+  if (!write_job_file()) throw UsageError("the folder must be writable");
+}
+
 RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
     : options(run_options),
       clock(std::move(run_clock)),
@@ -36,6 +55,7 @@ RunContext::RunContext(const RunOptions& run_options, Clock run_clock)
                 .level = options.level,
                 .host = own_host_name().data(),
                 .local_folder = choose_local_folder(options.cluster),
+                .expected_ranks = options.expected_ranks,
                 .libraries = options.policy.libraries};
     if (options.cluster.local_folder || folder.is_guest() || is_on_network_disk(folder.logs())) {
       own_logs = job_file.local_folder + host_for_file_names();
@@ -89,7 +109,8 @@ std::optional<Invitation> RunContext::find_role() {
 
 void RunContext::tidy() const {
   unlink((folder.logs() / settings::kSpansNodesFile).c_str());
-  for (const char* name : {settings::kSpansNodesFile, settings::kInvitationFile}) unlink((own_logs / name).c_str());
+  for (const char* name : {settings::kSpansNodesFile, settings::kInvitationFile, settings::kClaimsFile})
+    unlink((own_logs / name).c_str());
 }
 
 void RunContext::release() const {

@@ -10,9 +10,15 @@
 
 namespace oddrank {
 
+// The file in a run's folder in which `oddrank env` leaves its invitation for `oddrank watch`.
+inline constexpr const char* kWatchInvitationFile = "invitation";
+
 struct RunContext {
   // Throws UsageError, and then leaves nothing behind.
   explicit RunContext(const RunOptions& options, Clock clock = system_clock);
+
+  // Takes up a folder that `oddrank env` has prepared. Without its invitation, no other node can call.
+  RunContext(const RunOptions& options, const RunFolder& prepared, const std::optional<Invitation>& invitation);
 
   // The environment variables that tell the job's processes of the folders and the network.
   [[nodiscard]] std::map<std::string, std::string> settings() const;

@@ -33,6 +33,8 @@ struct RunOptions {
   ClusterOptions cluster;
   PolicyOptions policy;
   bool reports_to_github = false;
+  int expected_ranks = 0;
+  bool is_watching = false;  // the job was started elsewhere, with the variables of `oddrank env`
 
   [[nodiscard]] bool may_stop() const { return stop != "never"; }
   [[nodiscard]] bool ends_stuck_ranks() const { return may_stop() && !keep_alive; }

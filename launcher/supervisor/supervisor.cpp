@@ -32,7 +32,8 @@ Ranks living_ranks_of(const Attempt& attempt) {
   Ranks living;
   for (const auto& [rank, log] : attempt.logs) {
     const RankState& state = attempt.state.rank(rank);
-    if (!state.observation.is_gone && !log.observation.stopped && !state.has(identity_flags::kAlone))
+    if (!state.observation.is_gone && !log.observation.stopped && !state.left_world &&
+        !state.has(identity_flags::kAlone))
       living.push_back(rank);
   }
   return living;
@@ -79,7 +80,9 @@ std::variant<Report, Invitation> Supervisor::watch() {
     const std::optional<Nanoseconds> moment = ranks().keep_up();
     running_time_.tick(clock_(), ranks().are_ranks_suspended());
     // Ranks that outlive the command, as when a script starts them in the background, are still the job.
-    const bool is_over = job_.exit_status() && !ranks().has_work_left() && !interruptions_.are_others_awaited();
+    job_.note_ranks(ranks().has_seen_ranks(), ranks().has_work_left());
+    const bool is_over = job_.exit_status() && (options_.is_watching || !ranks().has_work_left()) &&
+                         !interruptions_.are_others_awaited();
     if (is_over || has_ended_all_ || interruptions_.enforce(clock_())) return finish();
     supervise(moment);
     notices_.show_due(clock_());
@@ -127,7 +130,7 @@ bool Supervisor::has_mpi_launcher_hung(Nanoseconds now) {
   // A fault of an earlier launch says nothing about this mpirun, which may still be starting its ranks.
   const Report live = live_report();
   const auto is_last_fault = [&](const Finding& finding) {
-    return finding.severity == Severity::kError && finding.attempt == live.job.attempts;
+    return finding.severity == Severity::kError && finding.launch == std::ssize(live.job.launches);
   };
   return interrupted_ || std::ranges::any_of(live.findings, is_last_fault) || !live.suppressed.empty();
 }

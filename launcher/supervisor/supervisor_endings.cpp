@@ -128,7 +128,7 @@ void Supervisor::take_interruption(Job::Interruption interruption) {
     publisher_.write_early(interrupted_->report, context_.folder);
     RunFolder::write(context_.folder.job_file(), at_signal.to_text());
   }
-  if (!interruptions_.have_come()) {
+  if (!interruptions_.have_come() && !options_.is_watching) {
     const std::string name = name_signal(interruption.signal);
     say(options_.grace ? fmt::format("{}: the job has {} to end; a second signal kills it", name,
                                      describe_duration(from_seconds(*options_.grace)))
@@ -167,7 +167,7 @@ Report Supervisor::report_on_whole_run() {
   }
   ranks().catch_up(LogSet::kNoLimit);
   for (RankLog* log : ranks().logs().all_logs()) {
-    log->observation.is_gone = true;
+    log->observation.is_gone |= !options_.is_watching || !is_local(*log);
     store_observation(*log, job_file_);
   }
   ranks().logs().feed();

@@ -68,8 +68,8 @@ void draw_from_logs(const Report& report, html::Views& views) {
   if (logs.attempts().empty()) return;
   const Finding* finding = report.findings.empty() ? nullptr : &report.findings.front();
   const auto attempts = static_cast<int>(logs.attempts().size());
-  const int number = finding != nullptr ? std::clamp(finding->attempt, 1, attempts) : attempts;
-  if (attempts > 1) views.notes.push_back(fmt::format("the views are of attempt {} of {}", number, attempts));
+  const int number = finding != nullptr ? std::clamp(finding->launch, 1, attempts) : attempts;
+  if (attempts > 1) views.notes.push_back(fmt::format("the views are of launch {} of {}", number, attempts));
   PageSubject subject{report, *std::next(logs.attempts().begin(), number - 1), finding};
   if (finding != nullptr) subject.culprits = {finding->culprits.begin(), finding->culprits.end()};
   subject.ranks = most_telling_first(subject);

@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qs, urlparse
 
+from . import _rendezvous
 from ._harmless import Harmless
 
 if TYPE_CHECKING:
@@ -27,12 +28,30 @@ def watch(c10d: Any) -> None:
         "init_process_group": watcher.init,
         "_new_process_group_helper": watcher.create,
         "split_group": watcher.split,
+        "shrink_group": watcher.shrink,
         "destroy_process_group": watcher.destroy,
         "_abort_process_group": watcher.destroy,
     }
     for name, observer in observers.items():
         if hasattr(c10d, name):
             setattr(c10d, name, _observed(getattr(c10d, name), observer))
+    if hasattr(c10d, "ProcessGroupGloo"):
+        _watch_backend(c10d.ProcessGroupGloo)
+
+
+def _watch_backend(backend: Any) -> None:
+    """Calls on a backend that the program has made itself bypass the dispatcher."""
+    initialise = backend.__init__
+
+    def initialise_and_note(*args: Any, **kwargs: Any) -> None:
+        initialise(*args, **kwargs)
+        with Harmless("a process group was not recorded"):
+            if not sys._getframe(1).f_globals["__name__"].startswith("torch."):
+                from . import _native
+
+                _native.explain_gap("the calls on a ProcessGroupGloo that the program made itself are not recorded")
+
+    backend.__init__ = initialise_and_note
 
 
 def watch_symmetric_memory(module: Any) -> None:
@@ -79,19 +98,21 @@ class _GroupWatcher:
     def __init__(self, c10d: Any) -> None:
         self._c10d = c10d
         self._world: World | None = None
-        self._worlds_destroyed = 0
+        self._is_initialising = False
         os.register_at_fork(after_in_child=self._forget)
 
     def init(self, arguments: Arguments) -> Ending | None:
         if self._c10d.is_initialized() or _is_fake(arguments["backend"]):
             return None
-        rendezvous, timeout = _rendezvous_of(arguments), arguments.get("timeout")
+        self._is_initialising = True
+        rendezvous, timeout = _rendezvous.of_arguments(arguments), arguments.get("timeout")
         # Known beforehand for all but the MPI backend, so that waiting for a rank that never comes is seen.
-        identity = _identity_of(arguments)
+        identity = _rendezvous.place_of(arguments)
         call = self._enter_world(*identity, rendezvous, timeout) if identity else 0
 
         def end(_result: Any, error: BaseException | None) -> None:
             nonlocal call
+            self._is_initialising = False
             if error is None and identity is None:
                 call = self._enter_world(self._c10d.get_rank(), self._c10d.get_world_size(), rendezvous, timeout)
             if self._world is not None:
@@ -104,9 +125,13 @@ class _GroupWatcher:
 
     def create(self, arguments: Arguments) -> Ending | None:
         world, members = self._world, list(arguments["global_ranks_in_group"])
+        if not members and not _is_fake(arguments["backend"]):
+            return self._create_default(arguments) if self._is_initialising else self._create_side_group(arguments)
         if world is None or not members or not self._c10d.is_initialized():
             return None
         name, description = str(arguments["group_name"]), arguments.get("group_desc") or ""
+        if world.is_renumbered:
+            return self._create_side_group(arguments) if arguments["group_rank"] is not None else None
         # Groups that synchronise locally have hashed names, and only their members need to create them.
         if name.isdigit() and len(name) < _HASHED_NAME_LENGTH:
             world.declare(name, members, description)
@@ -121,6 +146,45 @@ class _GroupWatcher:
             world.end_call(call, error)
             if error is None:
                 world.part_backends(result[0], members)
+
+        return end
+
+    def _create_default(self, arguments: Arguments) -> Ending | None:
+        if not os.environ.get("ODDRANK_IS_TASK") or arguments["group_size"] < 2:
+            return None
+        from . import _nodes
+
+        return _nodes.introduce_task(arguments["store"], arguments["group_rank"])
+
+    def _create_side_group(self, arguments: Arguments) -> Ending | None:
+        """Frameworks that send weights from one world to another make their group as if it were a default group."""
+        if self._world is None:
+            from ._world import World
+
+            alone = f"process {os.getpid()}"
+            self._world = World.enter(0, 1, _rendezvous.Rendezvous(alone, alone), None)
+        world, name = self._world, str(arguments["group_name"])
+        if world is None:
+            return None
+        origin = f"{_rendezvous.of_store(arguments['store']).name} {name}"
+        call = world.begin_side_group(name, origin, arguments["group_rank"], arguments["group_size"])
+        return lambda _result, error: world.end_call(call, error)
+
+    def shrink(self, arguments: Arguments) -> Ending | None:
+        world = self._world
+        if world is None or not self._c10d.is_initialized():
+            return None
+        parent = arguments["group"] or self._c10d.group.WORLD
+        name, is_default = parent.group_name, parent is self._c10d.group.WORLD
+        members = self._c10d.get_process_group_ranks(parent)
+        origin = f"{_rendezvous.of_store(self._c10d._get_default_store()).name} {members} {sorted(arguments['ranks_to_exclude'])}"
+
+        def end(group: Any, _error: BaseException | None) -> None:
+            if not isinstance(group, self._c10d.ProcessGroup):
+                return
+            world.leave(name)
+            world.is_renumbered |= is_default
+            world.end_call(world.begin_side_group(group.group_name, origin, group.rank(), group.size()), None)
 
         return end
 
@@ -147,18 +211,17 @@ class _GroupWatcher:
         if group is None or group is self._c10d.group.WORLD:
             self._world.leave_all()
             self._world = None
-            self._worlds_destroyed += 1
         elif isinstance(group, self._c10d.ProcessGroup):
             self._world.leave(group.group_name)
 
-    def _enter_world(self, rank: int, size: int, rendezvous: str, timeout: timedelta | None) -> int:
+    def _enter_world(self, rank: int, size: int, rendezvous: _rendezvous.Rendezvous, timeout: timedelta | None) -> int:
         from ._world import World
 
-        self._world = World.enter(rank, size, rendezvous, self._worlds_destroyed, timeout)
+        self._world = World.enter(rank, size, rendezvous, timeout)
         return self._world.begin_init() if self._world else 0
 
     def _forget(self) -> None:
-        self._world, self._worlds_destroyed = None, 0
+        self._world, self._is_initialising = None, False
 
 
 _HASHED_NAME_LENGTH = 40
@@ -166,29 +229,3 @@ _HASHED_NAME_LENGTH = 40
 
 def _is_fake(backend: object) -> bool:
     return "fake" in str(backend).lower()
-
-
-def _identity_of(arguments: Arguments) -> tuple[int, int] | None:
-    """Find the rank and the world size where torch.distributed.rendezvous will."""
-    if str(arguments["backend"]).lower() == "mpi":
-        return None
-    url = urlparse(arguments["init_method"] or "env://")
-
-    def find(name: str) -> int:
-        if arguments[name] is not None and arguments[name] >= 0:
-            return int(arguments[name])
-        inherited = os.environ.get(name.upper(), "") if url.scheme == "env" else ""
-        text = parse_qs(url.query).get(name, [inherited])[0]
-        return int(text) if text.isdecimal() else -1
-
-    rank, size = find("rank"), find("world_size")
-    return (rank, size) if 0 <= rank < size else None
-
-
-def _rendezvous_of(arguments: Arguments) -> str:
-    """Tell this job from others under the same `oddrank run`. Ranks may spell the host differently."""
-    if arguments["store"] is not None:
-        return "store"
-    url = urlparse(arguments["init_method"] or "env://")
-    port = os.environ.get("MASTER_PORT") if url.scheme == "env" else url.netloc.rpartition(":")[2]
-    return f"port {port}" if port else os.path.basename(url.path)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 _AGENT_PID = "ODDRANK_AGENT_PID"
+_LAUNCHERS = ("python", "torchrun", "mpirun", "mpiexec", "srun", "deepspeed", "accelerate")
+_REMOTE_LAUNCHERS = ("ssh", "pdsh", "docker", "podman", "kubectl", "sbatch")
 
 
 def start() -> None:
@@ -22,6 +24,8 @@ def start() -> None:
         "torch.distributed._symmetric_memory": _watch_symmetric_memory,
         "multiprocessing.process": _watch_process_targets,
         "ctypes": _watch_lookups,
+        "subprocess": _watch_subprocesses,
+        "ray.actor": _watch_actors,
         "torch.utils.file_baton": _watch_file_baton,
         "filelock._api": _watch_filelock,
         **dict.fromkeys(("mpi4py", "cupy_backends.cuda.libs.nccl", "nccl", "jaxlib"), _prepare_for_native_calls),
@@ -93,6 +97,57 @@ def _watch_process_targets(module: Any) -> None:
             raise
 
     module.BaseProcess.run = run_and_report
+
+
+def _note_unrecorded_workers(how: str) -> None:
+    if rank := sys.modules.get("oddrank._rank"):
+        rank.note_unrecorded_workers(how)
+
+
+def _watch_subprocesses(subprocess: Any) -> None:
+    execute = subprocess.Popen._execute_child
+
+    def execute_and_note(
+        process: Any,
+        args: Any,
+        program: Any,
+        hook: Any,
+        close: Any,
+        keep: Any,
+        cwd: Any,
+        env: Any,
+        *rest: Any,
+        **more: Any,
+    ) -> Any:
+        with Harmless("a subprocess was not looked at"):
+            words = (
+                [args]
+                if isinstance(args, (str, bytes, os.PathLike))
+                else args[:1]
+                if isinstance(args, (list, tuple))
+                else []
+            )
+            name = os.path.basename(os.fsdecode(words[0]).partition(" ")[0]) if words else ""
+            is_cut_off = env is not None and "ODDRANK_LOG_DIR" not in env and name.startswith(_LAUNCHERS)
+            if is_cut_off or name in _REMOTE_LAUNCHERS:
+                _note_unrecorded_workers("without oddrank's environment")
+        return execute(process, args, program, hook, close, keep, cwd, env, *rest, **more)
+
+    subprocess.Popen._execute_child = execute_and_note
+
+
+def _watch_actors(module: Any) -> None:
+    """The workers of a cluster that was already running get only the variables in their runtime_env."""
+    create = module.ActorClass._remote
+
+    def create_and_note(*args: Any, **kwargs: Any) -> Any:
+        actor = create(*args, **kwargs)
+        node = getattr(sys.modules["ray._private.worker"].global_worker, "node", None)
+        if not getattr(node, "head", False):
+            _note_unrecorded_workers("on a running Ray cluster")
+        return actor
+
+    module.ActorClass._remote = create_and_note
 
 
 def _watch_lookups(ctypes: Any) -> None:

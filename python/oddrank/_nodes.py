@@ -1,6 +1,6 @@
-"""In torchrun's agent: lets the `oddrank run` of each node find that of the first, through the job's own store.
+"""Lets the `oddrank run` of each node find that of the first, through the job's own store.
 
-The agent and its `oddrank run` talk through files in the node's log folder, which only their owner can read.
+This runs in torchrun's agent or, where each task has an `oddrank run` of its own, in the ranks. They talk to theirs through files in the node's log folder, which only their owner can read.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import os
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,31 @@ def introduce(worker_group: Any) -> None:
         if (folder / "ticket").exists():
             _agree(store, _TICKET_KEY, (folder / "ticket").read_text())
             return
-        arguments = (store, folder, worker_group.group_rank == 0, getattr(worker_group, "master_addr", ""))
-        search = threading.Thread(target=_find_aggregator, args=arguments, name="oddrank", daemon=True)
-        search.start()
-        atexit.register(_end_search, search)
+        _search(store, folder, worker_group.group_rank == 0, getattr(worker_group, "master_addr", ""))
+
+
+def introduce_task(store: Any, rank: int) -> Callable[[Any, BaseException | None], None] | None:
+    """Called before the default group connects. Returns what to call afterwards."""
+    folder = Path(os.environ["ODDRANK_LOG_DIR"])
+    if "TORCHELASTIC_RUN_ID" in os.environ or _is_under_one_run() or (folder / "ticket").exists():
+        return None
+    if rank == 0:
+        _agree(store, _TICKET_KEY, f"{os.environ['ODDRANK_TICKET']} {os.environ.get('MASTER_ADDR', '')}".strip())
+
+    def look_for_ticket(_result: Any, error: BaseException | None) -> None:
+        # NCCL connects only at its first call, so rank 0 may not have got here yet.
+        if error is None and store.check([_TICKET_KEY]):
+            _pass_on_ticket(store, folder)
+        elif error is None:
+            _search(store, folder, False, None)
+
+    return look_for_ticket
+
+
+def _search(*arguments: Any) -> None:
+    search = threading.Thread(target=_find_aggregator, args=arguments, name="oddrank", daemon=True)
+    search.start()
+    atexit.register(_end_search, search)
 
 
 def _end_search(search: threading.Thread) -> None:
@@ -76,7 +98,11 @@ def _find_aggregator(store: Any, folder: Path, is_first: bool, address: str | No
         while not store.check([_TICKET_KEY]):
             if time.monotonic() > deadline or _is_exiting.wait(_INTERVAL_S):
                 return
-        partial = folder / "ticket.new"
-        partial.touch(mode=0o600)
-        partial.write_bytes(store.get(_TICKET_KEY))
-        partial.rename(folder / "ticket")
+        _pass_on_ticket(store, folder)
+
+
+def _pass_on_ticket(store: Any, folder: Path) -> None:
+    partial = folder / f"ticket.{os.getpid()}"
+    partial.touch(mode=0o600)
+    partial.write_bytes(store.get(_TICKET_KEY))
+    partial.rename(folder / "ticket")

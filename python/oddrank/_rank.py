@@ -10,10 +10,17 @@ import threading
 from collections.abc import Callable
 
 from . import _build, _life_cycle, _native
+from ._rendezvous import Rendezvous
 
 # Set by the first process to import PyTorch, and so inherited by its data loaders and compile workers.
 _CLAIM = "ODDRANK_HAS_TORCH"
 _number: int | None = None
+# The rank, the world size and the rendezvous that torchrun has given the process.
+_launched: tuple[int, int, str] | None = None
+# The process, its rank, the world size and the name of the world that it last joined.
+_world: tuple[int, int, int, str] | None = None
+_epoch = 0
+_log_of_epoch: tuple[int, int] | None = None
 # Set once PyTorch is imported. It takes the rank, or -1 while that is unknown.
 _record_operators: Callable[[int], None] | None = None
 
@@ -38,19 +45,55 @@ def attach() -> None:
 
 def become_torchrun_candidate() -> None:
     """Start recording before the program does, so that a rank that never joins can still be explained."""
-    join(int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), rendezvous="", has_joined=False)
+    global _launched
+    _launched = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), f"port {os.environ.get('MASTER_PORT')}"
+    _join(*_launched[:2], _torchrun_job(), has_joined=False)
 
 
-def join(rank: int, world_size: int, rendezvous: str, *, has_joined: bool = True) -> bool:
+def join(rank: int, size: int, rendezvous: Rendezvous) -> int | None:
+    """Returns how many worlds the log has had before this one, or None if the process cannot be recorded in it."""
+    global _epoch, _log_of_epoch
+    native = _native.preload()
+    is_launchers = _launched is not None and _launched[2] == rendezvous.name
+    # Under torchrun, ranks that keep their numbers are the same processes, wherever they meet.
+    keeps_place = _launched is not None and _launched[:2] == (rank, size)
+    job = f"c10d {rendezvous.name}"
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        job = _torchrun_job() + ("" if is_launchers or keeps_place or _launched is None else f", {rendezvous.name}")
+    # Elsewhere a new process may take a rank's place, and it could not know how many worlds have gone before.
+    stays = _world == (os.getpid(), rank, size, job) and (keeps_place or size == 1)
+    if _world is not None and _world[0] == os.getpid() and not stays:
+        native.oddrank_allow_move()
+    if not _join(rank, size, job):
+        return None
+    log = os.getpid(), native.oddrank_log_identity()
+    _epoch, _log_of_epoch = _epoch + 1 if log == _log_of_epoch else 0, log
+    native.oddrank_note_start(b"rendezvous", _native.encode(rendezvous.address))
+    if _launched is not None and is_launchers and not keeps_place:
+        native.oddrank_note_start(b"launched_as", f"{_launched[0]}/{_launched[1]}".encode())
+    if size > 1 and (rival := native.oddrank_claim_place(_native.encode((job, size, rank)))):
+        native.oddrank_note_start(b"contested", str(rival).encode())
+    return _epoch
+
+
+def leave() -> None:
+    _native.preload().oddrank_claim_place(None)
+
+
+def _torchrun_job() -> str:
+    launch = os.environ.get("ODDRANK_ROUND", os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
+    port = _launched[2] if _launched else f"port {os.environ.get('MASTER_PORT')}"
+    return f"torchrun {os.environ.get('TORCHELASTIC_RUN_ID')}, {port}, restart {launch}"
+
+
+def _join(rank: int, size: int, job: str, *, has_joined: bool = True) -> bool:
+    global _world
     attach()
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
     is_restartable = restarts != os.environ.get("TORCHELASTIC_MAX_RESTARTS", "0")
-    run_id = os.environ.get("TORCHELASTIC_RUN_ID")
-    port = os.environ.get("MASTER_PORT")
-    launch = os.environ.get("ODDRANK_ROUND", restarts)
-    job = f"torchrun {run_id}, port {port}, restart {launch}" if run_id is not None else f"c10d {rendezvous}"
-    if not _native.preload().oddrank_join(rank, world_size, _native.encode(job), has_joined, is_restartable, False):
+    if not _native.preload().oddrank_join(rank, size, _native.encode(job), has_joined, is_restartable, False):
         return False
+    _world = os.getpid(), rank, size, job
     mark_library(str(_build.HOME))
     global _number
     _number = rank
@@ -91,6 +134,12 @@ def follow_backward_passes(adapter: ctypes.PyDLL) -> None:
     """Give what the autograd threads do the stack of the thread that has called backward."""
     if probe := _probe():
         probe.oddrank_follow_backward_passes(ctypes.cast(adapter.oddrank_c10d_backward_pass, ctypes.c_void_p))
+
+
+def note_unrecorded_workers(how: str) -> None:
+    """The log of a process that is no rank counts only if the run has no other."""
+    if _world is None:
+        note_hidden_calls(f"no communication was seen, and workers that were started {how} are not recorded")
 
 
 def note_hidden_calls(text: str) -> None:

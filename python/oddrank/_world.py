@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import hashlib
 import math
 import os
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
 from . import _build, _life_cycle, _native, _rank
 from ._native import encode
+from ._rendezvous import Rendezvous
 
 _SHORT_NAME_LENGTH = 8
 _LONGEST_TIMEOUT_S = 0xFFFF
@@ -49,19 +52,22 @@ class World:
         self._adapter = adapter
         self._epoch = epoch
         self.size = size
+        # After shrink_group, PyTorch's ranks are no longer those of the log.
+        self.is_renumbered = False
         self._groups: dict[str, int] = {}
         self._device_groups: dict[str, int] = {}
         self._groups_by_members: dict[frozenset[int], list[int]] = {}
+        self._side_groups: Counter[str] = Counter()
         self._timeouts = {"default": _seconds_of(timeout)}
         self.default_group = self._define("default", range(size), "")
         # Ranks must agree on the order in which they create groups, but creating one is no barrier.
         self._creations = self._define("creations", range(size), "")
 
     @classmethod
-    def enter(cls, rank: int, size: int, rendezvous: str, epoch: int, timeout: timedelta | None) -> World | None:
+    def enter(cls, rank: int, size: int, rendezvous: Rendezvous, timeout: timedelta | None) -> World | None:
         import torch
 
-        has_joined = _rank.join(rank, size, rendezvous)
+        epoch = _rank.join(rank, size, rendezvous)
         _rank.mark_library(os.path.dirname(torch.__file__))
         try:
             adapter = _native.load_adapter()
@@ -72,8 +78,8 @@ class World:
             _native.explain_gap(gap)
             _rank.note_hidden_calls(gap)
             return None
-        if not has_joined:
-            _rank.note_hidden_calls("a second world, in which ranks have other numbers, was not recorded")
+        if epoch is None:
+            _rank.note_hidden_calls("a second world was not recorded: its ranks are of an MPI job, or have had 256")
             return None
         _rank.follow_backward_passes(adapter)
         _watch_futures(torch._C.Future, adapter)
@@ -113,6 +119,15 @@ class World:
         self.bind(name, self._define(name, members, description))
         return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
 
+    def begin_side_group(self, name: str, origin: str, rank: int, size: int) -> int:
+        """Its members may be of other worlds, so each knows only its own place. `origin` is the same for all."""
+        self._side_groups[origin] += 1
+        key = hashlib.blake2b(encode((origin, size, self._side_groups[origin])), digest_size=8).digest()
+        self.bind(
+            name, _native.preload().oddrank_define_side_group(int.from_bytes(key, "little"), size, rank, encode(name))
+        )
+        return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
+
     def begin_split(self, parent: str) -> int:
         return int(self._adapter.oddrank_c10d_begin_split(self._groups.get(parent, 0)))
 
@@ -125,6 +140,7 @@ class World:
 
     def leave_all(self) -> None:
         World.current = None
+        _rank.leave()
         for name in list(self._groups):
             self.leave(name)
         self._adapter.oddrank_c10d_leave_group(self._creations)

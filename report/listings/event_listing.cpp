@@ -88,7 +88,7 @@ bool EventListing::on(event::Identity&& identity, ListedEvent& listed) {
 bool EventListing::on(event::Note&& note, ListedEvent& listed) {
   begin(listed, note.kind == NoteKind::kSetting ? "setting" : "note", note.text);
   listed.fields["text"] = note.text;
-  return note.kind != NoteKind::kLibraryRoot;
+  return note.kind != NoteKind::kLibraryRoot && note.kind <= NoteKind::kSetting;
 }
 
 bool EventListing::on(event::Call&& recorded, ListedEvent& listed) {

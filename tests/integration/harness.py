@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 import warnings
 from dataclasses import dataclass
@@ -54,6 +55,19 @@ def marked_lines(source, marker, may_lack=False):
     found = {number for number, line in enumerate(lines, 1) if re.search(rf"{marker}\b", line)}
     assert found or may_lack, f"{source} has no line marked {marker}"
     return found
+
+
+def scenarios(program, *names):
+    """A job that runs these scenarios of a program that uses spawner.py, each as a launch of its own."""
+    return [sys.executable, PROGRAMS / program, *names]
+
+
+def text_of(finding):
+    return "\n".join([finding["message"], *finding["details"], finding["hint"]])
+
+
+def lines_of(finding):
+    return {place["line"] for place in finding["locations"]}
 
 
 def is_alive(pid):

@@ -25,6 +25,8 @@ inline constexpr const char* kLaunchStep = "ODDRANK_LAUNCH_STEP";  // the place 
 inline constexpr const char* kLocalFolder = "ODDRANK_LOCAL_DIR";   // the host's name is appended
 inline constexpr const char* kRunLogs = "ODDRANK_RUN_LOGS";        // the run's own folder of logs
 inline constexpr const char* kForwarded = "ODDRANK_FORWARDED";     // the variables that these ranks need, with commas
+// Set if `oddrank run` is itself one of several tasks, each of which has its own.
+inline constexpr const char* kIsTask = "ODDRANK_IS_TASK";
 inline constexpr const char* kCommand = "ODDRANK_COMMAND";
 inline constexpr const char* kInvitation = "ODDRANK_TICKET";
 inline constexpr const char* kUserSecret = "ODDRANK_SECRET";
@@ -32,6 +34,8 @@ inline constexpr const char* kNodeTimeout = "ODDRANK_NODE_TIMEOUT";  // in nanos
 // Files in the log folder, by which a rank says that the job spans nodes, and torchrun's agent names the aggregator.
 inline constexpr const char* kSpansNodesFile = "spans-nodes";
 inline constexpr const char* kInvitationFile = "ticket";
+// Ranks lock a byte of this file in the log folder, to learn whether another process has their place.
+inline constexpr const char* kClaimsFile = "claims";
 // Files in another node's folder. Its collector holds a lock on the first, and the second says that the collector is
 // about to be killed.
 inline constexpr const char* kCollectorFile = "collector";

@@ -327,6 +327,8 @@ namespace membership_flags {
 inline constexpr std::uint16_t kDefinesWorld = 1U << 0;
 // NCCL has been told to let ranks share a device.
 inline constexpr std::uint16_t kMayShareDevice = 1U << 1;
+// A process group that was made by hand, whose members may be of several worlds.
+inline constexpr std::uint16_t kOfFramework = 1U << 2;
 }  // namespace membership_flags
 
 enum class FrameKind : std::uint8_t {
@@ -350,10 +352,11 @@ enum class LifeStage : std::uint8_t {
   kBadArgument,  // the library is about to end the rank for it; text is the function, a colon and the complaint
   kAwaits,       // the thread waits for what text names, and code is an Awaited. Without text, the wait is over
   kHoldsGil,     // the thread held Python's global lock; code numbers the sample
+  kLeftWorld,    // the process goes on in another world, and so in another log
 };
-inline constexpr std::array<std::string_view, 14> kLifeStageNames{
-    "exception", "exit_request", "abort",  "signal",    "shutdown",     "exit",   "thread_exit",
-    "stack",     "works_for",    "caught", "raised_in", "bad_argument", "awaits", "holds_gil"};
+inline constexpr std::array<std::string_view, 15> kLifeStageNames{
+    "exception", "exit_request", "abort",     "signal",       "shutdown", "exit",      "thread_exit", "stack",
+    "works_for", "caught",       "raised_in", "bad_argument", "awaits",   "holds_gil", "left_world"};
 
 // What a thread waits for outside the communication libraries.
 enum class Awaited : std::uint8_t {
@@ -374,6 +377,9 @@ enum class NoteKind : std::uint8_t {
   kHiddenCalls,  // calls went unrecorded, so the run cannot be called clean
   kLibraryRoot,  // source files under this folder are not the user's code
   kSetting,      // NAME=VALUE: something about NCCL or the driver that ranks can be compared by
+  kRendezvous,   // the address at which the rank looked for its peers
+  kLaunchedAs,   // RANK/SIZE as the launcher gave them, if the rank joined the launcher's world with others
+  kContested,    // another living process of this host had joined the same rendezvous with the same rank
 };
 
 namespace identity_flags {
@@ -387,6 +393,8 @@ inline constexpr std::uint32_t kThreaded = 1U << 2;
 inline constexpr std::uint32_t kSamplesItself = 1U << 3;
 // Has only imported PyTorch. It counts as a job of one rank unless the run turns out to have real ones.
 inline constexpr std::uint32_t kAlone = 1U << 4;
+// An MPI world of one process. It gives way if the process joins another world, as one does that only imported mpi4py.
+inline constexpr std::uint32_t kSingleton = 1U << 5;
 }  // namespace identity_flags
 
 namespace type_flags {

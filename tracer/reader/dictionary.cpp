@@ -32,7 +32,7 @@ const Group* Catalog::add_member(const event::Membership& membership, Rank rank)
   Group*& group = communicators_[membership.key];
   if (group == nullptr) {
     group = &groups_[mix(membership.key, "NCCL")];
-    *group = {.api = Api::kNccl,
+    *group = {.api = (membership.flags & membership_flags::kOfFramework) != 0 ? Api::kC10d : Api::kNccl,
               .name = membership.name,
               .members = Ranks(membership.size, kUnknownRank),
               .unknown_members = size};

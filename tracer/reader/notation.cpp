@@ -164,7 +164,7 @@ std::string describe_call(const Call& call) {
   std::string text = name_operation(call);
   if (const std::string operands = describe_operands(call); !operands.empty()) text += " " + operands;
   const Group* created = call.op == Op::kConnectGroup ? call.group : call.created;
-  if (created != nullptr) text += " of " + name_ranks(created->members);
+  if (created != nullptr && created->is_complete()) text += " of " + name_ranks(created->members);
   if (call.created != nullptr && !created->description.empty()) text += fmt::format(" ({})", created->description);
   if (call.reduction != Reduction::kNone) text += fmt::format(" op={}", name_in(kReductionNames, call.reduction));
   if (call.has(call_flags::kCaptured | call_flags::kReplayed))

@@ -140,9 +140,34 @@ std::optional<Event> LogReader::gap_in(const Stretch& stretch) {
   return std::nullopt;
 }
 
+namespace {
+
+// Keys change too, since another world's groups and meshes may look the same.
+void shift_ranks(Event& event, int first) {
+  const auto salt = static_cast<std::uint64_t>(first);
+  if (auto* group = std::get_if<event::Group>(&event.body)) {
+    group->key = mix(group->key, salt);
+    for (format::RankRun& run : group->members) run.first += first;
+  } else if (auto* layout = std::get_if<event::Layout>(&event.body)) {
+    layout->ranks_key = mix(layout->ranks_key, salt);
+  } else if (auto* replicas = std::get_if<event::Replicas>(&event.body)) {
+    replicas->key = mix(replicas->key, salt);
+  } else if (auto* membership = std::get_if<event::Membership>(&event.body)) {
+    membership->flags &= static_cast<std::uint16_t>(~membership_flags::kDefinesWorld);
+  }
+}
+
+}  // namespace
+
+void LogReader::renumber(int first, int size) {
+  identity_.rank += static_cast<std::uint32_t>(first - std::exchange(first_rank_, first));
+  identity_.world_size = static_cast<std::uint32_t>(size);
+}
+
 std::optional<Event> LogReader::decode(Lane lane, const Record& record) {
   try {
     std::optional<Event> event = decoder_.decode(record);
+    if (event && first_rank_ != 0) shift_ranks(*event, first_rank_);
     if (!event || clock_offset_ == 0) return event;
     event->time = shifted(event->time, clock_offset_);
     if (auto* execution = std::get_if<event::Execution>(&event->body))

@@ -68,6 +68,9 @@ class LogReader {
   }
 
   // Added to the times of events from now on, to bring those of several hosts onto one clock.
+  // Makes the log's world part of a larger numbering of `size` ranks, in which its rank 0 is `first`.
+  void renumber(int first, int size);
+  [[nodiscard]] int first_rank() const { return first_rank_; }
   void set_clock_offset(std::int64_t offset) { clock_offset_ = offset; }
   [[nodiscard]] std::int64_t clock_offset() const { return clock_offset_; }
 
@@ -102,6 +105,7 @@ class LogReader {
   std::array<Position, format::kLanesInUse> positions_{};
   RecordDecoder decoder_;
   std::int64_t clock_offset_ = 0;
+  int first_rank_ = 0;
   std::string damage_;
 };
 

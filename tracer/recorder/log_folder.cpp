@@ -45,7 +45,8 @@ void write_within_limit(int file, std::string_view text) {
 
 void complain(const std::string& text) { write_within_limit(STDERR_FILENO, "oddrank: " + text + "\n"); }
 
-// Empty if the process is not under `oddrank run`.
+}  // namespace
+
 std::string prepare_log_folder() {
   const char* given = std::getenv(settings::kLogFolder);
   if (given == nullptr) return "";
@@ -69,8 +70,6 @@ std::string prepare_log_folder() {
   }
   return folder;
 }
-
-}  // namespace
 
 std::unique_ptr<LogWriter> create_rank_log(int rank, const std::function<void(LogWriter&)>& introduce) {
   const std::string folder = prepare_log_folder();

@@ -5,9 +5,13 @@
 #include <memory>
 #include <string_view>
 
+#include <string>
 #include "tracer/log/writer.h"
 
 namespace oddrank {
+
+// The folder for this process's files. Empty if the process is not under `oddrank run`.
+std::string prepare_log_folder();
 
 // Creates a log under a unique name. Readers take it up once `introduce` has written to it. Returns null outside
 // `oddrank run`, and also on a failure, which it explains first.

@@ -68,6 +68,11 @@ struct ProcessRecorder::Rank {
   LifeLog life{*log};
   std::string job;
   RankIdentity identity;
+  // Ids go on counting in a process's next log, so that one from an earlier world is never taken for a new one.
+  std::size_t earlier_groups = 0;
+  std::size_t earlier_logs = 0;
+  bool has_mpi_peers = false;
+  bool may_move = false;
   pid_t pid = getpid();
   std::vector<pid_t> ancestors = find_ancestors();
 };
@@ -80,20 +85,35 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
   }
   const std::lock_guard guard(join_lock_);
   Rank* rank = current();
-  const bool was_alone = rank != nullptr && (rank->identity.flags & ~identity.flags & identity_flags::kAlone) != 0;
-  if (rank == nullptr || was_alone || rank->identity.rank != identity.rank ||
+  const bool is_mpi = identity.job.starts_with("mpi ");
+  const std::uint32_t lost_flags = rank != nullptr ? rank->identity.flags & ~identity.flags : 0;
+  const bool gives_way =
+      (lost_flags & identity_flags::kAlone) != 0 || (!is_mpi && (lost_flags & identity_flags::kSingleton) != 0);
+  const bool moves = rank != nullptr && std::exchange(rank->may_move, false);
+  if (rank == nullptr || gives_way || moves || rank->identity.rank != identity.rank ||
       rank->identity.world_size != identity.world_size) {
-    if (rank != nullptr && (rank->identity.flags & identity_flags::kJoined) != 0) return false;
-    record_ending(LifeStage::kExit, 0);
+    // Each log keeps a mapping and a thread.
+    constexpr std::size_t kMostLogs = 256;
+    const bool has_joined = rank != nullptr && (rank->identity.flags & identity_flags::kJoined) != 0;
+    if (has_joined && (!(gives_way || moves) || rank->earlier_logs >= kMostLogs)) return false;
+    record_ending(LifeStage::kLeftWorld, 0);
     RankIdentity initial = identity;
     if (stack_source_.load() != nullptr) initial.flags |= identity_flags::kSamplesItself;
-    rank = open_log(initial);
+    const Rank* earlier = std::exchange(rank, open_log(initial));
+    if (rank != nullptr && earlier != nullptr) {
+      const auto held = earlier->log->hold(kCalls);
+      rank->earlier_logs = earlier->earlier_logs + 1;
+      rank->earlier_groups = earlier->groups.size();
+      rank->groups.resize(rank->earlier_groups);
+      rank->last_call = earlier->last_call;
+    }
     rank_.store(rank, std::memory_order_release);
     log_.store(rank != nullptr ? rank->log.get() : nullptr, std::memory_order_release);
     if (rank != nullptr) rank->definitions.names(name_table());
     for (std::size_t index = 0; early_notes_ != nullptr && index < early_notes_->size(); ++index)
       note(NoteKind::kRemark, (*early_notes_)[index]);
   }
+  if (rank != nullptr) rank->has_mpi_peers |= is_mpi && identity.world_size > 1;
   if (rank != nullptr) announce(*rank, identity.flags);
   return rank != nullptr;
 }
@@ -127,6 +147,16 @@ bool ProcessRecorder::add_flags(std::uint32_t identity_flags) {
 int ProcessRecorder::rank() const {
   const Rank* rank = current();
   return rank != nullptr ? rank->identity.rank : -1;
+}
+
+int ProcessRecorder::world_size() const {
+  const Rank* rank = current();
+  return rank != nullptr ? rank->identity.world_size : 0;
+}
+
+void ProcessRecorder::allow_move() {
+  const std::lock_guard guard(join_lock_);
+  if (Rank* rank = current()) rank->may_move = !rank->has_mpi_peers;
 }
 
 void ProcessRecorder::watch_signals() {
@@ -264,6 +294,11 @@ void ProcessRecorder::note_when_joined(std::string text) {
 CallId ProcessRecorder::call(const CallSpec& call) {
   Rank* rank = current();
   if (rank == nullptr) return 0;
+  if (call.group - 1 < rank->earlier_groups) [[unlikely]] {
+    if (!is_housekeeping(call.op))
+      note(NoteKind::kHiddenCalls, "calls on a communicator of a process's earlier world were not recorded");
+    return 0;
+  }
   ThreadState& thread = this_thread();
   const auto held = rank->log->hold(kCalls);
   GroupNumbering* numbering = rank->numbering(call.group);
@@ -410,6 +445,7 @@ void ProcessRecorder::record_ending(LifeStage stage, int code) {
   Rank* rank = current_in_own_process();
   if (rank == nullptr) return;
   const format::Life record{.thread = own_thread_id(), .code = code, .stage = stage};
+  if (stage == LifeStage::kLeftWorld) return rank->life.write(record);
   if (StackSource* source = stack_source_.load()) {
     rank->life.write(record);
     rank->life.write_interpreter_stacks(*source);

@@ -87,6 +87,9 @@ class ProcessRecorder final : public Recorder {
   CallId call_together(std::span<const CallSpec> calls);
   // -1 while the process is not a rank.
   [[nodiscard]] int rank() const;
+  [[nodiscard]] int world_size() const;
+  // Lets the next `join` begin a new log, whatever its numbers. That is refused to a rank of an MPI job.
+  void allow_move();
   // Adds flags to the identity of a process that is a rank already.
   bool add_flags(std::uint32_t identity_flags);
   // The current log, or null while the process is not a rank. When it changes, earlier ids lose their meaning.

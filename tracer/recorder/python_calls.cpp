@@ -3,6 +3,10 @@
 #include <span>
 #include <vector>
 
+#include <fcntl.h>
+#include <unistd.h>
+#include <utility>
+#include "tracer/base/environment.h"
 #include "tracer/recorder/log_folder.h"
 #include "tracer/recorder/process_recorder.h"
 
@@ -27,6 +31,41 @@ bool oddrank_join(int rank, int world_size, const char* job, bool has_joined, bo
 }
 
 bool oddrank_is_recording() { return the_recorder.is_recording(); }
+
+const void* oddrank_log_identity() { return the_recorder.log_identity(); }
+void oddrank_allow_move() { the_recorder.allow_move(); }
+
+void oddrank_note_start(const char* kind, const char* text) {
+  const std::string_view name = kind;
+  the_recorder.note(name == "rendezvous"    ? NoteKind::kRendezvous
+                    : name == "launched_as" ? NoteKind::kLaunchedAs
+                                            : NoteKind::kContested,
+                    text);
+}
+
+GroupId oddrank_define_side_group(std::uint64_t key, std::uint32_t size, std::uint32_t index, const char* name) {
+  return the_recorder.define_membership(
+      {.key = key, .size = size, .index = index, .device = kUnknownDevice, .flags = membership_flags::kOfFramework},
+      name, "");
+}
+
+// Returns the process that already holds this place, or 0. A null place gives up the last one. The locks are of the
+// kind that children do not inherit.
+int oddrank_claim_place(const char* place) {
+  static int file = -1;
+  static pid_t owner = 0;
+  // A forked child may have closed the descriptor, and have used its number again.
+  if (std::exchange(owner, getpid()) == getpid() && file >= 0) close(file);
+  file = -1;
+  const std::string folder = place != nullptr ? prepare_log_folder() : "";
+  if (folder.empty()) return 0;
+  file = open((folder + "/" + settings::kClaimsFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  struct flock range {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(mix(0, place) >> 2), .l_len = 1
+  };
+  return fcntl(file, F_SETLK, &range) != 0 && fcntl(file, F_GETLK, &range) == 0 && range.l_type != F_UNLCK ? range.l_pid
+                                                                                                           : 0;
+}
 
 void oddrank_explain_gap(const char* text) { leave_explanation(text); }
 

@@ -9,7 +9,7 @@ export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-tools test-nccl wheel test-install sanitize lint bench bench-scale gpu-bundle gpu-check clean
+.PHONY: setup demo test test-tools test-frameworks test-nccl wheel test-install test-install-quick sanitize lint bench bench-scale gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -27,24 +27,35 @@ test-tools: setup
 	scripts/install-packages make gfortran mpich libmpich-dev chromium gdb iproute2 zstd
 	scripts/install-nccl "$(VENV)" pinned 2.28.9
 	scripts/install-older-torch "$(VENV)" 2.11.0
+	"$(VENV)/bin/python3" -m pip install --quiet -r tests/frameworks/requirements.txt
 	cmake --build build --target oddrank_tests --parallel $(JOBS)
 
 test: test-tools
 	build/tests/oddrank_unit_tests --gtest_brief=1
 	"$(VENV)/bin/python3" -m pytest $(PYTEST_FLAGS)
 
+test-frameworks: test-tools
+	DS_ACCELERATOR=cpu "$(VENV)/bin/python3" -m pip install --quiet --no-build-isolation -r tests/frameworks/requirements-more.txt
+	TEST_LIMIT_S=300 "$(VENV)/bin/python3" -m pytest tests/frameworks -m '' $(PYTEST_FLAGS)
+
 NCCL ?= all
 SEEDS ?= 200
 test-nccl: test-tools
 	scripts/install-nccl "$(VENV)" $(NCCL)
-	TEST_NCCL="$(NCCL)" TEST_SEEDS=$(SEEDS) "$(VENV)/bin/python3" -m pytest tests/integration/test_nccl.py $(PYTEST_FLAGS)
+	TEST_NCCL="$(NCCL)" TEST_SEEDS=$(SEEDS) "$(VENV)/bin/python3" -m pytest -m '' \
+	  tests/integration/test_nccl.py tests/integration/test_nccl_clients.py $(PYTEST_FLAGS)
 
 wheel:
 	scripts/install-packages --only libprotozero-dev
 	$(PYTHON) release/make_wheel.py $(WHEEL_FLAGS)
 
-test-install: setup
-	"$(VENV)/bin/python3" -m pytest -n0 tests/install
+test-install: setup wheel
+	WHEEL=$$(ls -t dist/*.whl | head -n 1) "$(VENV)/bin/python3" -m pytest -n0 tests/install -m '' $(PYTEST_FLAGS)
+
+# One round, with an unoptimised wheel for this environment's Python and PyTorch.
+test-install-quick: setup
+	"$(VENV)/bin/python3" release/make_wheel.py --quick --out build/quick-wheel
+	WHEEL=$$(ls -t build/quick-wheel/*.whl | head -n 1) "$(VENV)/bin/python3" -m pytest -n0 tests/install
 
 sanitize:
 	scripts/install-packages
@@ -73,4 +84,4 @@ gpu-check: $(if $(wildcard gpu-bundle),,setup)
 	  $(if $(wildcard gpu-bundle),--oddrank gpu-bundle/bin/oddrank) $(ONLY)
 
 clean:
-	rm -rf build build-wheel
+	rm -rf build build-wheel dist

@@ -5,6 +5,8 @@ add_library(oddrank_guest INTERFACE)
 target_compile_options(oddrank_guest INTERFACE -fno-exceptions -fno-plt -fasynchronous-unwind-tables
                                                -ffunction-sections -fdata-sections)
 
+set(ODDRANK_HOST_OPTIMISATION -O2 CACHE STRING "How to optimise the code that runs outside the ranks")
+
 # add_folder(a/b TYPE [GUEST] [USES folder...] [PUBLIC library...] [PRIVATE library...])
 # Makes the target oddrank_a_b from every .cpp file in the folder. GUEST marks code that runs inside a rank.
 function(add_folder folder type)
@@ -21,6 +23,6 @@ function(add_folder folder type)
     target_link_libraries(${target} PRIVATE oddrank_guest)
   elseif(NOT folder MATCHES "^tracer/")
     # -O3 takes longer to compile than it is worth outside the ranks and the log's reader.
-    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${ODDRANK_HOST_OPTIMISATION}>)
   endif()
 endfunction()

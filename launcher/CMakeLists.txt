@@ -16,8 +16,12 @@ target_compile_definitions(oddrank_launcher_supervisor PUBLIC ODDRANK_CUPTI_VERS
 
 add_folder(launcher/commands STATIC USES launcher/attach launcher/supervisor PRIVATE CLI11::CLI11 ${CMAKE_DL_LIBS})
 target_compile_definitions(oddrank_launcher_commands PRIVATE ODDRANK_VERSION="${PROJECT_VERSION}")
-# Reading a command line takes no time, and optimising the parser takes a lot.
-target_compile_options(oddrank_launcher_commands PRIVATE $<$<CONFIG:Release>:-O1>)
+# Optimising takes longer than these ever run.
+if(NOT ODDRANK_HOST_OPTIMISATION STREQUAL -O0)
+  foreach(folder attach commands policy snapshots supervisor)
+    target_compile_options(oddrank_launcher_${folder} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endforeach()
+endif()
 
 add_executable(oddrank main.cpp)
 target_link_libraries(oddrank PRIVATE oddrank_launcher_commands)

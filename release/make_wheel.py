@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -18,23 +19,25 @@ from toolchain import MACHINE, PREFIX, PYTHON, ROOT, WORK, run
 LARGEST_BYTES = 30_000_000
 
 
-def build_plain_wheel(folder: Path) -> Path:
+def build_plain_wheel(folder: Path, is_quick: bool) -> Path:
     # conda-forge has no protozero. Its headers are copied, so that the compiler sees no other of the system's.
     shutil.copytree("/usr/include/protozero", PREFIX / "include" / "protozero", dirs_exist_ok=True)
     definitions = {"CMAKE_PREFIX_PATH": str(PREFIX), "ODDRANK_SELF_CONTAINED": "ON"}
+    if is_quick:
+        definitions |= {"ODDRANK_HOST_OPTIMISATION": "-O0"}
     settings = [f"cmake.define.{name}={value}" for name, value in definitions.items()]
-    settings.append(f"build-dir={WORK / 'build'}")
+    settings.append(f"build-dir={WORK / ('quick-build' if is_quick else 'build')}")
     toolchain.pip("wheel", "--no-build-isolation", *(f"-C{one}" for one in settings), "--wheel-dir", folder, ROOT)
     (wheel,) = folder.glob("*.whl")
     return wheel
 
 
-def build_wheel(output: Path, pythons: list[str], torches: list[str]) -> Path:
+def build_wheel(output: Path, pythons: list[str], torches: list[str], is_quick: bool) -> Path:
     toolchain.install()
     with tempfile.TemporaryDirectory(dir=WORK) as name, ThreadPoolExecutor(1) as pool:
         stage = Path(name)
-        plain = pool.submit(build_plain_wheel, stage / "plain")
-        recorders.build(stage / "recorders", pythons, torches)
+        plain = pool.submit(build_plain_wheel, stage / "plain", is_quick)
+        recorders.build(stage / "recorders", pythons, torches, is_quick)
         run(PYTHON, "-m", "wheel", "unpack", "--dest", stage, plain.result())
         (tree,) = stage.glob("oddrank-*")
         shutil.move(stage / "recorders", tree / "oddrank")
@@ -59,9 +62,12 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=ROOT / "dist")
     parser.add_argument("--pythons", default=recorders.PYTHONS, help="minor versions, separated by spaces")
     parser.add_argument("--torches", default=recorders.TORCHES, help="PyTorch's releases, separated by spaces")
+    parser.add_argument("--quick", action="store_true", help="for tests: unoptimised, for this Python and its PyTorch")
     options = parser.parse_args()
+    if options.quick:
+        options.pythons, options.torches = "{}.{}".format(*sys.version_info), importlib.metadata.version("torch")
     try:
-        print(build_wheel(options.out, options.pythons.split(), options.torches.split()))
+        print(build_wheel(options.out, options.pythons.split(), options.torches.split(), options.quick))
     except subprocess.CalledProcessError as error:
         sys.exit(f"{error.output}{Path(error.cmd[0]).name} failed, so there is no wheel")
 

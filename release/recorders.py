@@ -24,7 +24,7 @@ _STUBS = "stubs"
 _WITH_JOBS_LIBSTDCXX = (toolchain.OLDEST_LIBSTDCXX, "-static-libstdc++", "-Wl,--defsym=_ZSt21ios_base_library_initv=0")
 
 
-def build(output: Path, pythons: list[str], torches: list[str]) -> None:
+def build(output: Path, pythons: list[str], torches: list[str], is_quick: bool) -> None:
     _make_stubs(output / _STUBS)
     interpreters = [toolchain.install_python(version) for version in pythons]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
@@ -32,7 +32,7 @@ def build(output: Path, pythons: list[str], torches: list[str]) -> None:
         # Releases with one minor version are compiled in turn, so that the second finds its objects in ccache.
         for minor in dict.fromkeys(_minor_of(release) for release in torches):
             releases = [release for release in torches if _minor_of(release) == minor]
-            jobs.append(pool.submit(_build_for_torch, output, releases))
+            jobs.append(pool.submit(_build_for_torch, output, releases, is_quick))
         for job in jobs:
             job.result()
 
@@ -60,14 +60,14 @@ def _build_probe(output: Path, python: Path) -> None:
     run("patchelf", "--remove-rpath", library)
 
 
-def _build_for_torch(output: Path, releases: list[str]) -> None:
+def _build_for_torch(output: Path, releases: list[str], is_quick: bool) -> None:
     flags = ["-isystem", "include", "-isystem", _python_headers(toolchain.PYTHON)]
-    flags += ["-isystem", str(toolchain.nvidia_headers())]
+    flags += ["-isystem", str(toolchain.nvidia_headers()), *(["-O0"] if is_quick else [])]
     for release in releases:
         torch = _fetch_torch(release)
         facts = runpy.run_path(str(torch / "version.py"))
         key = _BUILD["torch_key"](facts["__version__"], facts["git_version"], True, False)
-        for name in ("c10d", "operators", "allocator"):
+        for name in ("c10d", "operators") if is_quick else ("c10d", "operators", "allocator"):
             run("patchelf", "--set-rpath", f"$ORIGIN/{_STUBS}", _compile(output, name, key, torch, flags))
 
 

@@ -140,8 +140,11 @@ class FindingText {
       const Frame& frame = frames.front();
       const std::string line =
           fmt::format("  {}{}", place_of(frame), frame.function.empty() ? "" : " in " + printable(frame.function));
-      add_line(frame.is_user_code ? line : paint(kDim, line));
-      frames = frames.subspan(1);
+      const auto repeats = static_cast<std::size_t>(
+          std::ranges::find_if(frames, [&](const Frame& other) { return other != frame; }) - frames.begin());
+      add_line((frame.is_user_code ? line : paint(kDim, line)) +
+               (repeats > 1 ? fmt::format(", {} times", repeats) : ""));
+      frames = frames.subspan(repeats);
     }
   }
 

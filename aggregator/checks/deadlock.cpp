@@ -89,6 +89,8 @@ std::string hint_for(const std::vector<Link>& cycle) {
   if (cycle.size() == 1 && cycle.front().edge->call->group->repeats_ranks()) {
     return "a thread that drives several devices must put their calls between ncclGroupStart and ncclGroupEnd.";
   }
+  if (all([](Op op) { return op == Op::kBufferedSend; }))
+    return "MPI_Buffer_detach waits until its messages have been received. Receive first.";
   if (all(is_send))
     return fmt::format("a send may block until its receive is posted; small messages hide this by being buffered. {}",
                        cure);

@@ -106,7 +106,8 @@ std::optional<Finding> explain_first_absence(const Evidence& evidence, bool want
   std::ranges::sort(first->absent);
   const Ranks& absent = first->absent;
   const bool is_routine = std::ranges::count(first->group->collectives.history(), Footprint::of(call)) != 0;
-  const bool is_compulsory = is_joining(call.op) || call.op == Op::kInit || call.op == Op::kFinalize;
+  const bool is_compulsory = is_joining(call.op) || call.op == Op::kCreateIntercommunicator || call.op == Op::kInit ||
+                             call.op == Op::kFinalize;
   LocationList locations(evidence);
   locations.add(*first->present);
   std::string instead;

@@ -33,21 +33,36 @@ std::vector<Statement> statements_back_from(const Evidence& evidence, const Fram
   return statements;
 }
 
-bool has_any(std::string text, std::initializer_list<std::string_view> words) {
+bool has_any(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string::npos; });
+}
+
+// The parts of a condition, between `and` and `or`, that speak of a rank. In lower case.
+std::vector<std::string> clauses_on_rank(std::string text) {
   text.resize(std::min({text.size(), text.find('#'), text.find("//")}));
   std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string::npos; });
+  const bool is_negated = has_any(text, {"not (", "!("});
+  std::vector<std::string> clauses;
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t end = std::min({text.find(" and ", start), text.find(" or ", start), text.find("&&", start),
+                                      text.find("||", start), text.size()});
+    const std::string clause = text.substr(start, end - start);
+    if (has_any(clause, {"rank", "main_process", "is_main", "master", "global_zero", "process_zero", "process_index",
+                         "is_chief"}) &&
+        !has_any(clause, {"ranks"}))
+      clauses.push_back(is_negated ? "not " + clause : clause);
+    start = end + 2;
+  }
+  return clauses;
 }
 
 }  // namespace
 
-bool Condition::is_on_rank() const {
-  return has_any(
-      text, {"rank", "main_process", "is_main", "master", "global_zero", "process_zero", "process_index", "is_chief"});
-}
+bool Condition::is_on_rank() const { return !clauses_on_rank(text).empty(); }
 
 bool Condition::singles_out_a_rank() const {
-  return arm == line && is_on_rank() && !has_any(text, {"not ", "!", ">", "<"});
+  const auto is_for_one = [](const std::string& clause) { return !has_any(clause, {"not ", "!", " > ", "<", ">="}); };
+  return arm == line && std::ranges::any_of(clauses_on_rank(text), is_for_one);
 }
 
 std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& frame) {
@@ -60,10 +75,9 @@ std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& 
     if (statement.depth < depth) arm = 0;
     depth = statement.depth;
     if (statement.begins_with("def") || statement.begins_with("async def")) break;
-    const bool is_if = statement.begins_with("if");
+    const bool is_if = statement.begins_with("if") || statement.begins_with("elif") || statement.begins_with("else if");
     if (is_if) conditions.push_back({statement.line, arm != 0 ? arm : statement.line, statement.text});
-    const bool is_else = statement.begins_with("else") || statement.begins_with("elif");
-    arm = !is_else ? 0 : arm != 0 ? arm : statement.line;
+    arm = !is_if && statement.begins_with("else") ? statement.line : 0;
   }
   return conditions;
 }

@@ -10,7 +10,7 @@
 namespace oddrank {
 
 struct Condition {
-  int line = 0;      // of the `if`, also for a line in its `else`
+  int line = 0;      // of the `if` or `elif`, also for a line in its `else`
   int arm = 0;       // of the `if`, `elif` or `else` that the line is in
   std::string text;  // of the `if`
 

@@ -14,10 +14,12 @@ namespace {
 // The rank's exception, if the rank has made no call since, other than that which the finding is about.
 const LifeEvent* fresh_exception(const Evidence& evidence, const Location& row, Rank rank) {
   const RankState& state = evidence.job.rank(rank);
-  if (!state.caught || (state.failed_wait && state.failed_wait->time <= state.caught->time)) return nullptr;
+  if (!state.caught || !state.last_call || (state.failed_wait && state.failed_wait->time <= state.caught->time))
+    return nullptr;
   const Nanoseconds last_good =
       row.time != 0 && row.time <= state.last_transfer ? row.previous_call : state.last_transfer;
-  const bool is_before_call = row.time == 0 || rank != row.ranks.front() || state.caught->time < row.time;
+  const bool is_before_call =
+      row.time == 0 || state.caught->time < (rank == row.ranks.front() ? row.time : state.last_call->time);
   return state.caught->time > last_good && is_before_call ? &*state.caught : nullptr;
 }
 
@@ -117,6 +119,8 @@ void trace_to_recomputation(const Evidence& evidence, Finding& finding) {
   place_in_group(finding, call);
   LocationList locations(evidence);
   for (const CallPtr& departure : earliest) locations.add(*departure, ", recomputed");
+  std::erase_if(finding.locations,
+                [&](const Location& row) { return row.ranks == finding.culprits && row.time == call.time; });
   put_in_front(locations.finish(finding.culprits), finding);
 }
 

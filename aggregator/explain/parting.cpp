@@ -132,7 +132,10 @@ void trace_to_parting(const Evidence& evidence, Finding& finding) {
            std::ranges::count(finding.culprits, row.ranks.front()) == 0;
   };
   const auto rival = std::ranges::find_if(rows, is_rival);
-  if (rival == rows.end() || (is_about_calls(finding) && explain_race(rows.front(), *rival, finding))) return;
+  if (rival == rows.end() ||
+      (finding.kind == FindingKind::kStall && (rival->stack.empty() || rows.front().stack.empty())) ||
+      (is_about_calls(finding) && explain_race(rows.front(), *rival, finding)))
+    return;
 
   const std::array<const Location*, 2> pair{&rows.front(), &*rival};
   const Parting parting = find_parting(evidence, pair[0]->stack, pair[1]->stack);

@@ -39,7 +39,8 @@ bool runs_user_code(const std::vector<Frame>& frames) {
 }
 
 // Parts of the paths of libraries whose own threads never communicate for the program.
-constexpr std::array<std::string_view, 16> kHelpersInPython{"/multiprocessing/queues.py",
+constexpr std::array<std::string_view, 17> kHelpersInPython{"/torch/testing/_internal/common_distributed.py",
+                                                            "/multiprocessing/queues.py",
                                                             "/logging/handlers.py",
                                                             "/torch/utils/data/",
                                                             "/torch/_inductor/",

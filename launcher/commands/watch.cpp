@@ -13,7 +13,7 @@ namespace {
 struct WatchOptions {
   RunOptions run{.stop = "never", .is_watching = true};
   std::string folder;
-  std::optional<std::string> until;
+  WatchedJob::End end;
 };
 
 int watch(const WatchOptions& options) {
@@ -26,7 +26,7 @@ int watch(const WatchOptions& options) {
   const std::optional<Invitation> invitation = Invitation::parse(read_file(secret));
   const Publisher publisher(options.run);
   RunContext context(options.run, folder, invitation);
-  WatchedJob job(options.until);
+  WatchedJob job(options.end);
   if (invitation) context.lead();
   const int status = supervise(context, job, publisher);
   unlink(secret.c_str());
@@ -41,8 +41,9 @@ Command add_watch(const CommandLine& line) {
       add_command(line.app, "watch", "Follow a job that has the variables of `oddrank env`, and report on it",
                   {"oddrank watch out", "oddrank watch out --stop stuck --until finished"});
   command->add_option("folder", held->folder, "The folder that `oddrank env` was given")->required()->type_name("DIR");
-  command->add_option("--until", held->until, "Go on until this file exists (default: until all ranks have ended)")
+  command->add_option("--until", held->end.file, "Go on until this file exists (default: until all ranks have ended)")
       ->type_name("FILE");
+  command->add_option("--until-exit", held->end.process, "Go on until this process has exited")->type_name("PID");
   add_supervision_options(command, held->run);
   add_policy_options(command, held->run.policy);
   const auto perform = [held, command, run_parser = line.app.get_subcommand("run")] {

@@ -12,8 +12,7 @@
 
 namespace oddrank {
 
-WatchedJob::WatchedJob(std::optional<std::filesystem::path> until)
-    : until_(std::move(until)), last_work_(read_clock()) {
+WatchedJob::WatchedJob(End end) : end_(std::move(end)), last_work_(read_clock()) {
   sigset_t watched;
   sigemptyset(&watched);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&watched, signal);
@@ -28,7 +27,8 @@ std::optional<Job::Interruption> WatchedJob::wait(Nanoseconds timeout, int also)
   signalfd_siginfo received{};
   std::error_code ignored;
   // This is looked at before the logs are, so that they are read to their ends.
-  is_told_to_end_ = until_ && std::filesystem::exists(*until_, ignored);
+  is_told_to_end_ = (end_.file && std::filesystem::exists(*end_.file, ignored)) ||
+                    (end_.process && read_process_info(*end_.process).value_or(ProcessInfo{.state = 'X'}).has_ended());
   if (read(signals_.get(), &received, sizeof received) != sizeof received) return std::nullopt;
   is_over_ = true;
   return Interruption{static_cast<int>(received.ssi_signo), true};
@@ -39,7 +39,7 @@ void WatchedJob::note_ranks(bool have_come, bool are_at_work) {
   constexpr Nanoseconds kLinger = 5 * kSecond;
   const Nanoseconds now = read_clock();
   if (are_at_work || !have_come) last_work_ = now;
-  is_over_ |= until_ ? is_told_to_end_ : now > last_work_ + kLinger;
+  is_over_ |= end_.file || end_.process ? is_told_to_end_ : now > last_work_ + kLinger;
 }
 
 // These are the processes that wrote the logs, and the user has asked for this with --stop stuck.

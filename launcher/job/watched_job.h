@@ -10,8 +10,13 @@ namespace oddrank {
 
 class WatchedJob final : public Job {
  public:
-  // The job counts as over when the file `until` exists or, without one, when its ranks have come and gone.
-  explicit WatchedJob(std::optional<std::filesystem::path> until);
+  // What ends the job. With neither, it is over when its ranks have come and gone.
+  struct End {
+    std::optional<std::string> file;  // its existence
+    std::optional<int> process;       // its exit
+  };
+
+  explicit WatchedJob(End end);
 
   using Job::wait;
   std::optional<Interruption> wait(Nanoseconds timeout, int also) override;
@@ -27,7 +32,7 @@ class WatchedJob final : public Job {
 
  private:
   FileDescriptor signals_;
-  std::optional<std::filesystem::path> until_;
+  End end_;
   Nanoseconds last_work_;
   bool is_told_to_end_ = false;
   bool is_over_ = false;

@@ -28,6 +28,15 @@ std::optional<std::int64_t> count_after(std::string_view text, const std::string
 }  // namespace
 
 void WatchdogMessages::add_statement(std::optional<Rank> tagged, std::string_view text) {
+  // The backend that is the default from PyTorch 2.16 on names neither the call nor its number.
+  if (const std::optional<Rank> in_group = rank_after(text, "[TC][rank=");
+      in_group && after(text, "Operation timed out after")) {
+    const std::string name(word_after(text, "][name="));
+    if (!tagged && name != "0") return;
+    std::optional<TimedOutCall>& timeout = ranks_[tagged.value_or(*in_group)].timeout;
+    if (!timeout) timeout = {.operation = "", .group = name == "0" ? "default" : name};
+    return;
+  }
   const std::string group = group_in(text);
   const std::optional<Rank> in_group = rank_after(text, "Rank ");
   // Without a tag, the rank within another group than the default one names no rank of the world.
@@ -62,7 +71,7 @@ void WatchdogMessages::add(const Message& message) {
     return;
   }
   // Each statement begins with the name of PyTorch's source file.
-  constexpr std::string_view kSource = "ProcessGroupNCCL.cpp:";
+  constexpr std::string_view kSource = "NCCL.cpp:";
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t end = text.find(kSource, start + 1);
     add_statement(message.rank, text.substr(start, end - start));

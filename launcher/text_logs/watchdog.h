@@ -10,7 +10,7 @@ namespace oddrank::text {
 
 struct TimedOutCall {
   std::int64_t sequence = 0;
-  std::string operation;
+  std::string operation;                 // empty if the text does not say
   std::optional<std::int64_t> elements;  // of its input
   std::string group;                     // empty if the text does not say
   bool may_be_default = true;            // its rank in the group is its world rank

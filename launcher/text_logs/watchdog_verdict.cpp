@@ -28,6 +28,7 @@ std::string group_of(const TimedOutCall& call) {
 }
 
 std::string describe(const TimedOutCall& call) {
+  if (call.operation.empty()) return "a call";
   const std::string size = call.elements && has_equal_sizes(call.operation)
                                ? fmt::format(" of {} element{}", *call.elements, call.elements == 1 ? "" : "s")
                                : "";
@@ -50,7 +51,8 @@ class WatchdogJudge {
     if (call_ == nullptr) return std::nullopt;
     for (Rank rank = 0; rank < world_size_; ++rank) sort_rank(rank);
     if (group_of(*call_) != "?") finding_.group = "group " + group_of(*call_);
-    finding_.call_number = static_cast<std::uint64_t>(std::max<std::int64_t>(call_->sequence, 0));
+    if (!call_->operation.empty())
+      finding_.call_number = static_cast<std::uint64_t>(std::max<std::int64_t>(call_->sequence, 0));
     if (!differing_.empty()) {
       word_mismatch();
     } else if (!behind_.empty()) {

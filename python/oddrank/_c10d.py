@@ -177,7 +177,8 @@ class _GroupWatcher:
         parent = arguments["group"] or self._c10d.group.WORLD
         name, is_default = parent.group_name, parent is self._c10d.group.WORLD
         members = self._c10d.get_process_group_ranks(parent)
-        origin = f"{_rendezvous.of_store(self._c10d._get_default_store()).name} {members} {sorted(arguments['ranks_to_exclude'])}"
+        store = _rendezvous.of_store(self._c10d._get_default_store())
+        origin = f"{store.name} {members} {sorted(arguments['ranks_to_exclude'])}"
 
         def end(group: Any, _error: BaseException | None) -> None:
             if not isinstance(group, self._c10d.ProcessGroup):

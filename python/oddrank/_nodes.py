@@ -1,6 +1,7 @@
 """Lets the `oddrank run` of each node find that of the first, through the job's own store.
 
-This runs in torchrun's agent or, where each task has an `oddrank run` of its own, in the ranks. They talk to theirs through files in the node's log folder, which only their owner can read.
+This runs in torchrun's agent or, where each task has an `oddrank run` of its own, in the ranks. They talk to
+theirs through files in the node's log folder, which only their owner can read.
 """
 
 from __future__ import annotations

@@ -15,8 +15,7 @@ from ._rendezvous import Rendezvous
 # Set by the first process to import PyTorch, and so inherited by its data loaders and compile workers.
 _CLAIM = "ODDRANK_HAS_TORCH"
 _number: int | None = None
-# The rank, the world size and the rendezvous that torchrun has given the process.
-_launched: tuple[int, int, str] | None = None
+_given: tuple[int, int, str] | None = None
 # The process, its rank, the world size and the name of the world that it last joined.
 _world: tuple[int, int, int, str] | None = None
 _epoch = 0
@@ -45,21 +44,29 @@ def attach() -> None:
 
 def become_torchrun_candidate() -> None:
     """Start recording before the program does, so that a rank that never joins can still be explained."""
-    global _launched
-    _launched = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"]), f"port {os.environ.get('MASTER_PORT')}"
-    _join(*_launched[:2], _torchrun_job(), has_joined=False)
+    if launched := _launched():
+        _join(*launched[:2], _torchrun_job(launched[2]), has_joined=False)
+
+
+def _launched() -> tuple[int, int, str] | None:
+    """The rank, the world size and the rendezvous that torchrun gave, before the program could change them."""
+    global _given
+    rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+    if _given is None and "TORCHELASTIC_RUN_ID" in os.environ and rank.isdecimal() and size.isdecimal():
+        _given = int(rank), int(size), f"port {os.environ.get('MASTER_PORT')}"
+    return _given
 
 
 def join(rank: int, size: int, rendezvous: Rendezvous) -> int | None:
     """Returns how many worlds the log has had before this one, or None if the process cannot be recorded in it."""
     global _epoch, _log_of_epoch
-    native = _native.preload()
-    is_launchers = _launched is not None and _launched[2] == rendezvous.name
+    native, launched = _native.preload(), _launched()
+    is_launchers = launched is not None and launched[2] == rendezvous.name
     # Under torchrun, ranks that keep their numbers are the same processes, wherever they meet.
-    keeps_place = _launched is not None and _launched[:2] == (rank, size)
+    keeps_place = launched is not None and launched[:2] == (rank, size)
     job = f"c10d {rendezvous.name}"
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        job = _torchrun_job() + ("" if is_launchers or keeps_place or _launched is None else f", {rendezvous.name}")
+    if launched is not None:
+        job = _torchrun_job(launched[2]) + ("" if is_launchers or keeps_place else f", {rendezvous.name}")
     # Elsewhere a new process may take a rank's place, and it could not know how many worlds have gone before.
     stays = _world == (os.getpid(), rank, size, job) and (keeps_place or size == 1)
     if _world is not None and _world[0] == os.getpid() and not stays:
@@ -69,8 +76,8 @@ def join(rank: int, size: int, rendezvous: Rendezvous) -> int | None:
     log = os.getpid(), native.oddrank_log_identity()
     _epoch, _log_of_epoch = _epoch + 1 if log == _log_of_epoch else 0, log
     native.oddrank_note_start(b"rendezvous", _native.encode(rendezvous.address))
-    if _launched is not None and is_launchers and not keeps_place:
-        native.oddrank_note_start(b"launched_as", f"{_launched[0]}/{_launched[1]}".encode())
+    if launched is not None and is_launchers and not keeps_place:
+        native.oddrank_note_start(b"launched_as", f"{launched[0]}/{launched[1]}".encode())
     if size > 1 and (rival := native.oddrank_claim_place(_native.encode((job, size, rank)))):
         native.oddrank_note_start(b"contested", str(rival).encode())
     return _epoch
@@ -80,9 +87,8 @@ def leave() -> None:
     _native.preload().oddrank_claim_place(None)
 
 
-def _torchrun_job() -> str:
+def _torchrun_job(port: str) -> str:
     launch = os.environ.get("ODDRANK_ROUND", os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
-    port = _launched[2] if _launched else f"port {os.environ.get('MASTER_PORT')}"
     return f"torchrun {os.environ.get('TORCHELASTIC_RUN_ID')}, {port}, restart {launch}"
 
 

@@ -1,4 +1,4 @@
-"""`pytest --oddrank`: each test that starts ranks is recorded in a folder of its own, and fails if they have a fault."""
+"""`pytest --oddrank`: each test that starts ranks is recorded by itself, and fails if they have a fault."""
 
 from __future__ import annotations
 
@@ -71,7 +71,8 @@ class _Recording:
             if self._is_over.is_set():
                 return
             self._is_over.wait(0.2)
-        command = [_COMMAND, "watch", self.folder, "--stop", "stuck", "--until", self.folder / "over"]
+        command = [_COMMAND, "watch", str(self.folder), "--stop", "stuck", "--until", str(self.folder / "over")]
+        command += ["--until-exit", str(os.getpid())]
         # A pipe would stay open in the ranks that the test forks.
         with (self.folder / "watch.txt").open("wb") as output:
             self._watch = subprocess.Popen(

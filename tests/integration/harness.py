@@ -110,6 +110,10 @@ class Run:
         return findings_in(self.report)
 
     @property
+    def launches(self):
+        return len(self.report["job"]["launches"])
+
+    @property
     def logs(self):
         return sorted((self.out / "logs").glob("*.oddlog"))
 

@@ -17,9 +17,9 @@ def test_the_clean_pytorch_cases(oddrank):
         [str(case["ranks"]), str(TESTS / "cases" / case["file"]), *case.get("args", [])] for case in CLEAN_IN_PYTORCH
     )
     run = oddrank.run([sys.executable, PROGRAMS / "forked.py", *map(shlex.join, words)], ["--level", "values"])
-    assert [CLEAN_IN_PYTORCH[finding["attempt"] - 1]["name"] for finding in run.findings] == [], run.stderr
+    assert [CLEAN_IN_PYTORCH[finding["launch"] - 1]["name"] for finding in run.findings] == [], run.stderr
     run.expect_clean()
-    assert run.report["job"]["attempts"] == len(CLEAN_IN_PYTORCH)
+    assert run.launches == len(CLEAN_IN_PYTORCH)
 
 
 @pytest.mark.parametrize(

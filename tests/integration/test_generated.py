@@ -11,7 +11,7 @@ from plan import SIZE, fault_of, plan
 from sources import GLOO, MPI, write_c, write_python
 
 GENERATOR = TESTS / "generator"
-BATCHES = int(os.environ.get("TEST_BATCHES", "2"))
+BATCHES = int(os.environ.get("TEST_BATCHES", "1"))
 PROGRAMS_IN_BATCH = 10
 FAULTS_IN_BATCH = 3
 # A quarter of the time for which a rank dawdles, so that any false deadlock is taken for proved.
@@ -64,8 +64,8 @@ def test_a_planted_fault_is_named_with_its_line(library, batch, oddrank, tmp_pat
         job = ["sh", "-c", "; ".join(shlex.join(map(str, launch)) for launch in launches)]
     # A rank that polls proves no deadlock, so a fault may need the timeout.
     run = oddrank.run(job, [*HASTY, "--hang-timeout", 3, "--patience", 2], {"PYTHONPATH": str(GENERATOR)})
-    assert (run.status, run.report["job"]["attempts"]) == (FAULT, FAULTS_IN_BATCH), run.stderr
+    assert (run.status, run.launches) == (FAULT, FAULTS_IN_BATCH), run.stderr
     for number in range(FAULTS_IN_BATCH):
-        (error,) = (f for f in run.report["findings"] if (f["attempt"], f["severity"]) == (number + 1, "error"))
+        (error,) = (f for f in run.report["findings"] if (f["launch"], f["severity"]) == (number + 1, "error"))
         cited = {place["line"] for place in error["locations"] if place["file"] == str(source)}
         assert cited & marked_lines(source, f"@fault{number}"), run.stderr

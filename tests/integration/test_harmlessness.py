@@ -227,7 +227,7 @@ def test_awkward_pytorch_jobs_see_no_difference(oddrank):
     run = oddrank.run(job, ["--level", "values"])
     run.expect_clean()
     assert sorted(run.stdout.splitlines()) == sorted(expected.stdout.splitlines()), run.stderr
-    assert run.report["job"]["attempts"] == len(names)
+    assert run.launches == len(names)
 
     isolated = oddrank.run([sys.executable, "-I", PROGRAMS / "awkward.py", names[0]])
     expect_gap(isolated, expected.stdout.splitlines(keepends=True)[0], "option -I keeps oddrank out")

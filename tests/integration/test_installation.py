@@ -29,7 +29,16 @@ def test_the_preload_exports_only_its_hooks_and_needs_only_libc():
     others = {name for name in exports(preload) if not name.startswith(("MPI_", "PMPI_", "oddrank_"))}
     assert {"_exit", "_Exit", "__gmon_start__"} <= others
     for_libraries = {"InitializeInjection", "mca_base_var_process_env_list_from_file"}
-    assert others <= {"_exit", "_Exit", "__gmon_start__", "sigaction", "signal", "__sysv_signal", *for_libraries}
+    assert others <= {
+        "_exit",
+        "_Exit",
+        "__gmon_start__",
+        "sigaction",
+        "signal",
+        "__sysv_signal",
+        "pthread_create",
+        *for_libraries,
+    }
     assert {name for name in dependencies(preload) if not name.startswith("ld-linux")} == {"c"}
 
 

@@ -39,6 +39,14 @@ EXPECTED = {
     "aborts": ("rank-failure", [2]),
     "leaves": ("rank-failure", [1]),
     "spins": ("stall", [1]),
+    "thread_overflow": ("rank-failure", [1]),
+    "bad_destination": ("rank-failure", [2]),
+    "grid": ("argument-mismatch", [1]),
+    "bridge": ("missing-collective", [0]),
+    "detach": ("deadlock", []),
+    "stolen": ("missing-collective", [0]),
+    "lucky": ("deadlock", [0]),
+    "unwaited": ("unfinished-request", [0]),
 }
 
 
@@ -49,8 +57,8 @@ both_libraries = pytest.mark.parametrize("library", ["openmpi", "mpich"])
 @pytest.mark.parametrize("name", EXPECTED)
 def test_fault(name, library, oddrank, compiled):
     job = mpirun(3, compiled(FAULTS, library=library), name, library=library)
-    run = oddrank.run(job, ["--hang-timeout", 3] if EXPECTED[name][0] == "stall" else [])
-    severity = "warning" if name == "buffered_cycle" else "error"
+    run = oddrank.run(job, ["--hang-timeout", 2] if EXPECTED[name][0] == "stall" else [])
+    severity = "warning" if name in ("buffered_cycle", "lucky", "unwaited") else "error"
     kind, culprits = EXPECTED[name]
     # A library that aborts may do so before the third rank has made the call, which leaves a tie.
     callers = [rank for finding in run.findings for place in finding["locations"] for rank in place["ranks"]]
@@ -180,11 +188,11 @@ def test_a_program_built_with_address_sanitizer(oddrank, compiled):
     assert run.report["job"]["exit_status"] == 0
 
 
-def test_each_job_of_a_script_is_an_attempt(oddrank, compiled):
+def test_each_job_of_a_script_is_a_launch(oddrank, compiled):
     job = " ".join(mpirun("3", str(compiled(FAULTS)), "operation"))
     run = oddrank.run(["sh", "-c", f"{job} --fixed && {job}"])
-    assert run.expect_finding("argument-mismatch", [2])["attempt"] == 2
-    assert run.report["job"]["attempts"] == 2
+    assert run.expect_finding("argument-mismatch", [2])["launch"] == 2
+    assert run.launches == 2
 
 
 def test_a_program_run_without_mpirun_is_one_rank(oddrank, compiled):

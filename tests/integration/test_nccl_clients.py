@@ -20,6 +20,22 @@ HASTY_WATCHDOG = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "100"}
 on_each_torch = pytest.mark.parametrize("torch", ["newest", OLDER_TORCH])
 
 
+def in_turns(name, cases):
+    """CI gives each case to one release. `make test-nccl` runs every case on both."""
+    releases = ("newest", OLDER_TORCH)
+    parameters = [
+        pytest.param(
+            torch,
+            case,
+            id=f"{getattr(case, 'name', case)}-{torch}",
+            marks=[pytest.mark.exhaustive] * (index % 2 != turn),
+        )
+        for index, case in enumerate(cases)
+        for turn, torch in enumerate(releases)
+    ]
+    return pytest.mark.parametrize(("torch", name), parameters)
+
+
 def expect(oddrank, scenario, env, options=()):
     run = oddrank.run(forking_torchrun(scenario.ranks, TRAIN, scenario.name), (*scenario.options, *options), env)
     lines = marked_lines(TRAIN, rf"  # (\w+ )*{scenario.name}")
@@ -37,8 +53,7 @@ def expect_clean(oddrank, scenario, env):
     return run
 
 
-@on_each_torch
-@pytest.mark.parametrize("name", BY_NAME)
+@in_turns("name", BY_NAME)
 def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, torch, name):
     finding = expect(oddrank, BY_NAME[name], with_torch(torch))
     assert not any(place["activity"].startswith("ncclS") for place in finding["locations"])
@@ -50,8 +65,7 @@ def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, torch, name):
     )
 
 
-@on_each_torch
-@pytest.mark.parametrize("scenario", TORCH_HEALTHY, ids=lambda scenario: scenario.name)
+@in_turns("scenario", TORCH_HEALTHY)
 def test_a_correct_program_is_clean(oddrank, torch, scenario):
     expect_clean(oddrank, scenario, with_torch(torch))
 

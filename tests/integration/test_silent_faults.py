@@ -1,4 +1,4 @@
-"""Faults that leave a job running with wrong numbers. Each scenario is one attempt of a run."""
+"""Faults that leave a job running with wrong numbers. Each scenario is one launch of a run."""
 
 import sys
 
@@ -36,7 +36,7 @@ LEGITIMATE = [
 
 def run_scenarios(oddrank, names, options):
     run = oddrank.run([sys.executable, SOURCE, *names], options)
-    assert (run.report["job"]["exit_status"], run.report["job"]["attempts"]) == (0, len(names)), run.stderr
+    assert (run.report["job"]["exit_status"], run.launches) == (0, len(names)), run.stderr
     assert run.report["coverage"]["notes"] == []
     return run
 
@@ -49,7 +49,7 @@ def text_of(finding):
 def test_each_fault_gives_one_finding(faults, level, oddrank):
     run = run_scenarios(oddrank, faults, ["--level", level])
     for attempt, (name, (*expected, marker, says)) in enumerate(faults.items(), 1):
-        found = [finding for finding in run.findings if finding["attempt"] == attempt]
+        found = [finding for finding in run.findings if finding["launch"] == attempt]
         assert [[f["severity"], f["kind"], f["culprit_ranks"]] for f in found] == [expected], name
         assert marker is None or {found[0]["locations"][0]["line"]} == marked_lines(SOURCE, f"@{marker}"), name
         assert says in text_of(found[0]), name
@@ -58,12 +58,12 @@ def test_each_fault_gives_one_finding(faults, level, oddrank):
 def test_healthy_twins_and_legitimate_differences_are_clean(oddrank):
     names = [f"{name}:healthy" for name in (*AT_OPS, *AT_VALUES, *LEGITIMATE)]
     run = run_scenarios(oddrank, names, ["--level", "values"])
-    assert [(names[finding["attempt"] - 1], text_of(finding)) for finding in run.findings] == []
+    assert [(names[finding["launch"] - 1], text_of(finding)) for finding in run.findings] == []
 
 
 def test_replicas_are_checked_alone_every_few_steps(oddrank):
     run = run_scenarios(oddrank, ["late_drift", "dropped_step", "late_drift:healthy"], ["--check-replicas", 5])
-    assert [(f["attempt"], f["kind"], f["culprit_ranks"]) for f in run.findings] == [
+    assert [(f["launch"], f["kind"], f["culprit_ranks"]) for f in run.findings] == [
         (attempt, "replica-divergence", [1]) for attempt in (1, 2)
     ]
     assert (run.findings[0]["tensor"], run.findings[0]["module"]) == ("module.2.bias", "module.2")

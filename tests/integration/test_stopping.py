@@ -61,7 +61,7 @@ def test_the_threads_of_a_data_loader_and_an_idle_pool_delay_nothing(oddrank):
 
 def test_a_launcher_with_restarts_left_restarts_a_stuck_job(oddrank):
     run = oddrank.run(torchrun(2, "--max-restarts", 1, RECOVERING, "hangs_once"))
-    assert run.expect_finding("deadlock", [])["attempt"] == 1
+    assert run.expect_finding("deadlock", [])["launch"] == 1
     assert (run.report["job"]["end"], run.report["job"]["exit_status"]) == ("job-ended", 0)
     assert run.stdout.count("finished") == 2
 
@@ -69,9 +69,9 @@ def test_a_launcher_with_restarts_left_restarts_a_stuck_job(oddrank):
 def test_a_script_goes_on_after_its_stuck_job(oddrank, compiled):
     stuck, healthy = mpirun(3, compiled(FAULTS), "wait_cycle"), mpirun(3, compiled(FAULTS), "wait_cycle", "--fixed")
     run = oddrank.run(shell(healthy, stuck, healthy, ["echo", "last"]))
-    assert run.expect_finding("deadlock", [])["attempt"] == 2
+    assert run.expect_finding("deadlock", [])["launch"] == 2
     assert run.stdout.endswith("last\n")
-    assert (run.report["job"]["attempts"], run.report["job"]["end"]) == (3, "job-ended")
+    assert (run.launches, run.report["job"]["end"]) == (3, "job-ended")
     assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout) == run.report
 
 

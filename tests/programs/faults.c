@@ -180,7 +180,9 @@ static void crash(void) {
   if (odd(1)) *nowhere = 1;  // @crash
 }
 
-static int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) + in[depth % 64]; }  // @overflow
+static int recurse(int depth) {
+  return depth < 0 ? 0 : recurse(depth + 1) + in[depth % 64];
+}  // @overflow @thread_overflow
 
 static void overflow(void) { out[0] = recurse(odd(1) ? 0 : -1); }
 
@@ -201,6 +203,70 @@ static void spins(void) {
   printf("rank %d is under way\n", rank);
   fflush(stdout);
   for (volatile int is_stuck = odd(1); is_stuck;) continue;  // @spins
+}
+
+static void* recurse_in_thread(void* unused) {
+  overflow();
+  return unused;
+}
+
+static void thread_overflow(void) {
+  pthread_t worker = 0;
+  pthread_create(&worker, NULL, recurse_in_thread, NULL);
+  pthread_join(worker, NULL);
+}
+
+static void bad_destination(void) {
+  const int next = is_faulty ? rank + 1 : (rank + 1) % 3;
+  MPI_Sendrecv(out, 1, MPI_INT, next, 0, in, 1, MPI_INT, (rank + 2) % 3, 0, WORLD, IGNORE);  // @bad_destination
+}
+
+static void grid(void) {
+  const int dims[] = {odd(1) ? 1 : 3, odd(1) ? 3 : 1};
+  const int periods[] = {0, 0};
+  MPI_Comm cartesian = MPI_COMM_NULL;
+  MPI_Cart_create(WORLD, 2, dims, periods, 0, &cartesian);  // @grid
+}
+
+static void bridge(void) {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm inter = MPI_COMM_NULL;
+  MPI_Comm_split(WORLD, rank == 0, 0, &half);
+  if (!odd(0)) MPI_Intercomm_create(half, 0, WORLD, rank == 0 ? 1 : 0, 5, &inter);  // @bridge
+}
+
+static void detach(void) {
+  static char pool[1 << 21], data[1 << 20];
+  void* where = NULL;
+  int size = 0;
+  MPI_Buffer_attach(pool, sizeof pool);
+  MPI_Bsend(data, sizeof data, MPI_CHAR, (rank + 1) % 3, 0, WORLD);
+  if (is_faulty) MPI_Buffer_detach(&where, &size);  // @detach
+  MPI_Recv(data, sizeof data, MPI_CHAR, (rank + 2) % 3, 0, WORLD, IGNORE);
+  if (!is_faulty) MPI_Buffer_detach(&where, &size);
+}
+
+/* The wildcard takes the message of `first`. The file orders the senders without a message. */
+static void race(int first) {
+  if (rank == 0) {
+    MPI_Recv(in, 1, MPI_INT, is_faulty ? MPI_ANY_SOURCE : 2, 0, WORLD, IGNORE);  // @stolen @lucky
+    fclose(fopen("first-is-in", "w"));
+    MPI_Recv(in, 1, MPI_INT, 1, 0, WORLD, IGNORE);
+    return;
+  }
+  while (is_faulty && rank != first && access("first-is-in", F_OK) != 0) usleep(1000);
+  MPI_Send(out, 1, MPI_INT, 0, 0, WORLD);
+}
+
+static void stolen(void) { race(1); }
+
+static void lucky(void) { race(2); }
+
+static void unwaited(void) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 1) MPI_Send(out, 1, MPI_INT, 0, 0, WORLD);
+  if (rank == 0) MPI_Irecv(in, 1, MPI_INT, 1, 0, WORLD, &request);  // @unwaited
+  if (!is_faulty) MPI_Wait(&request, IGNORE);
 }
 
 /* Those that end in a barrier would otherwise let the healthy ranks finish. */
@@ -242,6 +308,14 @@ static const struct {
     SCENARIO(aborts, 1),
     SCENARIO(leaves, 1),
     SCENARIO(spins, 1),
+    SCENARIO(thread_overflow, 1),
+    SCENARIO(bad_destination, 1),
+    SCENARIO(grid, 0),
+    SCENARIO(bridge, 0),
+    SCENARIO(detach, 0),
+    SCENARIO(stolen, 0),
+    SCENARIO(lucky, 0),
+    SCENARIO(unwaited, 1),
 };
 
 int main(int argc, char** argv) {

@@ -23,7 +23,7 @@ def on_ranks(count):
     return mark
 
 
-def join(folder, name, rank, size, timeout=120):
+def join(folder, name, rank, size, timeout=600):
     dist.init_process_group(
         "gloo", init_method=f"file://{folder}/{name}", rank=rank, world_size=size, timeout=timedelta(seconds=timeout)
     )

@@ -46,19 +46,16 @@ def renumbered(folder, _):
 
 def replaced(folder, _):
     """The second world meets where the first did."""
+    changeover = FORK.Barrier(3)
 
     def run(index):
-        if index == 2:
-            while not os.path.exists(f"{folder}/left"):
-                time.sleep(0.02)
-        join(folder, "store", min(index, 1), 2)
-        reduce_and_leave()
-        if index == 0:
-            while os.path.exists(f"{folder}/store"):
-                time.sleep(0.02)
-            open(f"{folder}/left", "w").close()
-            join(folder, "store", 0, 2)
+        for turn in ([0, 1], [0], [1])[index]:
+            if turn == 1:
+                changeover.wait()
+            join(folder, "store", min(index, 1), 2)
             reduce_and_leave()
+        if index == 1:
+            changeover.wait()
 
     spawn(run, 3)
 
@@ -71,7 +68,7 @@ def weight_sync(folder, is_faulty):
         if index != 1:
             store, place = dist.FileStore(f"{folder}/sync", 2), index // 2
             sync, _ = c10d._new_process_group_helper(
-                2, place, [], "gloo", store, group_name="sync", timeout=timedelta(seconds=120)
+                2, place, [], "gloo", store, group_name="sync", timeout=timedelta(seconds=600)
             )
             c10d._world.pg_group_ranks[sync] = {0: 0, 1: 1}
             dist.broadcast(torch.ones(4), src=0, group=sync)

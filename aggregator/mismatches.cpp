@@ -14,7 +14,7 @@ constexpr std::size_t kMaxMismatchFindings = 10;
 std::vector<Mismatch> mismatches_in_order(const Evidence& evidence) {
   std::vector<Mismatch> all;
   for (const GroupState* group : evidence.job.groups()) {
-    if (evidence.graph.is_mixed(*group)) continue;
+    if (evidence.graph.is_unpairable(*group)) continue;
     std::ranges::move(group->collectives.mismatches(), std::back_inserter(all));
     std::ranges::copy(evidence.graph.open_messages(*group).mismatches, std::back_inserter(all));
   }

@@ -10,6 +10,7 @@ from toolchain import LIBRARIES, PACKAGES, PREFIX
 
 # elfutils brings the first two. GCC's runtime libraries are linked in statically.
 _INDIRECT = ("bzip2", "liblzma", "libstdcxx")
+_GCC_EXCEPTION = PREFIX / "share" / "licenses" / "libstdc++"
 _PROTOZERO = Path("/usr/share/doc/libprotozero-dev/copyright")
 
 
@@ -22,7 +23,8 @@ def gather(output: Path) -> None:
     for name in sorted((*LIBRARIES, *_INDIRECT)):
         package = packages[name]
         info = Path(package["extracted_package_dir"], "info")
-        shutil.copytree(info / "licenses", output / name)
+        # GCC's packages install their licence, and the others only carry it.
+        shutil.copytree(_GCC_EXCEPTION if name == "libstdcxx" else info / "licenses", output / name)
         version = "" if name == "libstdcxx" else f" {package['version']}"
         lines.append(f"{name}{version}, {package['license']}, {_read(info / 'about.json').get('home', '')}")
     (output / "protozero").mkdir()

@@ -93,7 +93,7 @@ std::optional<Finding> explain_first_absence(const Evidence& evidence, bool want
   std::vector<Absence> absences;
   for (const GroupState* group : evidence.job.groups()) {
     const std::optional<Absence> absence = first_absence(evidence, *group);
-    if (absence && is_harmless(*absence) == wants_harmless && !evidence.graph.is_mixed(*group))
+    if (absence && is_harmless(*absence) == wants_harmless && !evidence.graph.is_unpairable(*group))
       absences.push_back(*absence);
   }
   if (absences.empty()) return std::nullopt;

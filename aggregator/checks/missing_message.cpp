@@ -31,7 +31,7 @@ void add_awaited(const Evidence& evidence, std::vector<Orphan>& orphans) {
 // A library may buffer a send, so that the job finishes although nobody takes the message.
 void add_unreceived(const Evidence& evidence, std::vector<Orphan>& orphans) {
   for (const GroupState* group : evidence.job.groups()) {
-    if (evidence.graph.is_mixed(*group)) continue;
+    if (evidence.graph.is_unpairable(*group)) continue;
     for (const CallPtr& send : evidence.graph.open_messages(*group).lone_sends) {
       const Rank receiver = group->group.member(send->peer);
       const bool may_be_cancelled = !send->is_finished && !evidence.graph.has_left(send->rank);

@@ -71,6 +71,10 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
           "on {}, a collective of some ranks met sends and receives of others, so its calls were not compared",
           name_group(group->group)));
     }
+    if (evidence.graph.is_outlived(*group)) {
+      coverage.add_gap(fmt::format("a member of {} went on to another world, so its calls were not compared",
+                                   name_group(group->group)));
+    }
     const auto& pending = group->collectives.pending();
     const bool is_used = !group->messages.is_idle() || (!pending.empty() && pending.rbegin()->first > 0);
     if (has_fault || group->group.is_complete() || !is_used) continue;

@@ -50,6 +50,8 @@ class JobState {
   // Its logs may be of several worlds that cannot be told apart, so nothing follows from how their calls pair up.
   void doubt_pairing() { is_pairing_in_doubt_ = true; }
   [[nodiscard]] bool is_pairing_in_doubt() const { return is_pairing_in_doubt_; }
+  // The ranks that have gone on to another world.
+  [[nodiscard]] const std::set<Rank>& movers() const { return movers_; }
   void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
@@ -152,6 +154,7 @@ class JobState {
   Statistics retired_;
   std::optional<Statistics> omitted_;
   std::vector<Outage> outages_;
+  std::set<Rank> movers_;
   bool is_from_dumps_ = false;
   bool is_pairing_in_doubt_ = false;
   bool has_device_calls_ = false;

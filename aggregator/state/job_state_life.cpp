@@ -48,7 +48,10 @@ void JobState::on(Rank rank, Nanoseconds time, event::Life&& life) {
       if (!own.exit_request || own.exit_request->code != life.code || own.last_progress > own.exit_request->time)
         own.exit_request = happening;
       break;
-    case LifeStage::kLeftWorld: own.left_world = happening; break;
+    case LifeStage::kLeftWorld:
+      own.left_world = happening;
+      movers_.insert(rank);
+      break;
     case LifeStage::kShutdown: own.shutdown = happening; break;
     case LifeStage::kExit: own.exit = happening; break;
     case LifeStage::kSignal:

@@ -220,7 +220,7 @@ std::optional<WaitEdge> WaitGraph::own_edge_of(const CallPtr& call) {
   const GroupState* group = job_.find(*call->group);
   // Of a call on a device, the host sees only the enqueue finish.
   if (group == nullptr || (call->is_finished && !call->has(call_flags::kOnDevice))) return std::nullopt;
-  if (call->library().launches_kernels && is_mixed(*group)) return std::nullopt;
+  if (is_unpairable(*group)) return std::nullopt;
   if (!is_collective(call->op)) return call->match == Match::kPending ? edge_of_message(call, *group) : std::nullopt;
   // What a library does with calls that do not fit is undefined: any later call of a peer might end it.
   if (const Group* peers = group_of_broken_call(job_.rank(call->rank), *call)) {
@@ -304,6 +304,12 @@ bool WaitGraph::is_mixed(const GroupState& group) const {
     entry->second |= group.messages.is_awaited(call->index);
   }
   return entry->second;
+}
+
+bool WaitGraph::is_outlived(const GroupState& group) const {
+  if (group.collectives.is_idle() && group.messages.is_idle()) return false;
+  return std::ranges::any_of(job_.movers(),
+                             [&](Rank rank) { return group.group.contains(rank) && !group.departures.contains(rank); });
 }
 
 bool WaitGraph::can_be_met(const WaitEdge& edge) const {

@@ -55,6 +55,9 @@ class WaitGraph {
   // NCCL carries out some collectives as sends and receives, which other members may answer with their own. The calls
   // of such a group can no longer be paired.
   [[nodiscard]] bool is_mixed(const GroupState& group) const;
+  // A member has gone on to another world and kept the group. Its further calls on the group are not recorded.
+  [[nodiscard]] bool is_outlived(const GroupState& group) const;
+  [[nodiscard]] bool is_unpairable(const GroupState& group) const { return is_mixed(group) || is_outlived(group); }
 
  private:
   struct Node {

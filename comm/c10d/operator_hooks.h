@@ -68,7 +68,9 @@ class RecordingKernel final : public c10::OperatorKernel {
     Recorder& recorder = *context().recorder;
     try {
       const auto group = reader_.group(arguments);
-      const auto ids = context().groups.find(group->getGroupName());
+      auto ids = context().groups.find(group->getGroupName());
+      // A group that was put together by hand need have no name, so _hand_made.py names it by its address.
+      if (!ids) ids = context().groups.find("@" + std::to_string(reinterpret_cast<std::uintptr_t>(group.get())));
       if (!ids)
         recorder.note(NoteKind::kHiddenCalls,
                       "calls on a process group that torch.distributed did not create were not recorded");

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from . import _rendezvous
+from . import _hand_made, _rendezvous
 from ._harmless import Harmless
 
 if TYPE_CHECKING:
@@ -35,23 +35,7 @@ def watch(c10d: Any) -> None:
     for name, observer in observers.items():
         if hasattr(c10d, name):
             setattr(c10d, name, _observed(getattr(c10d, name), observer))
-    if hasattr(c10d, "ProcessGroupGloo"):
-        _watch_backend(c10d.ProcessGroupGloo)
-
-
-def _watch_backend(backend: Any) -> None:
-    """Calls on a backend that the program has made itself bypass the dispatcher."""
-    initialise = backend.__init__
-
-    def initialise_and_note(*args: Any, **kwargs: Any) -> None:
-        initialise(*args, **kwargs)
-        with Harmless("a process group was not recorded"):
-            if not sys._getframe(1).f_globals["__name__"].startswith("torch."):
-                from . import _native
-
-                _native.explain_gap("the calls on a ProcessGroupGloo that the program made itself are not recorded")
-
-    backend.__init__ = initialise_and_note
+    _hand_made.watch(c10d, watcher.any_world)
 
 
 def watch_symmetric_memory(module: Any) -> None:
@@ -156,17 +140,21 @@ class _GroupWatcher:
 
         return _nodes.introduce_task(arguments["store"], arguments["group_rank"])
 
-    def _create_side_group(self, arguments: Arguments) -> Ending | None:
-        """Frameworks that send weights from one world to another make their group as if it were a default group."""
+    def any_world(self) -> World | None:
+        """A process that has no default group is a world of one."""
         if self._world is None:
             from ._world import World
 
             alone = f"process {os.getpid()}"
             self._world = World.enter(0, 1, _rendezvous.Rendezvous(alone, alone), None)
-        world, name = self._world, str(arguments["group_name"])
+        return self._world
+
+    def _create_side_group(self, arguments: Arguments) -> Ending | None:
+        """Frameworks that send weights from one world to another make their group as if it were a default group."""
+        world, name = self.any_world(), str(arguments["group_name"])
         if world is None:
             return None
-        origin = f"{_rendezvous.of_store(arguments['store']).name} {name}"
+        origin = f"{_hand_made.meeting_place(arguments['store'])} {name}"
         call = world.begin_side_group(name, origin, arguments["group_rank"], arguments["group_size"])
         return lambda _result, error: world.end_call(call, error)
 

@@ -104,7 +104,7 @@ class World:
         is_default = self._groups[name] == self.default_group
         label, description = ("default", "") if is_default else (name, group.group_desc)
         on_device = self._device_groups[name] = self._define(label, members, description, is_for_device=True)
-        self.end_call(self._adapter.oddrank_c10d_begin_connect(on_device), None)
+        self.end_call(self.begin_joining(on_device), None)
         self._adapter.oddrank_c10d_bind_group(encode(name), self._groups[name], on_device)
 
     def declare(self, name: str, members: Sequence[int], description: str) -> None:
@@ -117,16 +117,24 @@ class World:
     def begin_connect(self, name: str, members: Sequence[int], description: str, timeout: timedelta | None) -> int:
         self._timeouts[name] = _seconds_of(timeout)
         self.bind(name, self._define(name, members, description))
-        return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
+        return self.begin_joining(self._groups[name])
 
-    def begin_side_group(self, name: str, origin: str, rank: int, size: int) -> int:
+    def define_side_group(self, name: str, origin: str, rank: int, size: int) -> int:
         """Its members may be of other worlds, so each knows only its own place. `origin` is the same for all."""
         self._side_groups[origin] += 1
         key = hashlib.blake2b(encode((origin, size, self._side_groups[origin])), digest_size=8).digest()
-        self.bind(
-            name, _native.preload().oddrank_define_side_group(int.from_bytes(key, "little"), size, rank, encode(name))
-        )
-        return int(self._adapter.oddrank_c10d_begin_connect(self._groups[name]))
+        return int(_native.preload().oddrank_define_side_group(int.from_bytes(key, "little"), size, rank, encode(name)))
+
+    def begin_side_group(self, name: str, origin: str, rank: int, size: int) -> int:
+        self.bind(name, self.define_side_group(name, origin, rank, size))
+        return self.begin_joining(self._groups[name])
+
+    def begin_joining(self, group: int) -> int:
+        return int(self._adapter.oddrank_c10d_begin_connect(group))
+
+    def bind_address(self, address: int, group: int) -> None:
+        """Such a group outlives destroy_process_group."""
+        self._adapter.oddrank_c10d_bind_group(encode(f"@{address}"), group, group)
 
     def begin_split(self, parent: str) -> int:
         return int(self._adapter.oddrank_c10d_begin_split(self._groups.get(parent, 0)))

@@ -240,6 +240,8 @@ def values():
     dist.init_process_group("nccl")
     for dtype in (torch.float32, torch.bfloat16, torch.float64, torch.int64, torch.uint8):
         torch.arange(5000).to(dtype).to(device)
+    # oddrank never waits for a device, so a fingerprint that is still being taken at the exit is lost.
+    torch.cuda.synchronize()
 
 
 def watchdog(break_something):

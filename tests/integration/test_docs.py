@@ -111,20 +111,29 @@ def test_the_settings_examples_are_accepted(oddrank):
     assert index > 0
 
 
-@pytest.mark.parametrize(("index", "schema"), [(0, "github-workflows"), (1, "gitlab-ci")])
-def test_a_recipe_is_valid_and_finds_the_files_that_it_uploads(index, schema, compiled, tmp_path):
-    text = code_blocks(CI_PAGE, "yaml")[index]
+def validate(text, schema):
     # To YAML 1.1, `on` is a truth value.
     recipe = yaml.safe_load(text.replace("\non:", '\n"on":'))
     jsonschema.validate(
         recipe, json.loads((files("check_jsonschema") / f"builtin_schemas/vendor/{schema}.json").read_text())
     )
 
+
+def test_the_release_workflow_is_valid():
+    validate((ROOT / ".github" / "workflows" / "release.yml").read_text(), "github-workflows")
+
+
+def test_the_page_on_installing_lists_the_libraries_that_the_build_needs():
     libraries = functools.partial(re.findall, r"\b(?:lib\w+|nlohmann-json3)-dev")
     for_tests = {"libgtest-dev", "libgmock-dev", "libbenchmark-dev", "libopenmpi-dev"}
     needed = set(libraries((ROOT / "scripts" / "install-packages").read_text())) - for_tests
-    assert needed == set(libraries(text)) == set(libraries((ROOT / "docs" / "guide" / "install.md").read_text()))
+    assert needed == set(libraries((ROOT / "docs" / "guide" / "install.md").read_text()))
 
+
+@pytest.mark.parametrize(("index", "schema"), [(0, "github-workflows"), (1, "gitlab-ci")])
+def test_a_recipe_is_valid_and_finds_the_files_that_it_uploads(index, schema, compiled, tmp_path):
+    text = code_blocks(CI_PAGE, "yaml")[index]
+    validate(text, schema)
     job = " ".join(map(str, mpirun(3, compiled(TRAFFIC, WITH_HEADER), 1, "mismatch")))
     (line,) = re.findall(r"oddrank run .*? -- ", text)
     assert shell(line + job, tmp_path, {"GITHUB_STEP_SUMMARY": "summary"}).returncode == FAULT

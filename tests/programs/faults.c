@@ -180,9 +180,10 @@ static void crash(void) {
   if (odd(1)) *nowhere = 1;  // @crash
 }
 
-static int recurse(int depth) {
-  return depth < 0 ? 0 : recurse(depth + 1) + in[depth % 64];
-}  // @overflow @thread_overflow
+// The fault may hit the function's first instruction or its call, so both are on one line.
+// clang-format off
+static int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) + in[depth % 64]; }  // @overflow @thread_overflow
+// clang-format on
 
 static void overflow(void) { out[0] = recurse(odd(1) ? 0 : -1); }
 

@@ -82,6 +82,43 @@ def weight_sync(folder, is_faulty):
     spawn(run, 3)
 
 
+def by_hand(store, rank, size):
+    group = dist.ProcessGroup(store, rank, size)
+    group._set_default_backend(dist.ProcessGroup.BackendType.GLOO)
+    backend = c10d.ProcessGroupGloo(store, rank, size, timeout=timedelta(seconds=600))
+    group._register_backend(torch.device("cpu"), dist.ProcessGroup.BackendType.GLOO, backend)
+    return group
+
+
+def stateless(folder, is_faulty):
+    """Two pairs of engines with no default group share a store. In one pair an engine votes once too often."""
+
+    def run(index):
+        pair, rank = divmod(index, 2)
+        group = by_hand(dist.PrefixStore(f"pair{pair}", dist.FileStore(f"{folder}/store", 4)), rank, 2)
+        for _ in range(3):
+            dist.all_reduce(torch.ones(1 + pair), group=group)
+        if is_faulty and index == 3:
+            dist.all_reduce(torch.ones(2), op=dist.ReduceOp.MAX, group=group)  # @stateless
+        group.broadcast([torch.ones(1)]).wait()
+
+    spawn(run, 4)
+
+
+def outliving(folder, _):
+    """One member joins a world of its own, and goes on using the group that it made before."""
+
+    def run(rank):
+        group = by_hand(dist.FileStore(f"{folder}/store", 2), rank, 2)
+        dist.all_reduce(torch.ones(1), group=group)
+        if rank == 1:
+            join(folder, "engine", 0, 1)
+            time.sleep(1)
+        dist.all_reduce(torch.ones(1), group=group)
+
+    spawn(run, 2)
+
+
 def dismissed(folder, _):
     """A server's follower waits for the next request when the driver ends it."""
     done = FORK.Barrier(3)

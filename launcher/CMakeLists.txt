@@ -1,9 +1,10 @@
 add_folder(launcher/base STATIC USES report PUBLIC Threads::Threads)
-add_folder(launcher/runs STATIC USES aggregator/digests launcher/base report/listings PRIVATE libdw)
+add_folder(launcher/inspection STATIC USES aggregator launcher/base PUBLIC libdw)
+add_folder(launcher/runs STATIC USES aggregator/digests launcher/inspection report/listings)
 add_folder(launcher/flight_recorder STATIC USES aggregator launcher/base)
 add_folder(launcher/snapshots STATIC USES launcher/runs)
 add_folder(launcher/text_logs STATIC USES launcher/snapshots)
-add_folder(launcher/attach STATIC USES launcher/snapshots PRIVATE libdw)
+add_folder(launcher/attach STATIC USES launcher/snapshots)
 add_folder(launcher/analysis STATIC USES launcher/flight_recorder launcher/text_logs
            PUBLIC libprotozero PRIVATE ${CMAKE_DL_LIBS})
 add_folder(launcher/views STATIC USES launcher/runs report/html report/perfetto)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/analysis/load_run.h"
-#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/inspection/dwarf_symbolizer.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/run_folder.h"

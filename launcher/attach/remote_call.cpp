@@ -16,9 +16,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "launcher/runs/blockages.h"
-#include "launcher/runs/native_stacks.h"
-#include "launcher/runs/paused_thread.h"
+#include "launcher/inspection/blockages.h"
+#include "launcher/inspection/native_stacks.h"
+#include "launcher/inspection/paused_thread.h"
 
 namespace oddrank {
 namespace {

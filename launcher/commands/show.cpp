@@ -13,7 +13,7 @@
 #include "launcher/base/console.h"
 #include "launcher/base/shell.h"
 #include "launcher/commands/command.h"
-#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/inspection/dwarf_symbolizer.h"
 #include "launcher/runs/log_set.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/run_folder.h"

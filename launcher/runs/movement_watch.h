@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "launcher/runs/effort.h"
+#include "launcher/inspection/effort.h"
 #include "launcher/runs/rank_log.h"
 
 namespace oddrank {

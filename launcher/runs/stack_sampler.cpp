@@ -9,8 +9,8 @@
 #include <thread>
 
 #include <algorithm>
-#include "launcher/runs/blockages.h"
-#include "launcher/runs/native_stacks.h"
+#include "launcher/inspection/blockages.h"
+#include "launcher/inspection/native_stacks.h"
 #include "launcher/runs/rank_process.h"
 #include "tracer/base/file_descriptor.h"
 #include "tracer/log/clock.h"

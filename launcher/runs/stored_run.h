@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "aggregator/result/source_map.h"
-#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/inspection/dwarf_symbolizer.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/launch_choice.h"
 #include "launcher/runs/log_set.h"

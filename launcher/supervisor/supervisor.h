@@ -5,7 +5,7 @@
 #include <variant>
 
 #include "aggregator/liveness.h"
-#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/inspection/dwarf_symbolizer.h"
 #include "launcher/supervisor/heartbeat_monitor.h"
 #include "launcher/supervisor/interruptions.h"
 #include "launcher/supervisor/launcher_watch.h"

@@ -6,7 +6,7 @@
 #include <map>
 #include <optional>
 
-#include "launcher/runs/dwfl_session.h"
+#include "launcher/inspection/dwfl_session.h"
 #include "tracer/reader/events.h"
 
 namespace oddrank {

@@ -1,8 +1,8 @@
-#include "launcher/runs/native_stacks.h"
+#include "launcher/inspection/native_stacks.h"
 
 #include <thread>
 
-#include "launcher/runs/paused_thread.h"
+#include "launcher/inspection/paused_thread.h"
 
 namespace oddrank {
 namespace {

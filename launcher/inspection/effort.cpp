@@ -1,4 +1,4 @@
-#include "launcher/runs/effort.h"
+#include "launcher/inspection/effort.h"
 
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>

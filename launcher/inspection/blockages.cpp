@@ -1,4 +1,4 @@
-#include "launcher/runs/blockages.h"
+#include "launcher/inspection/blockages.h"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -1,4 +1,4 @@
-#include "launcher/runs/dwarf_symbolizer.h"
+#include "launcher/inspection/dwarf_symbolizer.h"
 
 #include <cxxabi.h>
 #include <dwarf.h>
@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <span>
 
-#include "launcher/runs/dwfl_session.h"
+#include "launcher/inspection/dwfl_session.h"
 
 namespace oddrank {
 namespace {

@@ -62,7 +62,7 @@ sanitize:
 	scripts/sanitize
 
 lint: setup
-	scripts/install-packages clang-format clang-tidy
+	scripts/install-packages clang-format clang-tidy-22
 	scripts/lint
 
 bench: setup

@@ -94,8 +94,8 @@ def _compile(output: Path, name: str, key: str, folder: Path, flags: list[str]) 
     print(f"Compiling {library.name}", file=sys.stderr, flush=True)
     unit = library.with_suffix(".o")
     # Paths that differ between releases would keep ccache from finding an object, and would end up in the library.
-    compile_ = ["ccache", COMPILER, *_BUILD["FLAGS"], f"-ffile-prefix-map={ROOT}/=", f"-I{ROOT}", *flags]
-    run(*compile_, "-c", ROOT / source, "-o", unit, folder=folder, CCACHE_BASEDIR="")
+    options = [*_BUILD["FLAGS"], f"-ffile-prefix-map={ROOT}/=", f"-I{ROOT}", *flags]
+    run("ccache", COMPILER, *options, "-c", ROOT / source, "-o", unit, folder=folder, CCACHE_BASEDIR="")
     link: list[str | Path] = [
         COMPILER,
         "-shared",

@@ -33,8 +33,8 @@ def run(*words: str | Path, folder: Path = ROOT, **variables: str) -> str:
     ).stdout
 
 
-def pip(*words: str | Path, **variables: str) -> None:
-    run(PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check", *words, **variables)
+def pip(*words: str | Path) -> None:
+    run(PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check", *words)
 
 
 def install_python(version: str) -> Path:

@@ -8,7 +8,7 @@ std::optional<std::string> SourceTree::path_of(const std::string& file) const {
   const bool is_installed =
       file.find("/site-packages/") != std::string::npos || file.find("/dist-packages/") != std::string::npos;
   if (file.empty() || file.starts_with('<') || is_installed) return std::nullopt;
-  const std::filesystem::path path = (job_directory_ / file).lexically_normal().lexically_relative(root_);
+  std::filesystem::path path = (job_directory_ / file).lexically_normal().lexically_relative(root_);
   if (path.empty() || *path.begin() == "..") return std::nullopt;
   return path;
 }

@@ -38,6 +38,16 @@ bool is_made_directly(const Evidence& evidence, const Call& call) {
   return false;
 }
 
+// The user's outermost function. A forked worker also has its parent's frames, which do not count.
+std::string program_of(const Evidence& evidence, const Call& call) {
+  std::string program;
+  for (const Frame& frame : evidence.sources.frames(*call.site)) {
+    if (frame.file.ends_with("/multiprocessing/process.py")) break;
+    if (frame.is_user_code) program = frame.file + ":" + frame.function;
+  }
+  return program;
+}
+
 enum class Shift : std::uint8_t { kNone, kSwapped, kOddSkipped, kUsualSkipped };
 
 Shift shift_of(const Evidence& evidence, const Mismatch& crossing) {
@@ -88,7 +98,10 @@ bool are_lines_crossed(const Evidence& evidence, const Crossings& all, const Mis
     return false;
   const auto [odd, usual] = labels(crossing);
   if (odd == usual || odd.empty() || usual.empty()) return false;
-  if (odd.front() != usual.front() || shift_of(evidence, crossing) != Shift::kNone) return true;
+  if (shift_of(evidence, crossing) != Shift::kNone) return true;
+  // A trainer and an inference engine, or a survivor and a newcomer, meet from different lines by design.
+  if (program_of(evidence, crossing.odd_call()) != program_of(evidence, crossing.usual_call())) return false;
+  if (odd.front() != usual.front()) return true;
   const auto fork = [](const Label& one, const Label& other) {
     const auto [own, theirs] = std::mismatch(one.rbegin(), one.rend(), other.rbegin(), other.rend());
     return std::pair(own != one.rend() ? *own : "", theirs != other.rend() ? *theirs : "");

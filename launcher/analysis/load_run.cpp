@@ -224,7 +224,7 @@ class Examiner {
     log.reader.set_clock_offset(offset);
     const auto stored = task_.job.observations.find(log.name());
     log.observation =
-        stored != task_.job.observations.end() ? stored->second : shifted(std::move(log.observation), offset);
+        stored != task_.job.observations.end() ? stored->second : shifted(log.observation, offset);
   }
 
   Plan make_plan(const BlockDigests& digests) {

@@ -52,8 +52,8 @@ void join_stranded_worlds(LogSet& logs, Report& report) {
       std::ranges::copy_if(finding.locations, std::back_inserter(joint.locations),
                            [](const Location& row) { return row.focus.has_value(); });
   }
-  std::erase_if(report.findings, is_of_part);
-  report.findings.insert(report.findings.begin(), std::move(joint));
+  *first = std::move(joint);
+  report.findings.erase(std::remove_if(std::next(first), report.findings.end(), is_of_part), report.findings.end());
 }
 
 }  // namespace oddrank

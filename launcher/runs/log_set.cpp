@@ -66,7 +66,7 @@ void LogSet::adopt(std::vector<RankLog> logs) {
 }
 
 // A launch that has only gained logs keeps its state. Any other is read again from the start.
-void LogSet::regroup(std::vector<RankLog> fresh) {
+void LogSet::regroup(std::vector<RankLog>&& fresh) {
   std::map<std::string, const RankLog*> known;
   for (RankLog& log : fresh) known[log.name()] = &log;
   for_each_log([&](const RankLog& log) { known[log.name()] = &log; });

@@ -63,7 +63,7 @@ class LogSet {
   std::vector<RankLog*> all_logs();
 
  private:
-  void regroup(std::vector<RankLog> fresh);
+  void regroup(std::vector<RankLog>&& fresh);
 
   LogFinder finder_;
   std::set<std::string> adopted_;

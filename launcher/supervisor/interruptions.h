@@ -15,9 +15,7 @@ class Interruptions {
   void take(Job::Interruption interruption, Nanoseconds now) {
     // A repeated signal ends the grace, if there is one. It is also the way to be rid of ranks that have lost their
     // launcher.
-    if (options_.is_watching) {
-      deadline_ = now;
-    } else if (has_come_ && (options_.grace || job_.exit_status())) {
+    if (options_.is_watching || (has_come_ && (options_.grace || job_.exit_status()))) {
       deadline_ = now;
     } else if (options_.grace) {
       deadline_ = now + from_seconds(*options_.grace);

@@ -114,7 +114,7 @@ std::optional<Report> JobOutput::report(int expected_ranks, const std::vector<st
   for (const auto& [rank, traceback] : stacks_.tracebacks()) size = std::max(size, rank + 1);
   const bool are_stacks_ranked = snapshot.are_ranks_known;
   snapshot.world_size = size;
-  const std::optional<Report> stacks =
+  std::optional<Report> stacks =
       snapshot.ranks.empty() ? std::nullopt : std::optional(report_on(std::move(snapshot), libraries));
 
   std::optional<Finding> finding = find_failure();

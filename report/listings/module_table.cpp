@@ -21,7 +21,7 @@ template <class Measure, class Describe>
 std::string spread(const ByRank& ranks, Measure measure, Describe describe) {
   const auto [least, most] =
       std::ranges::minmax_element(ranks, {}, [&](const auto& entry) { return std::invoke(measure, entry.second); });
-  const std::string low = describe(std::invoke(measure, least->second));
+  std::string low = describe(std::invoke(measure, least->second));
   const std::string high = describe(std::invoke(measure, most->second));
   if (low == high) return low;
   const std::size_t unit = low.find(' ');

@@ -112,7 +112,7 @@ def test_the_nearest_file_within_the_repository_is_used(oddrank, settings):
         ('\nfail_on = "warning"', "oddrank.toml:2: unknown key 'fail_on'. Did you mean 'fail-on'?"),
         ("timeout = 3", "Did you mean 'hang-timeout'?"),
         ("[[suppressions]]", "Did you mean 'suppress'?"),
-        ("zzz = 1", "Choose from: level, hang-timeout"),
+        ("zzz = 1", "Choose from: level, log-limit"),
         ('fail-on = "never"', "oddrank.toml:1: fail-on: never not in {error,warning}"),
         ("hang-timeout = -1", "not a positive number of seconds"),
         ("hang-timeout = [1, 2]", "takes one value"),

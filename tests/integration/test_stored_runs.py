@@ -30,6 +30,11 @@ def patch(log, offset, content):
         file.write(content)
 
 
+def flip(log, offset):
+    """The byte may be of a checksum or a time, and so have any value."""
+    patch(log, offset, bytes([log.read_bytes()[offset] ^ 0xFF]))
+
+
 @pytest.mark.parametrize(
     ("harm", "complaint"),
     [
@@ -37,8 +42,8 @@ def patch(log, offset, content):
         (lambda log: log.write_bytes(b""), "it is empty"),
         (lambda log: log.write_bytes(b"garbage" * 1000), "does not begin like an oddrank log"),
         (lambda log: os.truncate(log, log.stat().st_size - 1), "cut short"),
-        (lambda log: patch(log, 20, b"\xff"), "header is damaged"),
-        (lambda log: patch(log, FIRST_CALL_OFFSET + 30, b"\xff"), "fails its checksum"),
+        (lambda log: flip(log, 20), "header is damaged"),
+        (lambda log: flip(log, FIRST_CALL_OFFSET + 30), "fails its checksum"),
         (lambda log: log.unlink() or os.mkfifo(log), "cannot be read"),
     ],
 )

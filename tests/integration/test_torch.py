@@ -61,7 +61,7 @@ def test_correct_program(name, oddrank):
 @pytest.mark.parametrize(
     ("name", "kind", "culprits"),
     [
-        ("ddp_across_groups", "deadlock", []),
+        ("ddp_across_groups", "deadlock", [0]),
         ("swapped_groups", "order-mismatch", []),
         ("times_out", "stall", [1]),
         ("raises_before_joining", "rank-failure", [1]),
@@ -105,7 +105,7 @@ def test_ranks_from_spawn(oddrank):
     finding = oddrank.run(["python3", source, "spawn"]).expect_finding(
         "rank-failure", [1], marked_lines(source, "@raises")
     )
-    assert (finding["message"], finding["attempt"]) == ("rank 1 raised KeyError: 'größe'", 2)
+    assert (finding["message"], finding["launch"], finding["attempt"]) == ("rank 1 raised KeyError: 'größe'", 2, 1)
 
 
 def test_ranks_from_fork(oddrank):

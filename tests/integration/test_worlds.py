@@ -25,7 +25,7 @@ from harness import (
 
 SOURCE = PROGRAMS / "worlds.py"
 ONE_POD = PROGRAMS / "one_pod.py"
-HEALTHY = ["side_by_side", "renumbered", "replaced", "weight_sync", "stateless", "dismissed", "probes_mpi"]
+HEALTHY = ["side_by_side", "renumbered", "replaced", "two_programs", "weight_sync", "stateless", "dismissed", "probes_mpi"]
 
 
 def sizes_of(run):
@@ -33,21 +33,21 @@ def sizes_of(run):
 
 
 def test_healthy_worlds_are_told_apart_and_joined(oddrank):
-    run = oddrank.run(scenarios("worlds.py", *(f"{name}:fixed" for name in HEALTHY)), ["--expect-ranks", 24])
+    run = oddrank.run(scenarios("worlds.py", *(f"{name}:fixed" for name in HEALTHY)), ["--expect-ranks", 26])
     run.expect_clean()
-    assert sizes_of(run) == [[2], [2], [3], [2], [2], [2], [2, 1], [1, 1], [1, 1], [2], [2]]
+    assert sizes_of(run) == [[2], [2], [3], [2], [2], [2], [2], [2, 1], [1, 1], [1, 1], [2], [2]]
     assert run.report["job"]["attempts"] == 1
     assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout) == run.report
     assert oddrank("analyze", run.out, "--calls", "fewest").returncode == 0
-    short = oddrank("analyze", run.out, "--expect-ranks", 25)
-    assert (short.returncode, "25 ranks were expected, and 24 were recorded" in short.stdout) == (INCONCLUSIVE, True)
+    short = oddrank("analyze", run.out, "--expect-ranks", 27)
+    assert (short.returncode, "27 ranks were expected, and 26 were recorded" in short.stdout) == (INCONCLUSIVE, True)
 
 
 def test_faults_are_found_within_and_across_worlds(oddrank):
     faults = {
         "side_by_side": ("missing-collective", "rank 1 never called the all_reduce"),
         "weight_sync": ("deadlock", "ranks 0,2 wait for each other"),
-        "stateless": (None, "all_reduce at worlds.py"),
+        "stateless": ("collective-mismatch", "rank 0 called broadcast where rank 1 called all_reduce"),
         "probes_mpi": ("argument-mismatch", "the reduce op"),
         "claimed_twice": ("argument-mismatch", "two processes both claim to be rank 0"),
         "two_addresses": (None, "the ranks meet at different addresses: rank 2 at"),

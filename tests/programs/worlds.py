@@ -60,6 +60,22 @@ def replaced(folder, _):
     spawn(run, 3)
 
 
+def two_programs(folder, _):
+    def leader():
+        join(folder, "store", 0, 2)
+        dist.all_reduce(torch.ones(1))
+
+    def follower():
+        join(folder, "store", 1, 2)
+        dist.all_reduce(torch.zeros(1))
+
+    processes = [FORK.Process(target=program) for program in (leader, follower)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+
+
 def weight_sync(folder, is_faulty):
     """The first trainer and an engine share a group. In the faulty twin the cycle goes through both worlds."""
 

@@ -15,6 +15,7 @@
 #include "tracer/hooking/symbols.h"
 #include "tracer/recorder/background_thread.h"
 #include "tracer/recorder/create_once.h"
+#include "tracer/recorder/process_hooks.h"
 #include "tracer/recorder/process_recorder.h"
 #include "tracer/values/fingerprint.h"
 
@@ -64,6 +65,13 @@ class DeviceFingerprints {
 
   void collect() {
     const std::lock_guard guard(mutex_);
+    for (auto& [number, device] : devices_) collect(device);
+  }
+
+  // The caller may have interrupted the thread that holds the lock.
+  void collect_unless_busy() {
+    const std::unique_lock guard(mutex_, std::try_to_lock);
+    if (!guard) return;
     for (auto& [number, device] : devices_) collect(device);
   }
 
@@ -144,6 +152,9 @@ void start_collecting() {
   static const pid_t owner = getpid();
   std::atexit([] {
     if (getpid() == owner) device_fingerprints().collect();
+  });
+  call_before_immediate_exit([] {
+    if (getpid() == owner) device_fingerprints().collect_unless_busy();
   });
   const auto run = [](void*) -> void* {
     for (;; usleep(kCollectionIntervalUs)) device_fingerprints().collect();

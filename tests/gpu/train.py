@@ -240,8 +240,28 @@ def values():
     dist.init_process_group("nccl")
     for dtype in (torch.float32, torch.bfloat16, torch.float64, torch.int64, torch.uint8):
         torch.arange(5000).to(dtype).to(device)
-    # oddrank never waits for a device, so a fingerprint that is still being taken at the exit is lost.
-    torch.cuda.synchronize()
+
+
+def shrunk():
+    begin(device_id=device)
+    if rank == 2:
+        os._exit(0)
+    group = dist.shrink_group([2])
+    dist.all_reduce(data, dist.ReduceOp.MAX if is_odd else dist.ReduceOp.SUM, group)  # shrunk
+
+
+def weight_sync():
+    """Rank 2 is an engine with a world of its own. It gets its weights over a communicator that is made by hand."""
+    world, place, members = ("engine", 0, 1) if rank == 2 else ("trainer", rank, 2)
+    dist.init_process_group("nccl", store=dist.FileStore(f"{world}-{is_faulty}", members), rank=place, world_size=members)
+    dist.all_reduce(data)
+    if rank != 0:
+        store, kind = dist.FileStore(f"sync-{is_faulty}", 2), dist.ProcessGroup.BackendType.NCCL
+        group = dist.ProcessGroup(store, rank - 1, 2)
+        group._set_default_backend(kind)
+        group._register_backend(device, kind, dist.ProcessGroupNCCL(store, rank - 1, 2))
+        group.broadcast([data]).wait()
+        dist.all_reduce(data, dist.ReduceOp.MAX if is_odd else dist.ReduceOp.SUM, group)  # weight_sync
 
 
 def watchdog(break_something):

@@ -6,7 +6,7 @@ import pytest
 from forking import forking_torchrun
 from harness import PROGRAMS, marked_lines, mpirun, torchrun
 from judges import copied_fingerprints
-from scenarios import TORCH_FAULTS, TORCH_HEALTHY
+from scenarios import TORCH_FAULTS, TORCH_HEALTHY, Scenario
 from standins import NCCL_FOLDER, OLDER_NCCL, OLDER_TORCH, SOURCES, needs_device, notes, on_device, with_torch
 
 pytestmark = needs_device
@@ -68,6 +68,13 @@ def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, torch, name):
 @in_turns("scenario", TORCH_HEALTHY)
 def test_a_correct_program_is_clean(oddrank, torch, scenario):
     expect_clean(oddrank, scenario, with_torch(torch))
+
+
+@pytest.mark.parametrize("name", ["shrunk", "weight_sync"])
+def test_a_group_with_other_ranks_than_its_worlds_is_followed(oddrank, name):
+    scenario = Scenario(name, "argument-mismatch", (), says="the reduce op")
+    expect(oddrank, scenario, with_torch(OLDER_TORCH))
+    expect_clean(oddrank, scenario, with_torch(OLDER_TORCH))
 
 
 def test_a_hang_in_backward_is_found_with_communication_alone(oddrank):

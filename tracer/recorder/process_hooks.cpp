@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <utility>
 
@@ -19,6 +20,7 @@ constexpr int kStatusMask = 0xFF;
 
 void (*next_exit)(int) = nullptr;
 void (*last_words)() = nullptr;
+std::atomic<void (*)()> hasty_last_words{nullptr};
 
 [[gnu::constructor]] void prepare_process() {
   NativeLocation::prepare();
@@ -26,6 +28,7 @@ void (*last_words)() = nullptr;
 }
 
 [[noreturn]] void exit_at_once(int status) {
+  if (const auto callback = hasty_last_words.load()) callback();
   the_recorder.record_ending(LifeStage::kExit, status & kStatusMask);
   if (next_exit != nullptr) next_exit(status);
   for (;;) syscall(SYS_exit_group, status);
@@ -34,6 +37,8 @@ void (*last_words)() = nullptr;
 }  // namespace
 
 void call_before_exit_is_recorded(void (*callback)()) { last_words = callback; }
+
+void call_before_immediate_exit(void (*callback)()) { hasty_last_words = callback; }
 
 void watch_exit_and_fork() {
   static bool is_watching = false;

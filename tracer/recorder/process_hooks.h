@@ -9,4 +9,7 @@ void watch_exit_and_fork();
 // Lets a layer above the recorder add to the log as the process exits. There is room for one callback.
 void call_before_exit_is_recorded(void (*callback)());
 
+// The same for _exit, by which a forked Python process leaves. The callback may run in a signal handler.
+void call_before_immediate_exit(void (*callback)());
+
 }  // namespace oddrank

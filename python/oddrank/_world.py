@@ -26,6 +26,11 @@ def _seconds_of(timeout: timedelta | None) -> int:
     return seconds if 0 < seconds <= _LONGEST_TIMEOUT_S else 0
 
 
+def _shortened(name: str) -> str:
+    """PyTorch names some groups by a hash."""
+    return name[:_SHORT_NAME_LENGTH] if len(name) > 2 * _SHORT_NAME_LENGTH and name.isalnum() else name
+
+
 def _watch_futures(future_class: Any, adapter: ctypes.PyDLL) -> None:
     """A future has no virtual method for the adapter to redirect."""
     wait = getattr(future_class.wait, "__wrapped__", future_class.wait)
@@ -126,7 +131,7 @@ class World:
         return int(_native.preload().oddrank_define_side_group(int.from_bytes(key, "little"), size, rank, encode(name)))
 
     def begin_side_group(self, name: str, origin: str, rank: int, size: int) -> int:
-        self.bind(name, self.define_side_group(name, origin, rank, size))
+        self.bind(name, self.define_side_group(_shortened(name), origin, rank, size))
         return self.begin_joining(self._groups[name])
 
     def begin_joining(self, group: int) -> int:
@@ -157,13 +162,12 @@ class World:
         self, name: str, members: Sequence[int], description: str, purpose: str = "", is_for_device: bool = False
     ) -> int:
         ranks = (ctypes.c_int * len(members))(*members)
-        shown_name = name[:_SHORT_NAME_LENGTH] if len(name) > 2 * _SHORT_NAME_LENGTH else name
         group = int(
             self._adapter.oddrank_c10d_define_group(
                 encode((self._epoch, name, "device" if is_for_device else purpose)),
                 ranks,
                 len(ranks),
-                encode(shown_name),
+                encode(_shortened(name)),
                 encode("" if description == "undefined" else description),
                 self._timeouts.get(name, 0),
             )

@@ -15,7 +15,7 @@ VARIABLES = {
     "PYTHONPATH": str(PROGRAMS),
     "HF_HUB_OFFLINE": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
 }
 # Ray listens on every address that it finds.
 ONLY_LOOPBACK = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
@@ -50,7 +50,7 @@ def run_plainly(command, folder, **more):
 
 @each_framework
 def test_a_healthy_job_is_clean_and_each_bug_is_blamed_on_its_rank_and_line(name, oddrank):
-    options = ["--hang-timeout", 10, "--patience", 3] if name == "ray" else ["--patience", 3]
+    options = ["--hang-timeout", 10] if name == "ray" else ["--patience", 3]
     run = oddrank.run(job_of(name, "healthy", *BUGS[name]), options, VARIABLES)
     expected = results_in(run_plainly(job_of(name, "healthy"), oddrank.folder))
     assert expected and set(expected) <= set(results_in(run.stdout)), run.stderr

@@ -245,7 +245,8 @@ def values():
 def shrunk():
     begin(device_id=device)
     if rank == 2:
-        os._exit(0)
+        dist.distributed_c10d._abort_process_group()
+        return
     group = dist.shrink_group([2])
     dist.all_reduce(data, dist.ReduceOp.MAX if is_odd else dist.ReduceOp.SUM, group)  # shrunk
 
@@ -301,4 +302,5 @@ def broken_link():
 globals()[scenario]()
 data.cpu()
 torch.cuda.synchronize()
-dist.destroy_process_group()
+if dist.is_initialized():
+    dist.destroy_process_group()

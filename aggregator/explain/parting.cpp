@@ -160,8 +160,14 @@ void trace_to_parting(const Evidence& evidence, Finding& finding) {
       added.back().ranks = finding.culprits;
     }
   }
-  if (finding.culprits.empty() && is_about_calls(finding) && chosen && pair.at(*chosen)->ranks.size() == 1) {
+  // A rank that has timed out in a collective of its own has waited for peers that were never going to come.
+  const bool has_waited_alone = finding.kind == FindingKind::kStall && finding.severity == Severity::kError &&
+                                finding.call_number && chosen == std::optional<std::size_t>(1);
+  if (((finding.culprits.empty() && is_about_calls(finding)) || has_waited_alone) && chosen &&
+      pair.at(*chosen)->ranks.size() == 1) {
     finding.culprits = pair.at(*chosen)->ranks;
+    if (has_waited_alone)
+      finding.message = fmt::format("only {} makes this call: {}", name_ranks(finding.culprits), finding.message);
     finding.hint = fmt::format(
         "only rank {} runs this code, but all ranks must make its collectives. Move it out of the condition.",
         finding.culprits.front());

@@ -59,7 +59,10 @@ std::uint64_t bytes_of(const Process& process, const SocketBytes& sockets) {
   std::istringstream counters(process.read("io"));
   std::uint64_t total = 0;
   std::string name;
-  for (std::uint64_t bytes = 0; counters >> name >> bytes;) total += name.starts_with("sysc") ? 0 : bytes;
+  // The disk's counters also grow when a rank only wakes to log its stack, so of those only bulk reading counts.
+  constexpr std::uint64_t kPagingDiscount = 4096;
+  for (std::uint64_t bytes = 0; counters >> name >> bytes;)
+    total += name == "rchar:" || name == "wchar:" ? bytes : name == "read_bytes:" ? bytes / kPagingDiscount : 0;
   for (const auto& [number, file] : process.open_files()) total += sockets.contains(file) ? sockets.at(file) : 0;
   return total;
 }

@@ -26,7 +26,9 @@ def train(settings):
         optimizer.step()
         if bug != "reduce_on_main" or rank == 0:  # @reduce_on_main
             dist.all_reduce(loss.detach())  # @reduce_on_main
-        if bug != "report_on_main" or rank == 0:  # @report_on_main
+        if bug != "report_on_main":
+            ray.train.report({"loss": loss.item()})
+        elif rank == 0:  # @report_on_main
             ray.train.report({"loss": loss.item()})  # @report_on_main
     with open(f"{settings['folder']}/result{rank}", "w") as result:
         result.write(f"RESULT {rank} {loss.item()}")

@@ -14,6 +14,13 @@ import torch.distributed as dist
 from spawner import FORK, main, on_ranks
 
 
+@on_ranks(2)
+def waits_alone(rank, _):
+    if rank == 0:
+        dist.barrier()  # @waits_alone
+    time.sleep(600)
+
+
 @on_ranks(3)
 def odd_one_idle(rank, _):
     dist.barrier()

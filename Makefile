@@ -9,7 +9,7 @@ export CCACHE_DIR := $(CURDIR)/.cache/ccache
 
 GPU_OUT ?= $(or $(OUT),build)/gpu-check-$(shell date +%Y%m%d-%H%M%S)
 
-.PHONY: setup demo test test-tools test-frameworks test-nccl wheel test-install test-install-quick sanitize lint bench bench-scale gpu-bundle gpu-check clean
+.PHONY: setup demo test test-tools test-frameworks test-nccl wheel quick-wheel test-install test-install-quick test-aarch64 sanitize lint bench bench-scale gpu-bundle gpu-check clean
 
 setup:
 	scripts/install-packages
@@ -52,10 +52,15 @@ wheel:
 test-install: setup wheel
 	WHEEL=$$(ls -t dist/*.whl | head -n 1) "$(VENV)/bin/python3" -m pytest -n0 tests/install -m '' $(PYTEST_FLAGS)
 
-# One round, with an unoptimised wheel for this environment's Python and PyTorch.
-test-install-quick: setup
+# An unoptimised wheel for the Python and the PyTorch of `make setup`.
+quick-wheel:
 	"$(VENV)/bin/python3" release/make_wheel.py --quick --out build/quick-wheel
+
+test-install-quick: setup quick-wheel
 	WHEEL=$$(ls -t build/quick-wheel/*.whl | head -n 1) "$(VENV)/bin/python3" -m pytest -n0 tests/install
+
+test-aarch64: setup
+	scripts/test-aarch64
 
 sanitize:
 	scripts/install-packages

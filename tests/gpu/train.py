@@ -254,7 +254,9 @@ def shrunk():
 def weight_sync():
     """Rank 2 is an engine with a world of its own. It gets its weights over a communicator that is made by hand."""
     world, place, members = ("engine", 0, 1) if rank == 2 else ("trainer", rank, 2)
-    dist.init_process_group("nccl", store=dist.FileStore(f"{world}-{is_faulty}", members), rank=place, world_size=members)
+    dist.init_process_group(
+        "nccl", store=dist.FileStore(f"{world}-{is_faulty}", members), rank=place, world_size=members
+    )
     dist.all_reduce(data)
     if rank != 0:
         store, kind = dist.FileStore(f"sync-{is_faulty}", 2), dist.ProcessGroup.BackendType.NCCL

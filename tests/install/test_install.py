@@ -118,7 +118,9 @@ def test_the_wheel_serves_a_user_with_no_compiler(folder, wheel, compiled):
 
     # The dynamic linker and the C library of glibc 2.28 run the command, and a program with the preload in it.
     (root,) = TOOLCHAIN.glob("*/sysroot")
-    old = [next(root.glob("lib64/ld-2.28.so")), "--library-path", root / "lib64"]
+    # This machine's C++ library needs a newer glibc.
+    libraries = [root / "lib64", TOOLCHAIN.with_name("libstdcxx") / "lib", TOOLCHAIN / "lib"]
+    old = [next(root.glob("lib64/ld-2.28.so")), "--library-path", os.pathsep.join(map(str, libraries))]
     report = subprocess.run(
         [*old, home / "bin" / "oddrank", "analyze", folder / "home" / "ring"], capture_output=True, text=True
     )
@@ -156,7 +158,7 @@ def test_the_wheel_is_small_and_self_contained_and_keeps_its_libraries_to_itself
     zipfile.ZipFile(wheel).extractall(tmp_path)
     assert {"fmt", "elfutils", "py-spy"} <= {path.name for path in tmp_path.glob("*.dist-info/licenses/bundled/*")}
     for library in [*tmp_path.glob("oddrank/lib/*.so"), *tmp_path.glob("oddrank/recorders/*.so")]:
-        listing = subprocess.run(["nm", "-DC", "--defined-only", library], capture_output=True, text=True).stdout
+        listing = subprocess.run(["nm", "-DCg", "--defined-only", library], capture_output=True, text=True).stdout
         assert "::" not in listing, library
     assert b"cuptiSubscribe" in (tmp_path / "oddrank" / "lib" / "liboddrank_preload.so").read_bytes()
 

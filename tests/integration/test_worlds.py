@@ -25,7 +25,16 @@ from harness import (
 
 SOURCE = PROGRAMS / "worlds.py"
 ONE_POD = PROGRAMS / "one_pod.py"
-HEALTHY = ["side_by_side", "renumbered", "replaced", "two_programs", "weight_sync", "stateless", "dismissed", "probes_mpi"]
+HEALTHY = [
+    "side_by_side",
+    "renumbered",
+    "replaced",
+    "two_programs",
+    "weight_sync",
+    "stateless",
+    "dismissed",
+    "probes_mpi",
+]
 
 
 def sizes_of(run):

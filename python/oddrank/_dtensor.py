@@ -73,6 +73,9 @@ class _Reporter:
 
 
 def _answer_in(module: Any, *, is_for_log: bool) -> None:
+    # Older releases report nothing. Their layouts are still compared.
+    if not hasattr(module, "get_active_debug_mode"):
+        return
     ask_pytorch, reporter = module.get_active_debug_mode, _Reporter()
 
     @untraced

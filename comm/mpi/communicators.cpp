@@ -121,8 +121,10 @@ std::vector<std::int64_t> flags_at(const Invocation& call, std::size_t index, st
 std::unique_ptr<Communicator> define_bridge(const Invocation& call, const Communicator* local) {
   const Communicator* peers = local != nullptr && local->rank == call.integer(1) ? call.communicator(2) : nullptr;
   if (peers == nullptr || !peers->has_peer(call.integer(3))) return nullptr;
-  Communicator bridge{.members = {call.session->world_rank,
-                                  peers->members[static_cast<std::size_t>(peers->first_peer) + static_cast<std::size_t>(call.integer(3))]}};
+  Communicator bridge{
+      .members = {
+          call.session->world_rank,
+          peers->members[static_cast<std::size_t>(peers->first_peer) + static_cast<std::size_t>(call.integer(3))]}};
   if (bridge.members[0] == bridge.members[1]) return nullptr;
   std::ranges::sort(bridge.members);
   const std::uint64_t key = mix_members(mix(mix(peers->key, "bridge"), call.integer(4)), bridge.members);

@@ -223,8 +223,7 @@ class Examiner {
   void set_clock(RankLog& log, std::int64_t offset) const {
     log.reader.set_clock_offset(offset);
     const auto stored = task_.job.observations.find(log.name());
-    log.observation =
-        stored != task_.job.observations.end() ? stored->second : shifted(log.observation, offset);
+    log.observation = stored != task_.job.observations.end() ? stored->second : shifted(log.observation, offset);
   }
 
   Plan make_plan(const BlockDigests& digests) {

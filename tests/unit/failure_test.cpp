@@ -32,8 +32,9 @@ TEST(Failure, TheLaunchersCleanUpIsAConsequence) {
   const Diagnosis diagnosis =
       Script(3, "1: raise ValueError @9\n0: signal 15 launcher\n0: sleep 30\n2: killed").diagnose();
   ASSERT_EQ(outline(diagnosis), "error rank-failure [1] 9");
-  EXPECT_THAT(diagnosis.findings[0].consequences,
-              testing::UnorderedElementsAre("rank 0 was ended by the launcher (SIGTERM)", "rank 2 ended without a record"));
+  EXPECT_THAT(
+      diagnosis.findings[0].consequences,
+      testing::UnorderedElementsAre("rank 0 was ended by the launcher (SIGTERM)", "rank 2 ended without a record"));
 }
 
 TEST(Failure, RanksThatFailAlikeShareTheBlame) {

@@ -12,7 +12,7 @@ namespace {
 
 void run_stage(Stage stage, const Evidence& evidence, std::vector<Finding>& findings) {
   for (const Check& check : kChecks) {
-    if (check.stage != stage || ((check.reads & reads::kEveryCall) != 0 && evidence.job.omitted())) continue;
+    if (check.stage != stage) continue;
     std::optional<Finding> finding = check.find(evidence);
     if (finding) findings.push_back(std::move(*finding));
     if (finding && stage == Stage::kUnfinished) return;
@@ -72,6 +72,15 @@ void add_silent_faults(const Evidence& evidence, std::optional<Nanoseconds> brok
   std::optional<TimedFinding> replicas = find_replica_divergence(evidence, has_broken);
   if (replicas && (!values || replicas->time < values->time || replicas->finding.severity < values->finding.severity))
     values = std::move(replicas);
+  for (auto find_cause : {find_unsafe_buffer, find_reordered_tensors}) {
+    std::optional<TimedFinding> cause = find_cause(evidence);
+    if (!cause || has_broken) continue;
+    if (values && values->finding.kind == FindingKind::kReplicaDivergence) {
+      cause->finding.severity = std::min(cause->finding.severity, values->finding.severity);
+      cause->finding.consequences.push_back(std::exchange(values, std::nullopt)->finding.message);
+    }
+    findings.push_back(std::move(cause->finding));
+  }
   if (values && (!broke_at || values->time < *broke_at)) findings.insert(findings.begin(), std::move(values->finding));
 }
 
@@ -132,7 +141,7 @@ Diagnosis diagnose(JobState& job, const Situation& situation, Symbolizer& symbol
                    const std::vector<std::string>& libraries) {
   const bool is_live = situation.stop == Stop::kStillRunning;
   job.accept_calls_before(is_live ? situation.now - std::min(situation.now, kSettlingTime) : ~Nanoseconds{0});
-  job.catch_up_replay();
+  job.catch_up();
   // What the user calls a library changes which lines are shown, but not which threads may still act.
   SourceMap for_threads = source_map_of(job, symbolizer);
   SourceMap sources = source_map_of(job, symbolizer, libraries);

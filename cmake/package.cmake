@@ -27,7 +27,7 @@ function(package_files base destination)
   set(packaged_files ${packaged_files} PARENT_SCOPE)
 endfunction()
 
-package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py _debug/*.py boot/*.py)
+package_files(${PROJECT_SOURCE_DIR}/python/oddrank "" *.py _debug/*.py _training/*.py boot/*.py)
 # What is compiled later, for a Python or PyTorch that no shipped recorder fits.
 package_files(${PROJECT_SOURCE_DIR} src/
               comm/c10d/* tracer/python/* tracer/torch/* tracer/values/*.h tracer/recorder/recorder.h

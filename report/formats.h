@@ -19,6 +19,8 @@ struct RenderOptions {
 
 // The parts of the text report, for other formats and for notices. All are printable.
 std::string render_finding(const Report& report, const Finding& finding, bool use_colour = false);
+// One line, with the fields that the finding has in report.json.
+std::string render_json_line(const Report& report, const Finding& finding, double unix_time);
 // The verdict and the lines below it.
 std::string render_verdict(const Report& report, bool use_colour = false);
 std::string summarise(const Report& report);

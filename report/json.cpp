@@ -34,10 +34,13 @@ Json culprits_of(const Finding& finding, const LaunchSummary& launch) {
   for (const Rank rank : finding.culprits) {
     const auto world =
         std::ranges::find_if(launch.worlds, [&](const WorldSummary& one) { return rank < one.first_rank + one.ranks; });
+    const bool has_device = finding.devices.contains(rank);
     const bool is_known = world != launch.worlds.end();
     culprits.push_back({{"world", is_known ? Json(world->name) : Json()},
                         {"rank", rank - (is_known ? world->first_rank : 0)},
-                        {"host", finding.hosts.contains(rank) ? Json(finding.hosts.at(rank)) : Json()}});
+                        {"host", finding.hosts.contains(rank) ? Json(finding.hosts.at(rank)) : Json()},
+                        {"device", has_device ? Json(finding.devices.at(rank).index) : Json()},
+                        {"device_id", has_device ? Json(finding.devices.at(rank).identity) : Json()}});
   }
   return culprits;
 }
@@ -94,6 +97,12 @@ Json to_json(const DeviceSummary& device, const JobSummary& job) {
 }
 
 }  // namespace
+
+std::string render_json_line(const Report& report, const Finding& finding, double unix_time) {
+  Json line{{"schema_version", kSchemaVersion}, {"time", unix_time}, {"folder", report.folder}};
+  line.update(to_json(finding, report.job));
+  return dump(line);
+}
 
 std::string render_json(const Report& report, const RenderOptions& /*options*/) {
   Json findings = Json::array();

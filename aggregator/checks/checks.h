@@ -17,7 +17,6 @@ enum class Stage : std::uint8_t {
 struct Check {
   std::optional<Finding> (*find)(const Evidence&);
   Stage stage;
-  unsigned reads;
 };
 
 #define CAUSE(function, wanted)
@@ -26,9 +25,8 @@ struct Check {
 #undef CHECK
 
 inline constexpr std::array kChecks = [] {
-  using namespace reads;
   return std::array{
-#define CHECK(function, stage, wanted) Check{function, Stage::stage, wanted},
+#define CHECK(function, stage, wanted) Check{function, Stage::stage},
 #include "aggregator/checks/checks.def"
 #undef CHECK
   };
@@ -61,6 +59,10 @@ std::optional<TimedFinding> find_membership_fault(const Evidence& evidence);
 std::optional<TimedFinding> find_sharding_divergence(const Evidence& evidence, bool has_job_broken);
 std::optional<TimedFinding> find_replica_divergence(const Evidence& evidence, bool has_job_broken);
 std::optional<TimedFinding> find_non_finite(const Evidence& evidence);
+std::optional<TimedFinding> find_unsafe_buffer(const Evidence& evidence);
+std::optional<TimedFinding> find_reordered_tensors(const Evidence& evidence);
+// Ends a warning's hint with how to silence it, for a program that may mean what it does.
+void add_way_to_suppress(Finding& finding);
 struct CrossingFinding : TimedFinding {
   bool leaves_ranks_out_of_step;
 };

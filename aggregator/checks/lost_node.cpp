@@ -107,7 +107,7 @@ std::optional<Finding> find_lost_nodes(const Evidence& evidence) {
 
   LocationList locations(evidence);
   for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
-    if (lost.contains(rank) && !evidence.job.rank(rank).has_log) {
+    if (lost.contains(rank) && !evidence.job.rank(rank).is_fully_recorded()) {
       locations.add(rank, "is out of reach", nullptr);
     } else if (!evidence.graph.blocked_threads(rank).empty()) {
       locations.add_whereabouts(rank);

@@ -43,6 +43,9 @@ Wording wording_of(Aspect aspect, const Call& call) {
       return {"shape",
               "the sizes are equal, so this runs, but elements meet by position in memory. Look for a transpose or a "
               "view."};
+    case Aspect::kMemoryOrder:
+      return {"order in memory",
+              "elements meet by position in memory, whatever the strides. Call .contiguous() first."};
     case Aspect::kRawBytes:
       return {"datatype",
               "raw bytes match only raw bytes. This works between like machines; use one type on both sides."};
@@ -70,6 +73,7 @@ std::string value_of(Aspect aspect, const Call& call) {
       return call.has(call_flags::kCaptured)   ? "a capture"
              : call.has(call_flags::kReplayed) ? "a replay"
                                                : "an ordinary call";
+    case Aspect::kMemoryOrder: return call.has(call_flags::kPermuted) ? "a transposed tensor" : "a contiguous one";
     case Aspect::kGrouping: return fmt::format("call {} of its group", call.tag + 1);
     default: return describe_operands(call);
   }

@@ -122,6 +122,10 @@ std::optional<TimedFinding> find_non_finite(const Evidence& evidence) {
   finding.hint =
       "look at this operator's inputs: for a zero divisor, a negative root or logarithm, an overflow, or data that was "
       "loaded so.";
+  if (source.is_from_garbage) {
+    finding.details.front() = "It read memory that was never initialised, as that of torch.empty is.";
+    finding.hint = "initialise the tensor. After to_empty() or skip_init(), every parameter and buffer needs values.";
+  }
   finding.locations = locations.finish(finding.culprits);
   return TimedFinding{std::move(finding), source.time};
 }

@@ -14,8 +14,8 @@ inline constexpr unsigned kCallsForOtherModules = 1U << 2;
 inline constexpr unsigned kReductionsFromOtherLines = 1U << 3;
 // All calls of a log that has fingerprints of their results.
 inline constexpr unsigned kCallsWithResults = 1U << 4;
-// No digest can stand in for this, so the check does not run if any call was left unread.
-inline constexpr unsigned kEveryCall = 1U << 5;
+// A sample of the collectives in which some member waited.
+inline constexpr unsigned kSlowCalls = 1U << 5;
 
 constexpr bool is_wanted(unsigned calls) {
 #define CAUSE(function, wanted) | (wanted)

@@ -6,7 +6,9 @@
 #include <sstream>
 
 #include "aggregator/checks/checks.h"
+#include "aggregator/explain/explanations.h"
 #include "aggregator/explain/locations.h"
+#include "tracer/log/selection.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
@@ -53,7 +55,35 @@ std::optional<std::pair<std::string, std::string>> differing_settings(const std:
   return std::nullopt;
 }
 
-void explain_step(const ReplicaFault& fault, Finding& finding) {
+constexpr const char* kSchedulerHint =
+    "all ranks must run the scheduler alike. If it looks at a metric, all-reduce that first.";
+
+// "lr=0.05 on rank 1, and lr=0.1 on ranks 0,2"
+std::string describe_settings(const Partition<ReplicaPtr>& fault) {
+  const auto lines = differing_settings(fault.sides.front().front()->settings, fault.sides.back().front()->settings)
+                         .value_or(std::pair<std::string, std::string>("some settings", "others"));
+  return fmt::format("{} on {}, and {} on {}", lines.first, name_ranks(ranks_among(fault.sides.front())), lines.second,
+                     name_ranks(ranks_among(fault.sides.back())));
+}
+
+// Between two samples, only the optimizers' settings are known.
+void explain_interval(std::uint32_t last_equal, const std::optional<Partition<ReplicaPtr>>& settings,
+                      Finding& finding) {
+  const std::uint32_t step = finding.step.value_or(0);
+  finding.may_have_old_cause = last_equal + 1 < step;
+  finding.details.push_back(fmt::format("It was equal before step {}, and differed before step {}.", last_equal, step));
+  finding.hint = fmt::format(
+      "all ranks must take every optimizer step, and make any other change to the parameters alike. To find the "
+      "operator, run again with: --level values --steps {}-{}",
+      last_equal, step);
+  if (!settings || settings->sides.front().front()->step > step) return;
+  finding.details.push_back(fmt::format("In step {}, the optimizer had {}.", settings->sides.front().front()->step,
+                                        describe_settings(*settings)));
+  finding.hint = kSchedulerHint;
+}
+
+void explain_step(const TensorFaults& faults, Finding& finding) {
+  const ReplicaFault& fault = *faults.replicas;
   const auto odd = std::ranges::find(fault.before, fault.odd().rank, &Copy::rank);
   const auto usual = std::ranges::find(fault.before, fault.usual().rank, &Copy::rank);
   const auto say = [&](std::string detail, std::string hint) {
@@ -67,11 +97,7 @@ void explain_step(const ReplicaFault& fault, Finding& finding) {
   }
   if (!fault.odd().claim->has(claim_flags::kAfterStep) || odd->claim->has(claim_flags::kAfterStep) ||
       odd->claim->record.moment != usual->claim->record.moment) {
-    return say(fmt::format(
-                   "It was last seen equal in step {}, and differed before the optimizer's next step that was checked.",
-                   std::min(odd->claim->step, usual->claim->step)),
-               "all ranks must take every optimizer step, and make any other change to the parameters alike. --level "
-               "values checks every step.");
+    return explain_interval(std::min(odd->claim->step, usual->claim->step), faults.settings, finding);
   }
   const ReplicaClaim::Tensor& own = *odd->tensor;
   const ReplicaClaim::Tensor& theirs = *usual->tensor;
@@ -90,7 +116,7 @@ void explain_step(const ReplicaFault& fault, Finding& finding) {
   if (const auto settings = differing_settings(odd->claim->settings, usual->claim->settings)) {
     say(fmt::format("Just before, the optimizer had {} on rank {}, and {} on rank {}.", settings->first, odd->rank,
                     settings->second, usual->rank),
-        "all ranks must run the scheduler alike. If it looks at a metric, all-reduce that first.");
+        kSchedulerHint);
   }
   if (finding.hint.empty()) {
     say("Just before, its gradient and the optimizer's settings were equal.",
@@ -98,7 +124,8 @@ void explain_step(const ReplicaFault& fault, Finding& finding) {
   }
 }
 
-TimedFinding explain_replicas(const Evidence& evidence, const ReplicaFault& fault) {
+TimedFinding explain_replicas(const Evidence& evidence, const TensorFaults& faults) {
+  const ReplicaFault& fault = *faults.replicas;
   const ReplicaClaim& claim = *fault.odd().claim;
   Finding finding{.kind = FindingKind::kReplicaDivergence,
                   .severity = fault.is_declared ? Severity::kError : Severity::kWarning,
@@ -118,15 +145,21 @@ TimedFinding explain_replicas(const Evidence& evidence, const ReplicaFault& faul
         "wait for the call before using its tensor. If the program does, suspect the hardware or the library.";
   } else {
     finding.step = std::min(claim.step, fault.usual().claim->step);
-    name_parameter(finding, *fault.odd().tensor->name);
+    // A parameter whose module could not be found has only a number.
+    name_parameter(finding, *(fault.odd().tensor->name->starts_with('.') ? fault.usual() : fault.odd()).tensor->name);
     const std::string_view bond = claim.record.bond == Bond::kReplicate ? "is placed as Replicate()"
                                   : claim.record.bond == Bond::kDataParallel
                                       ? "is replicated by DistributedDataParallel"
                                       : "began equal and is not declared sharded";
     finding.message = fmt::format("{} {}, but has other values {}", *finding.tensor, bond, sides);
-    explain_step(fault, finding);
+    if (fault.usual().tensor->name != fault.odd().tensor->name)
+      finding.details.push_back(
+          fmt::format("On rank {} its name is {}.", fault.usual().rank, module_path(*fault.usual().tensor->name)));
+    explain_step(faults, finding);
+    trace_to_draws(evidence, fault, finding);
     if (claim.has(claim_flags::kLocalStep))
-      finding.hint = "the last backward pass before a step must run outside no_sync.";
+      finding.hint = "the last backward pass before a step must run outside no_sync, and through the wrapper.";
+    if (!fault.is_declared) add_way_to_suppress(finding);
   }
   if (fault.others != 0)
     finding.details.push_back(
@@ -148,13 +181,37 @@ TimedFinding explain_replicas(const Evidence& evidence, const ReplicaFault& faul
 
 std::optional<TimedFinding> find_replica_divergence(const Evidence& evidence, bool has_job_broken) {
   const std::optional<LayoutFault> declared = evidence.job.layouts().faults(has_job_broken).in_values;
-  const std::optional<ReplicaFault> trained = evidence.job.replicas().fault(!evidence.job.passes_activations());
+  const TensorFaults faults = evidence.tensor_faults();
+  const std::optional<ReplicaFault>& trained = faults.replicas;
   // Parameters that have parted make what is computed from them differ too, and the other way round.
   if (declared && (!trained || declared->time() < trained->odd().claim->time)) {
     const bool has_differed_all_along = trained && trained->before.empty() && !trained->odd().claim->call;
     if (!has_differed_all_along) return explain_false_replicate(evidence, *declared);
   }
-  return trained ? std::optional(explain_replicas(evidence, *trained)) : std::nullopt;
+  return trained ? std::optional(explain_replicas(evidence, faults)) : std::nullopt;
+}
+
+std::optional<Finding> find_unequal_settings(const Evidence& evidence) {
+  const TensorFaults faults = evidence.tensor_faults();
+  if (!faults.settings || faults.replicas) return std::nullopt;
+  Finding finding{.kind = FindingKind::kReplicaDivergence,
+                  .severity = Severity::kWarning,
+                  .message = "the optimizer of one model has " + describe_settings(*faults.settings),
+                  .culprits = faults.settings->culprits,
+                  .step = faults.settings->sides.front().front()->step,
+                  .hint = kSchedulerHint};
+  add_way_to_suppress(finding);
+  LocationList locations(evidence);
+  for (const Claims& side : faults.settings->sides) {
+    for (const ReplicaPtr& claim : side) locations.add(*claim, "before the step");
+  }
+  finding.locations = locations.finish(finding.culprits);
+  return finding;
+}
+
+void add_way_to_suppress(Finding& finding) {
+  finding.hint += fmt::format("{} If it is meant, add a [[suppress]] with kind = \"{}\" to oddrank.toml.",
+                              finding.hint.ends_with('.') ? "" : ".", traits(finding.kind).name);
 }
 
 }  // namespace oddrank

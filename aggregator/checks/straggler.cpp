@@ -74,35 +74,36 @@ void add_module(const Evidence& evidence, Rank late, Rank peer, LocationList& lo
 
 std::optional<Finding> find_straggler(const Evidence& evidence) {
   const JobState& job = evidence.job;
-  std::vector<Delays> delays;
-  delays.reserve(static_cast<std::size_t>(job.size()));
-  for (Rank rank = 0; rank < job.size(); ++rank) delays.push_back(job.rank(rank).delays);
-  for (const GroupState* group : job.groups()) {
-    for (int index = 0; index < group->group.size(); ++index) {
-      if (const Rank member = group->group.member(index); member != kUnknownRank)
-        delays[static_cast<std::size_t>(member)].add(group->collectives.delays(index));
-    }
-  }
-  // One long pause, as for saving a model, makes no straggler. Nor does being late from having waited elsewhere.
-  const auto net = [](const Delays& one) { return one.caused - std::min(one.caused, one.longest + one.suffered); };
-  const auto worst = std::ranges::max_element(delays, {}, net);
+  const std::vector<Delays> delays = job.delays();
+  const auto worst = std::ranges::max_element(delays, {}, &Delays::net);
   const auto late = static_cast<Rank>(worst - delays.begin());
-  const Nanoseconds span = job.rank(late).last_progress - job.rank(late).first_call_time;
-  const auto is_rival = [&](const Delays& other) { return &other != &*worst && 3 * net(other) > net(*worst); };
-  if (worst->late_calls < kFewestLateCalls || net(*worst) < std::max(kLeastLoss, span / 10) ||
+  Nanoseconds began = job.rank(late).first_call_time;
+  for (Rank rank = 0; rank < job.size(); ++rank) {
+    if (job.rank(rank).first_call_time != 0) began = std::min(began, job.rank(rank).first_call_time);
+  }
+  const Nanoseconds span = job.rank(late).last_progress - began;
+  const auto is_rival = [&](const Delays& other) { return &other != &*worst && 3 * other.net() > worst->net(); };
+  if (worst->late_calls < kFewestLateCalls || worst->net() < std::max(kLeastLoss, span / 10) ||
       std::ranges::any_of(delays, is_rival))
     return std::nullopt;
 
   Finding finding{.kind = FindingKind::kStraggler, .severity = Severity::kNote, .culprits = {late}};
-  finding.message = fmt::format("rank {} came last to {} collectives, and kept its peers waiting for {} of {}", late,
-                                worst->late_calls, describe_duration(worst->caused), describe_duration(span));
-  finding.hint = "if all ranks should have the same work, look at this one's data, its input pipeline, and its host.";
+  const bool is_device = worst->example->has(call_flags::kOnDevice);
+  const bool is_sampled = job.omitted().has_value();
+  // The waits in several groups may overlap.
+  finding.message = fmt::format("{}rank {} came last to {}{} collectives, and kept its peers waiting for {}{} of {}",
+                                is_device ? "the device of " : "", late, is_sampled ? "at least " : "",
+                                worst->late_calls, is_sampled ? "about " : "",
+                                describe_duration(std::min(worst->caused, span)), describe_duration(span));
+  finding.hint = fmt::format(
+      "if all ranks should have the same work, look at this one's {}data, its input pipeline, and its host.",
+      is_device ? "GPU (its clocks, temperature and other users), its " : "");
   const Group& group = *worst->example->group;
   const auto peer =
       std::ranges::find_if(group.members, [&](Rank member) { return member != late && member != kUnknownRank; });
   LocationList locations(evidence);
   if (peer != group.members.end()) add_module(evidence, late, *peer, locations, finding);
-  locations.add(*worst->example, ", late");
+  locations.add(outermost(*worst->example), ", late");
   finding.locations = locations.finish(finding.culprits);
   return finding;
 }

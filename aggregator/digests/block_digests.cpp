@@ -1,6 +1,7 @@
 #include "aggregator/digests/block_digests.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_set>
 
 namespace oddrank {
@@ -43,6 +44,67 @@ class Planner {
   std::size_t differences_ = 0;
 };
 
+// Takes an even sample of the blocks in which members waited, for the search for a straggler.
+class SlowSample {
+ public:
+  SlowSample(const Series& series, std::size_t size) {
+    std::size_t slow = 0;
+    for (const auto& [first, blocks] : series.runs)
+      slow += blocks.size() - static_cast<std::size_t>(std::ranges::count(blocks, 0, &Block::slow));
+    stride_ = slow / std::max<std::size_t>(size, 1) + 1;
+  }
+  bool takes(const Block& block) { return block.slow != 0 && ++seen_ % stride_ == 0; }
+
+ private:
+  std::size_t stride_;
+  std::size_t seen_ = 0;
+};
+
+using Range = std::pair<std::uint64_t, std::uint64_t>;
+
+// Where all members are in loops, the calls of one common period are read, and the rest can only repeat them. Whole
+// periods are left out, so that messages on both sides of the omission still pair up.
+std::vector<Range> repeated_ranges(const Series& series) {
+  std::vector<Range> ranges;
+  const std::uint64_t period = series.period / std::gcd(series.period, kBlockCalls);
+  std::int64_t members = 0;
+  for (auto change = series.repeating.begin(); period != 0 && change != series.repeating.end(); ++change) {
+    members += change->second;
+    if (members != series.members || std::next(change) == series.repeating.end()) continue;
+    const std::uint64_t first = change->first + series.period / kBlockCalls + 1;
+    const std::uint64_t end = std::next(change)->first - std::min(std::next(change)->first, kBlocksBeforeDifference);
+    if (first + period <= end) ranges.emplace_back(first, first + (end - first) / period * period);
+  }
+  return ranges;
+}
+
+Plan::Ranges plan_series(const Series& series, std::size_t slow_blocks, Omissions& omitted) {
+  std::uint64_t& calls = series.is_collective ? omitted.calls.collectives : omitted.calls.messages;
+  std::vector<Range> ranges = repeated_ranges(series);
+  for (const auto& [first, end] : ranges) calls += (end - first) * kBlockCalls;
+  omitted.slow_unread += series.pauses;
+  Planner planner(series);
+  SlowSample sample(series, slow_blocks);
+  for (const auto& [first, blocks] : series.runs) {
+    const std::vector<bool> needed = planner.needed_in(blocks);
+    for (std::size_t index = 0; index < blocks.size(); ++index) {
+      const bool is_read = sample.takes(blocks[index]) || needed[index];
+      (is_read ? omitted.slow_read : omitted.slow_unread) += blocks[index].slow;
+      if (is_read) continue;
+      calls += blocks[index].counted;
+      if (ranges.empty() || ranges.back().second != first + index) ranges.emplace_back(first + index, first + index);
+      ++ranges.back().second;
+    }
+  }
+  std::ranges::sort(ranges);
+  Plan::Ranges ends;
+  for (const auto& [first, end] : ranges) {
+    if (ends.empty() || ends.back() < first) ends.insert(ends.end(), 2, first);
+    ends.back() = std::max(ends.back(), end);
+  }
+  return ends;
+}
+
 }  // namespace
 
 void Block::merge(const Block& other) {
@@ -61,6 +123,7 @@ void Block::merge(const Block& other) {
   blend += other.blend;
   members += other.members;
   counted = std::min(counted, other.counted);
+  slow = std::max(slow, other.slow);
 }
 
 void Series::add(std::uint64_t number, const Block& block) {
@@ -74,11 +137,19 @@ void Series::add(std::uint64_t number, const Block& block) {
     blocks.insert(blocks.end(), next.mapped().begin(), next.mapped().end());
 }
 
+void Series::add_period(std::uint64_t calls) {
+  constexpr std::uint64_t kLongestPeriod = 1U << 20;
+  period = std::max(period, calls) <= kLongestPeriod ? std::lcm(period, calls) : 0;
+}
+
 void BlockDigests::merge(BlockDigests&& other) {
   series.merge(other.series);
   for (auto& [key, theirs] : other.series) {
     Series& own = series.at(key);
     own.members = std::max(own.members, theirs.members);
+    own.add_period(theirs.period);
+    own.pauses = std::max(own.pauses, theirs.pauses);
+    for (const auto& [block, change] : theirs.repeating) own.repeating[block] += change;
     for (const auto& [first, blocks] : theirs.runs) {
       for (std::uint64_t number = first; const Block& block : blocks) own.add(number++, block);
     }
@@ -94,24 +165,12 @@ bool Plan::covers(const Ranges& ranges, std::uint64_t first, std::uint64_t last)
   return end != ranges.end() && (end - ranges.begin()) % 2 == 1 && last < *end;
 }
 
-Plan plan_omissions(const BlockDigests& digests, std::unordered_map<std::uint64_t, Statistics>& omitted) {
+Plan plan_omissions(const BlockDigests& digests, std::size_t slow_blocks,
+                    std::unordered_map<std::uint64_t, Omissions>& omitted) {
   Plan plan;
   for (const auto& [key, series] : digests.series) {
-    Planner planner(series);
-    Plan::Ranges ranges;
-    std::uint64_t calls = 0;
-    for (const auto& [first, blocks] : series.runs) {
-      const std::vector<bool> needed = planner.needed_in(blocks);
-      for (std::size_t index = 0; index < blocks.size(); ++index) {
-        if (needed[index]) continue;
-        calls += blocks[index].counted;
-        if (ranges.empty() || ranges.back() != first + index) ranges.insert(ranges.end(), 2, first + index);
-        ++ranges.back();
-      }
-    }
-    if (ranges.empty()) continue;
-    (series.is_collective ? omitted[series.attempt].collectives : omitted[series.attempt].messages) += calls;
-    plan.series.emplace(key, std::move(ranges));
+    Plan::Ranges ranges = plan_series(series, slow_blocks, omitted[series.attempt]);
+    if (!ranges.empty()) plan.series.emplace(key, std::move(ranges));
   }
   return plan;
 }

@@ -2,6 +2,7 @@
 //
 // A series is the collectives of one group, or the messages from one member to another. It is cut into blocks by
 // sequence number. A block on which all members agree, and which all have finished, need not be read.
+// Nor need a block in which all members only repeat a loop whose first turns have been read.
 #pragma once
 
 #include <map>
@@ -10,7 +11,7 @@
 #include <vector>
 
 #include "aggregator/digests/clock_alignment.h"
-#include "aggregator/result/finding.h"
+#include "aggregator/state/omissions.h"
 
 namespace oddrank {
 
@@ -28,9 +29,10 @@ struct Block {
   std::uint8_t calls = 0;
   std::uint8_t counted = 0;  // the calls that count in the statistics
   std::uint8_t flags = 0;
+  std::uint8_t slow = 0;  // the calls that some member had to wait in
 
   void merge(const Block& other);
-  auto fields() { return std::tie(hash, blend, framing, members, calls, counted, flags); }
+  auto fields() { return std::tie(hash, blend, framing, members, calls, counted, flags, slow); }
 };
 
 // The latest meetings of one member of a series, on its host's clock.
@@ -51,8 +53,16 @@ struct Series {
   std::map<std::uint64_t, std::vector<Block>> runs;
   std::map<ClockId, MemberMeetings> meetings_by_clock;
 
+  // By block, how the number of members that only repeat a loop changes there.
+  std::map<std::uint64_t, std::int64_t> repeating;
+  std::uint64_t period = 1;  // after this many calls, all members' loops have come round; 0 if that takes too long
+  std::uint64_t pauses = 0;  // the slow calls within those loops
+
   void add(std::uint64_t number, const Block& block);
-  auto fields() { return std::tie(attempt, members, is_collective, runs, meetings_by_clock); }
+  void add_period(std::uint64_t calls);
+  auto fields() {
+    return std::tie(attempt, members, is_collective, runs, meetings_by_clock, repeating, period, pauses);
+  }
 };
 
 struct BlockDigests {
@@ -73,7 +83,9 @@ struct Plan {
   auto fields() { return std::tie(series); }
 };
 
-// Adds the calls that are left out to `omitted`, by attempt.
-Plan plan_omissions(const BlockDigests& digests, std::unordered_map<std::uint64_t, Statistics>& omitted);
+// Of each series, up to `slow_blocks` blocks are read only because members waited in them. Adds the calls that are left
+// out to `omitted`, by attempt.
+Plan plan_omissions(const BlockDigests& digests, std::size_t slow_blocks,
+                    std::unordered_map<std::uint64_t, Omissions>& omitted);
 
 }  // namespace oddrank

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "aggregator/checks/reads.h"
+#include "aggregator/matching/delays.h"
 #include "tracer/reader/libraries.h"
 
 namespace oddrank {
@@ -40,18 +41,6 @@ OperandDigest digest_operands(const IdHashes& ids, Bytes operands) {
 
 }  // namespace
 
-std::optional<std::uint64_t> series_of(const IdHashes::GroupPlace& place, const format::Call& call) {
-  if (place.size == 0 || static_cast<std::size_t>(call.op) >= kOpTraits.size() || is_leaving(call.op))
-    return std::nullopt;
-  if (is_collective(call.op)) return place.key;
-  if (call.peer < 0 || (call.flags & call_flags::kUnnumbered) != 0 || call.op == Op::kProbe ||
-      call.op == Op::kMatchedReceive)
-    return std::nullopt;
-  const auto own = static_cast<std::uint64_t>(place.index);
-  const auto peer = static_cast<std::uint64_t>(call.peer);
-  return mix(place.key, is_send(call.op) ? own << 32 | peer : peer << 32 | own);
-}
-
 StretchIndex DigestScanner::add(const Stretch& stretch) {
   index_ = {.has_other_records = stretch.lost != 0};
   for (const Record& record : Records(stretch.records)) {
@@ -59,12 +48,13 @@ StretchIndex DigestScanner::add(const Stretch& stretch) {
     switch (record.kind()) {
       case format::Kind::kCall: add_call(record); break;
       case format::Kind::kDone: add_done(record.body<format::Done>(), record.header.time); break;
-      case format::Kind::kLaunch:
-        if (const OpenCall* call = find(record.body<format::Launch>().first)) index(call->spot);
-        break;
+      case format::Kind::kLaunch: find_and_index(record.body<format::Launch>().first); break;
       case format::Kind::kWait:
-      case format::Kind::kSynchronize:
-      case format::Kind::kResume: break;
+      case format::Kind::kSynchronize: waiters_.insert(record.body<format::Wait>().thread); break;
+      // An earlier examination may have read the wait that it ends.
+      case format::Kind::kResume:
+        index_.has_other_records |= !waiters_.contains(record.body<format::Resume>().thread);
+        break;
       case format::Kind::kReplicas:
         has_results_ |= record.body<format::Replicas>().bond == Bond::kResult;
         [[fallthrough]];
@@ -74,11 +64,20 @@ StretchIndex DigestScanner::add(const Stretch& stretch) {
   return std::move(index_);
 }
 
+void DigestScanner::pass_over(const Turns& turns, std::uint64_t pauses) {
+  for (const Turns::Part& part : turns.parts) {
+    Strand& strand = strand_for(part.series, ids_.place(part.first.group), part.first);
+    strand.loops.push_back({(part.first.sequence + kBlockCalls - 1) / kBlockCalls,
+                            (part.first.sequence + turns.count * part.calls) / kBlockCalls, part.calls});
+    strand.pauses += strand.is_collective && strand.place.size > 1 ? pauses : 0;
+  }
+}
+
 void DigestScanner::add_call(const Record& record) {
   const auto call = record.body<format::Call>();
   const IdHashes::GroupPlace& place = ids_.place(call.group);
   const std::optional<std::uint64_t> key = series_of(place, call);
-  last_call_ = call.id;
+  calls_ = {calls_.first != 0 ? calls_.first : call.id, call.id};
   index_.has_other_records |= !key;
   if (!key) return;
   Strand& strand = strand_for(*key, place, call);
@@ -161,10 +160,14 @@ void DigestScanner::digest(Strand& strand, const format::Call& call, Bytes opera
 }
 
 void DigestScanner::add_done(const format::Done& done, Nanoseconds time) {
-  OpenCall* call = find(done.id);
+  OpenCall* call = find_and_index(done.id);
   if (call == nullptr) return;
-  index(call->spot);
   Strand& strand = *call->spot.strand;
+  const bool was_slow = call->is_on_device
+                            ? done.outcome == Outcome::kStarted
+                            : done.outcome == Outcome::kCompleted && time >= call->entered + kNoticeableDelay;
+  if (was_slow && reads::is_wanted(reads::kSlowCalls) && strand.is_collective && strand.place.size > 1)
+    ++strand.entries[call->spot.entry].block.slow;
   // The NCCL calls beneath a c10d call tell of its progress.
   const bool is_handed_on = call->is_on_device && !library_of(strand.place.api).launches_kernels;
   if (done.outcome == Outcome::kStarted || (done.outcome == Outcome::kEnqueued && !is_handed_on)) return;
@@ -183,6 +186,13 @@ void DigestScanner::add_done(const format::Done& done, Nanoseconds time) {
   }
   call->id = 0;
   if (!old_calls_.empty()) old_calls_.erase(done.id);
+}
+
+DigestScanner::OpenCall* DigestScanner::find_and_index(CallId id) {
+  OpenCall* call = find(id);
+  if (call != nullptr) index(call->spot);
+  index_.has_other_records |= call == nullptr && calls_.is_earlier(id);
+  return call;
 }
 
 DigestScanner::OpenCall* DigestScanner::find(CallId id) {
@@ -230,7 +240,14 @@ BlockDigests DigestScanner::finish() {
     series.attempt = ids_.attempt();
     series.members = strand.is_collective ? static_cast<std::uint32_t>(strand.place.size) : 2;
     series.is_collective = strand.is_collective;
-    strand.entries.back().block.flags |= Block::kIsNeeded;
+    series.pauses = strand.pauses;
+    for (const auto& [first, end, calls] : strand.loops) {
+      if (first >= end) continue;
+      series.add_period(calls);
+      ++series.repeating[first];
+      --series.repeating[end];
+    }
+    if (!strand.entries.empty()) strand.entries.back().block.flags |= Block::kIsNeeded;
     for (auto& [number, block] : strand.entries) {
       // The fingerprints of a result belong to whichever call came before them.
       if (has_results_ && reads::is_wanted(reads::kCallsWithResults)) block.flags |= Block::kIsNeeded;

@@ -8,12 +8,20 @@
 #include <unordered_set>
 
 #include "aggregator/digests/block_digests.h"
-#include "aggregator/digests/id_hashes.h"
+#include "aggregator/digests/turns.h"
 
 namespace oddrank {
 
-// The series that a call belongs to. Nothing for a call that has no number, such as a wildcard receive.
-std::optional<std::uint64_t> series_of(const IdHashes::GroupPlace& place, const format::Call& call);
+// The ids of the first and the last call of a scan. Both are 0 if it had none.
+struct ScannedCalls {
+  CallId first = 0;
+  CallId last = 0;
+
+  // Whether the call was made before the scan began. Ids wrap round.
+  [[nodiscard]] bool is_earlier(CallId id) const {
+    return id != 0 && (first == 0 || static_cast<std::int32_t>(id - first) < 0);
+  }
+};
 
 // The blocks that one stretch of the communication lane holds. If all are agreed, the stretch is not read again.
 struct StretchIndex {
@@ -34,10 +42,11 @@ class DigestScanner {
       : ids_(ids), cutoff_(cutoff), clock_(clock) {}
 
   StretchIndex add(const Stretch& stretch);
+  // Takes in turns that come next in the log, without their records. Some turns must follow them.
+  void pass_over(const Turns& turns, std::uint64_t pauses);
   BlockDigests finish();
 
-  // The id of the last call that was scanned, or 0 if there was none.
-  [[nodiscard]] CallId last_call() const { return last_call_; }
+  [[nodiscard]] ScannedCalls calls() const { return calls_; }
 
  private:
   struct Strand;
@@ -58,6 +67,11 @@ class DigestScanner {
     std::uint64_t number;
     Block block;
   };
+  struct LoopedBlocks {
+    std::uint64_t first;
+    std::uint64_t end;
+    std::uint64_t calls_in_turn;
+  };
   // This log's part in one series.
   struct Strand {
     std::uint64_t key = 0;
@@ -66,6 +80,8 @@ class DigestScanner {
     int member = 0;
     std::uint64_t next = 0;
     std::vector<Entry> entries;
+    std::vector<LoopedBlocks> loops;
+    std::uint64_t pauses = 0;
     std::deque<OpenCall> on_device;
     std::unordered_set<std::uint64_t> known_calls;
     std::deque<Meeting> meetings;
@@ -77,6 +93,7 @@ class DigestScanner {
   void digest(Strand& strand, const format::Call& call, Bytes operands);
   void add_done(const format::Done& done, Nanoseconds time);
   OpenCall* find(CallId id);
+  OpenCall* find_and_index(CallId id);
   void index(const Spot& spot);
   static void flag(const Spot& spot, std::uint8_t flags);
 
@@ -89,7 +106,8 @@ class DigestScanner {
   std::array<OpenCall, 256> recent_calls_{};
   std::unordered_map<CallId, OpenCall> old_calls_;
   Spot last_served_;
-  CallId last_call_ = 0;
+  ScannedCalls calls_;
+  std::unordered_set<ThreadId> waiters_;
   bool has_results_ = false;
   StretchIndex index_;
 };

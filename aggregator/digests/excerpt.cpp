@@ -17,6 +17,20 @@ bool Excerpter::needs(const StretchIndex& stretch) const {
          });
 }
 
+std::uint64_t Excerpter::count_needless(const Turns& turns, std::uint64_t first) const {
+  // The turns after a call that was kept have its end, and the waits for it.
+  if (calls_since_kept_ < Turns::kLongestCall * turns.calls) return 0;
+  const auto are_omitted = [&](std::uint64_t count) {
+    return std::ranges::all_of(turns.parts, [&](const Turns::Part& part) {
+      const std::uint64_t begin = part.first.sequence + first * part.calls;
+      return is_omitted(part.series, begin / kBlockCalls, (begin + count * part.calls - 1) / kBlockCalls);
+    });
+  };
+  std::uint64_t count = turns.count - first;
+  while (count != 0 && !are_omitted(count)) count /= 2;
+  return count;
+}
+
 void Excerpter::add(const Stretch& stretch, std::string& records) {
   append_record(records, 0, excerpt::Heading{static_cast<std::uint64_t>(stretch.lane), stretch.lost});
   for (const Record& record : Records(stretch.records)) {
@@ -35,10 +49,11 @@ bool Excerpter::keeps_communication(const Record& record) {
       const auto call = record.body<format::Call>();
       const IdHashes::GroupPlace& place = ids_.place(call.group);
       const std::optional<std::uint64_t> series = series_of(place, call);
-      was_last_call_kept_ = !series || !is_omitted(*series, call.sequence / kBlockCalls, call.sequence / kBlockCalls);
-      keeps_all_ = (keeps_all_ && was_last_call_kept_) || call.id == last_call_;
+      const bool is_kept = !series || !is_omitted(*series, call.sequence / kBlockCalls, call.sequence / kBlockCalls);
+      calls_since_kept_ = is_kept ? 0 : calls_since_kept_ + 1;
+      keeps_all_ = (keeps_all_ && is_kept) || call.id == calls_.last;
       std::erase(waiting_threads_, call.thread);
-      if (!was_last_call_kept_) return false;
+      if (!is_kept) return false;
       const bool is_on_device = (call.flags & call_flags::kOnDevice) != 0;
       (is_on_device ? device_calls_ : host_calls_).insert(call.id);
       return true;
@@ -47,7 +62,7 @@ bool Excerpter::keeps_communication(const Record& record) {
       const auto done = record.body<format::Done>();
       const bool goes_on = done.outcome == Outcome::kEnqueued || done.outcome == Outcome::kFailed;
       return (goes_on ? host_calls_.contains(done.id) : host_calls_.erase(done.id) != 0) || keeps_all_ ||
-             device_calls_.contains(done.id);
+             device_calls_.contains(done.id) || calls_.is_earlier(done.id);
     }
     case format::Kind::kLaunch: {
       const auto launch = record.body<format::Launch>();
@@ -55,7 +70,7 @@ bool Excerpter::keeps_communication(const Record& record) {
       for (CallId offset = 0; offset < calls && !keeps_all_; ++offset) {
         if (device_calls_.contains(launch.first + offset)) return true;
       }
-      return keeps_all_;
+      return keeps_all_ || calls_.is_earlier(launch.first);
     }
     case format::Kind::kWait: {
       const auto wait = record.body<format::Wait>();
@@ -65,8 +80,10 @@ bool Excerpter::keeps_communication(const Record& record) {
       const auto wait = record.body<format::Synchronize>();
       return keeps_wait(wait.thread, record.tail<format::Synchronize>(), wait.launches);
     }
-    case format::Kind::kResume:
-      return std::erase(waiting_threads_, record.body<format::Resume>().thread) != 0 || keeps_all_;
+    case format::Kind::kResume: {
+      const ThreadId thread = record.body<format::Resume>().thread;
+      return std::erase(waiting_threads_, thread) != 0 || keeps_all_ || waiters_.insert(thread).second;
+    }
     case format::Kind::kLayout:
     case format::Kind::kReplicas:
     case format::Kind::kFingerprint: return with_tensors_;
@@ -75,11 +92,12 @@ bool Excerpter::keeps_communication(const Record& record) {
 }
 
 bool Excerpter::keeps_wait(ThreadId thread, Bytes ids, std::uint32_t count) {
-  bool is_kept = keeps_all_ || (count == 0 && was_last_call_kept_);
+  waiters_.insert(thread);
+  bool is_kept = keeps_all_ || (count == 0 && calls_since_kept_ == 0);
   for (std::size_t offset = 0; !is_kept && offset < std::min(ids.size(), count * sizeof(CallId));
        offset += sizeof(CallId)) {
     const auto id = load<CallId>(ids, offset);
-    is_kept = host_calls_.contains(id) || device_calls_.contains(id);
+    is_kept = host_calls_.contains(id) || device_calls_.contains(id) || calls_.is_earlier(id);
   }
   if (is_kept && std::ranges::count(waiting_threads_, thread) == 0) waiting_threads_.push_back(thread);
   return is_kept;

@@ -55,11 +55,13 @@ class ScopeCounter {
 
 class Excerpter {
  public:
-  // The id hashes, the cutoff and the last call come from the scan of the same log.
-  Excerpter(const IdHashes& ids, const Plan& plan, Nanoseconds cutoff, CallId last_call, bool with_tensors)
-      : ids_(ids), plan_(plan), cutoff_(cutoff), last_call_(last_call), with_tensors_(with_tensors) {}
+  // The id hashes, the cutoff and the calls come from the scan of the same log.
+  Excerpter(const IdHashes& ids, const Plan& plan, Nanoseconds cutoff, ScannedCalls calls, bool with_tensors)
+      : ids_(ids), plan_(plan), cutoff_(cutoff), calls_(calls), with_tensors_(with_tensors) {}
 
   [[nodiscard]] bool needs(const StretchIndex& stretch) const;
+  // How many of the turns, from number `first` on, hold nothing that has to be read.
+  [[nodiscard]] std::uint64_t count_needless(const Turns& turns, std::uint64_t first) const;
   void add(const Stretch& stretch, std::string& records);
   // Appends the summed-up activity. Call it after the last stretch of activity.
   void add_totals(std::string& records);
@@ -84,15 +86,16 @@ class Excerpter {
   const IdHashes& ids_;
   const Plan& plan_;
   Nanoseconds cutoff_;
-  CallId last_call_;
+  ScannedCalls calls_;
   bool with_tensors_;
   // Until a call is left out, and after the last call, every record is kept.
   bool keeps_all_ = true;
-  bool was_last_call_kept_ = true;
+  std::uint64_t calls_since_kept_ = 0;
   // The open calls that were kept, whose ends and waits must be kept too.
   std::unordered_set<CallId> host_calls_;
   std::unordered_set<CallId> device_calls_;
   std::vector<ThreadId> waiting_threads_;
+  std::unordered_set<ThreadId> waiters_;  // the threads whose waits, kept or not, have been seen
   ScopeCounter scopes_;
   std::map<std::pair<int, WorkKind>, Total<format::DeviceWork>> work_;
   std::map<std::pair<int, NameId>, Total<format::Execution>> kernels_;

@@ -28,7 +28,7 @@ void IdHashes::define(const Record& record) {
     case format::Kind::kName:
       return set_entry(names_, record.body<format::Name>().id, hash_words(record.tail<format::Name>()));
     case format::Kind::kSite: return set_entry(sites_, record.body<format::Site>().id, hash_stack(record));
-    case format::Kind::kGroup: return set_entry(places_, record.body<format::Group>().id, place_in(record));
+    case format::Kind::kGroup: return set_place(record.body<format::Group>().id, place_in(record));
     case format::Kind::kType: {
       const auto type = record.body<format::Type>();
       const std::uint64_t hash =
@@ -38,13 +38,18 @@ void IdHashes::define(const Record& record) {
     case format::Kind::kMembership: {
       const auto member = record.body<format::Membership>();
       if (member.index >= member.size || member.size > kMaxWorldSize) return;
-      return set_entry(
-          places_, member.id,
-          {mix(mix(attempt_, member.key), "NCCL"), static_cast<int>(member.size), static_cast<int>(member.index),
-           (member.flags & membership_flags::kOfFramework) != 0 ? Api::kC10d : Api::kNccl});
+      return set_place(member.id, {mix(mix(attempt_, member.key), "NCCL"), static_cast<int>(member.size),
+                                   static_cast<int>(member.index),
+                                   (member.flags & membership_flags::kOfFramework) != 0 ? Api::kC10d : Api::kNccl});
     }
     default: return;
   }
+}
+
+void IdHashes::set_place(GroupId id, const GroupPlace& place) {
+  constexpr std::size_t kLongestLeap = 64;
+  id < places_.size() + (late_places_.empty() ? kLongestLeap : 0) ? set_entry(places_, id, place)
+                                                                  : void(late_places_[id] = place);
 }
 
 std::uint64_t IdHashes::hash_stack(const Record& site) const {

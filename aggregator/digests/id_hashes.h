@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include <unordered_map>
 #include "tracer/reader/records.h"
 
 namespace oddrank {
@@ -24,10 +25,13 @@ class IdHashes {
   void define(const Record& record);
 
   [[nodiscard]] std::uint64_t attempt() const { return attempt_; }
+  [[nodiscard]] std::uint64_t world() const { return world_; }
 
   [[nodiscard]] const GroupPlace& place(GroupId id) const {
     static const GroupPlace none;
-    return id < places_.size() ? places_[id] : none;
+    if (id < places_.size()) return places_[id];
+    const auto late = late_places_.find(id);
+    return late != late_places_.end() ? late->second : none;
   }
   [[nodiscard]] std::uint64_t site(SiteId id) const { return look_up(sites_, id); }
   [[nodiscard]] std::uint64_t type(TypeId id) const { return look_up(types_, id); }
@@ -38,12 +42,14 @@ class IdHashes {
 
   static std::uint64_t look_up(const Hashes& hashes, std::uint32_t id) { return id < hashes.size() ? hashes[id] : 0; }
   [[nodiscard]] std::uint64_t hash_stack(const Record& site) const;
+  void set_place(GroupId id, const GroupPlace& place);
   [[nodiscard]] GroupPlace place_in(const Record& group) const;
 
   std::uint64_t attempt_;
   std::uint64_t world_;
   int rank_;
   std::vector<GroupPlace> places_;
+  std::unordered_map<GroupId, GroupPlace> late_places_;  // most groups before them were never defined here
   Hashes strings_;
   Hashes sites_;
   Hashes types_;

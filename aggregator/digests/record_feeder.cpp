@@ -2,17 +2,6 @@
 
 namespace oddrank {
 
-void RecordFeeder::add(const Target& target, const Stretch& stretch) {
-  lane_ = stretch.lane;
-  add_gap(target, stretch.lost);
-  for (const Record& record : Records(stretch.records)) {
-    const bool is_late = shifted(record.header.time, target.reader.clock_offset()) > target.cutoff;
-    if (lane_ != format::Lane::kActivity || !(is_late || scopes_.absorbs(record))) add_record(target, record);
-  }
-  const excerpt::Scopes scopes = scopes_.take();
-  target.job.count_scopes(scopes.operators, scopes.steps != 0);
-}
-
 Bytes RecordFeeder::add_excerpt(const Target& target, Bytes records, std::size_t most_calls) {
   for (const Record& record : Records(records)) {
     if (record.kind() == format::Kind::kCall && most_calls-- == 0) {

@@ -1,4 +1,4 @@
-// Turns the records of one log, or of its excerpt, into a JobState's events.
+// Turns the excerpts of one log into a JobState's events.
 #pragma once
 
 #include "aggregator/digests/excerpt.h"
@@ -16,7 +16,6 @@ class RecordFeeder {
     Nanoseconds cutoff;
   };
 
-  void add(const Target& target, const Stretch& stretch);
   // Stops after `most_calls` calls, and returns the records that are left.
   Bytes add_excerpt(const Target& target, Bytes records, std::size_t most_calls);
 
@@ -28,7 +27,6 @@ class RecordFeeder {
   void add_record(const Target& target, const Record& record);
 
   format::Lane lane_ = format::Lane::kDefinitions;
-  ScopeCounter scopes_;
   std::uint64_t repeats_ = 1;
   Nanoseconds read_up_to_ = 0;
 };

@@ -6,6 +6,40 @@
 
 namespace oddrank {
 
+namespace {
+
+void add_overwritten(const Evidence& evidence, Coverage& coverage) {
+  std::array<Ranks, 2> wrapped;  // before they were read, and afterwards
+  std::array<std::uint64_t, 2> lost{};
+  Ranks overrun;
+  Ranks unsampled;
+  for (Rank rank = 0; rank < evidence.job.size(); ++rank) {
+    const RankState& state = evidence.job.rank(rank);
+    if (state.lost_activity != 0) overrun.push_back(rank);
+    if (state.lost_life != 0 && state.is_fully_recorded()) unsampled.push_back(rank);
+    if (!state.has_unread_evidence() || !state.is_fully_recorded()) continue;
+    wrapped[state.observation.was_read_whole].push_back(rank);
+    lost[state.observation.was_read_whole] += state.lost_records + (state.has_values ? state.lost_activity : 0);
+  }
+  if (!wrapped[0].empty()) {
+    coverage.add_gap(fmt::format("{} records of {} were overwritten unread, and were not compared. Raise --log-limit",
+                                 lost[0], name_ranks(wrapped[0])));
+  }
+  if (!wrapped[1].empty()) {
+    coverage.notes.push_back(fmt::format("{} records of {} have been overwritten since `oddrank run` compared them",
+                                         lost[1], name_ranks(wrapped[1])));
+  }
+  if (!overrun.empty()) {
+    coverage.notes.push_back(
+        fmt::format("older operators, kernels and allocations of {} were overwritten unread, and are not counted",
+                    name_ranks(overrun)));
+  }
+  if (!unsampled.empty())
+    coverage.notes.push_back(fmt::format("older stacks of {} were overwritten unread", name_ranks(unsampled)));
+}
+
+}  // namespace
+
 Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   const JobState& job = evidence.job;
   Coverage coverage;
@@ -44,20 +78,10 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
   if (!has_fault) report("did not run to the end", is_cut_short);
   coverage.is_complete &= evidence.ranks_where(is_cut_short).empty();
 
-  const Ranks wrapped =
-      evidence.ranks_where([&](Rank rank) { return job.rank(rank).gaps != 0 && job.rank(rank).is_fully_recorded(); });
-  if (!wrapped.empty()) {
-    std::uint64_t lost = 0;
-    for (const Rank rank : wrapped) lost += job.rank(rank).lost_records;
-    coverage.notes.push_back(
-        fmt::format("{} records of {} were overwritten unread: digests stood in for those collectives, and those "
-                    "messages were not compared",
-                    lost, name_ranks(wrapped)));
-  }
+  add_overwritten(evidence, coverage);
   if (const std::optional<Statistics>& omitted = job.omitted()) {
-    coverage.notes.push_back(fmt::format(
-        "{} collectives and {} messages agreed by their digests, and were not read: stragglers were not looked for",
-        omitted->collectives, omitted->messages));
+    coverage.notes.push_back(fmt::format("{} collectives and {} messages agreed by their digests, and were not read",
+                                         omitted->collectives, omitted->messages));
   }
   if (job.is_pairing_in_doubt()) {
     coverage.add_gap(
@@ -75,17 +99,15 @@ Coverage assess_coverage(const Evidence& evidence, bool has_fault) {
       coverage.add_gap(fmt::format("a member of {} went on to another world, so its calls were not compared",
                                    name_group(group->group)));
     }
+    if (group->collectives.has_uncompared_calls() || group->messages.has_uncompared_calls()) {
+      coverage.add_gap(fmt::format("on {}, some members were so far ahead of others that not all calls were compared",
+                                   name_group(group->group)));
+    }
     const auto& pending = group->collectives.pending();
     const bool is_used = !group->messages.is_idle() || (!pending.empty() && pending.rbegin()->first > 0);
     if (has_fault || group->group.is_complete() || !is_used) continue;
     coverage.add_gap(fmt::format("{} of the {} members of {} left no log, so their calls were not compared",
                                  group->group.unknown_members, group->group.size(), name_group(group->group)));
-  }
-  const Ranks overrun = evidence.ranks_where([&](Rank rank) { return job.rank(rank).lost_activity != 0; });
-  if (!overrun.empty()) {
-    coverage.notes.push_back(
-        fmt::format("older operators, kernels and allocations of {} were overwritten unread, and are not counted",
-                    name_ranks(overrun)));
   }
   for (const auto& [text, kind] : job.notes()) {
     if (kind == NoteKind::kHiddenCalls) coverage.add_gap(text);

@@ -37,6 +37,9 @@ struct Evidence {
     return rank != kUnknownRank ? outcomes[static_cast<std::size_t>(rank)] : unknown;
   }
 
+  [[nodiscard]] TensorFaults tensor_faults() const {
+    return job.replicas().faults(job.parallelism(), situation.stop == Stop::kStillRunning);
+  }
   template <class Predicate>
   [[nodiscard]] Ranks ranks_where(Predicate is_wanted) const {
     Ranks ranks;

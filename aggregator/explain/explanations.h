@@ -10,6 +10,9 @@ namespace oddrank {
 // Adds where the culprit's modules and operators parted from a peer's.
 void trace_to_first_cause(const Evidence& evidence, Finding& finding);
 
+// Says so if the copies parted because their ranks drew other random numbers for the same data.
+void trace_to_draws(const Evidence& evidence, const ReplicaFault& fault, Finding& finding);
+
 // Puts an exception first that a rank caught, if it took that rank out of the code in which its peers communicate.
 void trace_to_exception(const Evidence& evidence, Finding& finding);
 // Blames the ranks whose recomputation of a checkpointed region departed from their forward pass.

@@ -153,7 +153,7 @@ void trace_to_first_cause(const Evidence& evidence, Finding& finding) {
                              finding.kind != FindingKind::kReplicaDivergence &&
                              (!finding.call_number || finding.is_on_default_group);
   if (evidence.histories == nullptr || may_be_stages || finding.kind == FindingKind::kNonFinite ||
-      finding.severity == Severity::kNote)
+      finding.may_have_old_cause || finding.severity == Severity::kNote)
     return;
   const std::optional<HistoryPair> found = choose_histories(evidence, finding);
   if (!found) return;

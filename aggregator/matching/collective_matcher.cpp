@@ -16,12 +16,14 @@ void sort_by_member(Calls& calls) {
 
 }  // namespace
 
-void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps, bool may_skip) {
+void CollectiveMatcher::add(const CallPtr& call, std::uint32_t gaps, bool may_skip, double weight) {
   Member& member = members_[static_cast<std::size_t>(call->index)];
   const std::uint64_t sequence = call->sequence;
   // A second try at creating the group, or a member that the others have stopped waiting for.
   const bool is_late = sequence < member.next || sequence < resolved_;
   has_lost_calls_ |= sequence > member.next && (!may_skip || gaps != 0);
+  has_uncompared_calls_ |= sequence >= member.next && sequence < shed_;
+  weight_ = weight;
   member.next = std::max(member.next, sequence + 1);
   member.gaps = gaps;
   if (is_late) {
@@ -46,6 +48,7 @@ const std::map<std::uint64_t, Calls>& CollectiveMatcher::pending() const {
 
 void CollectiveMatcher::shed_backlog() {
   while (has_backlog()) resolve_oldest();
+  shed_ = resolved_;
 }
 
 void CollectiveMatcher::resolve_oldest() {
@@ -67,20 +70,8 @@ void CollectiveMatcher::resolve_oldest() {
   history_.push_back(Footprint::of(last));
   matched_ += is_housekeeping(last.op) || last.serves_another ? 0 : 1;
   if (!inversion_ && last.launched_after) inversion_ = find_inversion(calls);
-  if (calls.size() > 1 && !is_housekeeping(last.op) && !last.parent) count_delays(calls);
+  delays_.add(calls, weight_);
   meet(calls);
-}
-
-void CollectiveMatcher::count_delays(const Calls& calls) {
-  constexpr Nanoseconds kNoticeable = 2 * kMillisecond;
-  const auto [first, last] = std::ranges::minmax_element(calls, {}, &Call::time);
-  if ((*last)->time - (*first)->time < kNoticeable || is_rooted((*last)->op)) return;
-  Nanoseconds lead = (*last)->time;
-  for (const CallPtr& call : calls) {
-    members_[static_cast<std::size_t>(call->index)].delays.suffered += (*last)->time - call->time;
-    if (call != *last) lead = std::min(lead, (*last)->time - call->time);
-  }
-  if (lead >= kNoticeable) members_[static_cast<std::size_t>((*last)->index)].delays.add({lead, 0, lead, 1, *last});
 }
 
 bool CollectiveMatcher::examine(const Calls& calls, MismatchList& mismatches, Crossings& crossings) const {

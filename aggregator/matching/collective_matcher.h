@@ -5,36 +5,22 @@
 #include <map>
 
 #include "aggregator/matching/crossings.h"
+#include "aggregator/matching/delays.h"
 #include "aggregator/matching/launch_order.h"
 #include "aggregator/matching/mismatch.h"
 #include "aggregator/matching/trail.h"
 
 namespace oddrank {
 
-// How long a rank has kept others waiting in collectives, and how long they have kept it waiting.
-struct Delays {
-  Nanoseconds caused = 0;  // from the last but one's arrival until its own
-  Nanoseconds suffered = 0;
-  Nanoseconds longest = 0;
-  std::uint64_t late_calls = 0;
-  CallPtr example;
-
-  void add(const Delays& more) {
-    caused += more.caused;
-    suffered += more.suffered;
-    late_calls += more.late_calls;
-    if (more.longest > longest) std::tie(longest, example) = std::tie(more.longest, more.example);
-  }
-};
-
 // Pairs the n-th collective of each member of one group. It keeps only calls that some member has yet to make.
 class CollectiveMatcher {
  public:
-  explicit CollectiveMatcher(const Group& group) : members_(group.members.size()) {}
+  explicit CollectiveMatcher(const Group& group) : members_(group.members.size()), delays_(group.members.size()) {}
 
   // `gaps` counts the stretches that are missing from the caller's log so far. With `may_skip`, calls that
-  // are absent for another reason are known to agree.
-  void add(const CallPtr& call, std::uint32_t gaps, bool may_skip);
+  // are absent for another reason are known to agree, and a slow call stands for `weight` like it.
+  void add(const CallPtr& call, std::uint32_t gaps, bool may_skip, double weight);
+  void catch_up_delays() { delays_.catch_up(); }
   // If too many calls are pending, gives up on the members that the oldest calls still wait for.
   void shed_backlog();
   [[nodiscard]] bool has_backlog() const { return pending_.size() > kMaxBacklog; }
@@ -55,10 +41,13 @@ class CollectiveMatcher {
   [[nodiscard]] std::vector<Mismatch> mismatches() const { return std::move(examine_pending().first.entries()); }
   [[nodiscard]] Crossings crossings() const { return examine_pending().second; }
   [[nodiscard]] bool is_idle() const {
-    return pending_.empty() && mismatches_.empty() && !inversion_ && crossings_.entries().empty();
+    return pending_.empty() && mismatches_.empty() && !has_uncompared_calls_ && !inversion_ &&
+           crossings_.entries().empty();
   }
 
-  [[nodiscard]] const Delays& delays(int member) const { return at(member).delays; }
+  [[nodiscard]] const Delays& delays(int member) const { return delays_.of(member); }
+  // Whether a member's call has come after the others had been given up on, and so was compared with nothing.
+  [[nodiscard]] bool has_uncompared_calls() const { return has_uncompared_calls_; }
   [[nodiscard]] const std::optional<Inversion>& inversion() const { return inversion_; }
 
  private:
@@ -67,23 +56,25 @@ class CollectiveMatcher {
   struct Member {
     std::uint64_t next = 0;
     std::uint32_t gaps = 0;
-    Delays delays;
   };
 
   [[nodiscard]] const Member& at(int member) const { return members_[static_cast<std::size_t>(member)]; }
   [[nodiscard]] std::pair<MismatchList, Crossings> examine_pending() const;
   void resolve_oldest();
-  void count_delays(const Calls& calls);
   // Returns whether the calls can never complete together.
   bool examine(const Calls& calls, MismatchList& mismatches, Crossings& crossings) const;
 
   std::vector<Member> members_;
+  DelayCounter delays_;
+  double weight_ = 1;
   // Sorted only when looked at: inserting in order would be quadratic in the size of the group.
   mutable std::map<std::uint64_t, Calls> pending_;
   mutable bool is_sorted_ = true;
   std::uint64_t resolved_ = 0;
   std::uint64_t matched_ = 0;
   bool has_lost_calls_ = false;
+  std::uint64_t shed_ = 0;  // the calls before this number
+  bool has_uncompared_calls_ = false;
   std::deque<Footprint> history_;
   Trail trail_;
   Calls first_broken_;

@@ -152,6 +152,9 @@ std::optional<Difference> compare_collectives(const Calls& calls) {
     return grouping;
   }
   auto shapes = partition_calls(involved, Aspect::kShape, have_like_shapes);
+  if (!shapes)
+    shapes = compare_by(involved, Aspect::kMemoryOrder, false,
+                        [](const Call& call) { return call.has(call_flags::kPermuted); });
   if (shapes) shapes->severity = Severity::kWarning;
   return shapes;
 }

@@ -21,6 +21,7 @@ enum class Aspect : std::uint8_t {
   kCount,
   kSplits,
   kShape,
+  kMemoryOrder,
   kRawBytes,
   kSynonyms,  // the types differ only in name
   kMembers,

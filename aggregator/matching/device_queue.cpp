@@ -77,6 +77,8 @@ void DeviceQueue::update(CallId id, Outcome outcome, Nanoseconds time) {
     entry->second.call->started = time;
   }
   if (outcome == Outcome::kCompleted) entry->second.call->progress = Progress::kFinished;
+  if (entry->second.call->progress != Progress::kIssued && entry->second.call->reached == 0)
+    entry->second.call->reached = time;
   if (launch == open_.end()) return;
   if (outcome == Outcome::kDetached) {
     launch->second.watch = Watch::kNone;

@@ -39,7 +39,8 @@ void MessageMatcher::add(const CallPtr& call) {
   if (is_send(call->op)) {
     offer(link(call->index, call->peer), call);
   } else if (call->op != Op::kProbe) {
-    inboxes_[call->index].posted.push_back(call);
+    call->posted_as = ++receives_;
+    inboxes_[call->index].unfinished.emplace(call->posted_as, call);
   }
 }
 
@@ -52,13 +53,12 @@ void MessageMatcher::finish(const CallPtr& call, bool took_place) {
   }
   Inbox& inbox = inboxes_[call->index];
   if (took_place && is_wildcard(*call)) return lose_track_of(call->index);
-  if (took_place) {
-    ++inbox.finished;
-    if (call->was_wildcard || inbox.wildcard) note_wildcards(inbox, call);
-  } else {
-    inbox.posted.remove(call);
-  }
-  release_finished(inbox);
+  if (inbox.unfinished.erase(call->posted_as) == 0) return;
+  if (took_place && (call->was_wildcard || inbox.wildcard)) note_wildcards(inbox, call);
+  if (took_place) release(inbox, call);
+  const auto held = inbox.held_by.extract(call->posted_as);
+  if (!held) return;
+  for (const auto& [number, receive] : held.mapped()) release(inbox, receive);
 }
 
 void MessageMatcher::note_wildcards(Inbox& inbox, const CallPtr& receive) {
@@ -80,21 +80,18 @@ CallPtr MessageMatcher::wildcard_that_took(int sender, int receiver) const {
   return found != links_.end() ? found->second.wildcard : nullptr;
 }
 
-// A finished receive waits its turn behind earlier ones that could have taken the same message.
-void MessageMatcher::release_finished(Inbox& inbox) {
-  std::size_t unseen = inbox.finished;
-  for (auto entry = inbox.posted.begin(); unseen > 0 && entry != inbox.posted.end();) {
-    const CallPtr& receive = *entry;
-    unseen -= receive->is_finished ? 1 : 0;
-    const auto is_ahead = [&](const CallPtr& earlier) { return compete(*earlier, *receive); };
-    if (!receive->is_finished || std::any_of(inbox.posted.begin(), entry, is_ahead)) {
-      ++entry;
-      continue;
-    }
-    offer(link(receive->peer, receive->index), receive);
-    entry = inbox.posted.erase(entry);
-    --inbox.finished;
+void MessageMatcher::release(Inbox& inbox, const CallPtr& receive) {
+  for (const auto& [number, earlier] : inbox.unfinished) {
+    if (number > receive->posted_as) break;
+    if (compete(*earlier, *receive)) return void(inbox.held_by[number].emplace(receive->posted_as, receive));
   }
+  offer(link(receive->peer, receive->index), receive);
+}
+
+MessageMatcher::Inbox::InOrder MessageMatcher::Inbox::posted() const {
+  InOrder all = unfinished;
+  for (const auto& [number, held] : held_by) all.insert(held.begin(), held.end());
+  return all;
 }
 
 void MessageMatcher::offer(Link& link, const CallPtr& call) {
@@ -111,6 +108,7 @@ void MessageMatcher::offer(Link& link, const CallPtr& call) {
   if (own.size() > kMaxQueued) {
     own.pop_front();
     link.is_exact = false;
+    has_uncompared_calls_ = true;
   }
   if (!link.is_exact) regain_track(link);
 }
@@ -168,7 +166,8 @@ MessageMatcher::Snapshot MessageMatcher::snapshot() const {
   for (const auto& [receiver, inbox] : inboxes_) {
     std::list<CallPtr>& sends = sends_to[receiver];
     bool is_guesswork = false;
-    for (const CallPtr& receive : inbox.posted) {
+    for (const auto& posted : inbox.posted()) {
+      const CallPtr& receive = posted.second;
       const auto fits = [&](const CallPtr& send) { return could_take(*receive, *send); };
       const auto send = std::ranges::find_if(sends, fits);
       if (send == sends.end()) {
@@ -198,9 +197,9 @@ bool MessageMatcher::is_awaited(int member) const {
 }
 
 bool MessageMatcher::is_idle() const {
-  return mismatches_.empty() &&
+  return mismatches_.empty() && !has_uncompared_calls_ &&
          std::ranges::all_of(links_, [](const auto& entry) { return entry.second.sends.empty(); }) &&
-         std::ranges::all_of(inboxes_, [](const auto& entry) { return entry.second.posted.empty(); });
+         std::ranges::all_of(inboxes_, [](const auto& entry) { return entry.second.unfinished.empty(); });
 }
 
 }  // namespace oddrank

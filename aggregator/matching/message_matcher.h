@@ -42,6 +42,8 @@ class MessageMatcher {
   [[nodiscard]] bool is_exact(int sender, int receiver) const;
   [[nodiscard]] std::uint64_t matched() const { return matched_; }
   [[nodiscard]] bool is_idle() const;
+  // Whether so many calls have lacked their counterparts at once that some were dropped.
+  [[nodiscard]] bool has_uncompared_calls() const { return has_uncompared_calls_; }
   // The last wildcard of the receiver that took a message from the sender, or null.
   [[nodiscard]] CallPtr wildcard_that_took(int sender, int receiver) const;
   [[nodiscard]] const std::vector<Race>& races() const { return races_; }
@@ -60,13 +62,17 @@ class MessageMatcher {
   };
 
   struct Inbox {
-    std::list<CallPtr> posted;
-    std::size_t finished = 0;
+    using InOrder = std::map<std::uint64_t, CallPtr>;
+    InOrder unfinished;
+    // A finished receive waits its turn behind an earlier one that could have taken the same message.
+    std::map<std::uint64_t, InOrder> held_by;
     CallPtr wildcard;  // the last that has finished
+
+    [[nodiscard]] InOrder posted() const;
   };
 
   Link& link(int sender, int receiver);
-  void release_finished(Inbox& inbox);
+  void release(Inbox& inbox, const CallPtr& receive);
   void offer(Link& link, const CallPtr& call);
   void note_wildcards(Inbox& inbox, const CallPtr& receive);
   void regain_track(Link& link);
@@ -78,6 +84,8 @@ class MessageMatcher {
   MismatchList mismatches_;
   std::vector<Race> races_;
   std::uint64_t matched_ = 0;
+  std::uint64_t receives_ = 0;
+  bool has_uncompared_calls_ = false;
 };
 
 }  // namespace oddrank

@@ -48,6 +48,7 @@ struct TrackedCall : Call {
   // These fields are for MPI's wildcards.
   bool was_wildcard = false;  // `peer` is overwritten when the receive completes
   Nanoseconds completed = 0;
+  std::uint64_t posted_as = 0;  // counts the receives of its group
   // Of a send: the rank's last call that brought it news of others. Of a receive: the wildcard before it.
   std::shared_ptr<const TrackedCall> forerunner;
   Nanoseconds news_before = 0;  // when the news before that had come
@@ -56,6 +57,7 @@ struct TrackedCall : Call {
   std::shared_ptr<TrackedCall> parent;  // the c10d call that this one serves
   Progress progress = Progress::kIssued;
   Nanoseconds started = 0;  // when the call was seen to start; 0 if it was not
+  Nanoseconds reached = 0;  // the same or, if it was never seen running, when it was seen to have finished
   bool is_abandoned = false;
   bool serves_another = false;  // true even if the parent was left out of the excerpt
   bool is_served = false;       // NCCL calls serve this call, and tell of its progress

@@ -81,6 +81,12 @@ struct Location {
   [[nodiscard]] const Frame* focused() const { return focus ? &stack[*focus] : nullptr; }
 };
 
+// The GPU that a rank communicates from.
+struct DevicePlace {
+  int index = kUnknownDevice;  // as the process numbers it
+  std::string identity;        // as its host does
+};
+
 struct Finding {
   FindingKind kind = FindingKind::kStall;
   Severity severity = Severity::kError;
@@ -99,9 +105,12 @@ struct Finding {
   std::string hint;
   // A missing call shows in the call that took its place, so no later event can undo the finding.
   bool is_skip = false;
+  // The ranks may have parted long before the steps that their locations are in.
+  bool may_have_old_cause = false;
   bool is_on_default_group = false;
   bool is_of_stopped_world = false;
   std::map<Rank, std::string> hosts;  // of the culprits
+  std::map<Rank, DevicePlace> devices;
 };
 
 struct Coverage {

@@ -34,6 +34,32 @@ const GroupState* JobState::find(const Group& group) const {
   return found != groups_.end() ? found->second.state.get() : nullptr;
 }
 
+void JobState::omit(const Omissions& omissions) {
+  slow_weight_ = omissions.weight();
+  if (omissions.calls.collectives + omissions.calls.messages == 0) return;
+  if (!omitted_) omitted_.emplace();
+  omitted_->collectives += omissions.calls.collectives;
+  omitted_->messages += omissions.calls.messages;
+}
+
+void JobState::catch_up() {
+  replay_.advance();
+  for (auto& [group, entry] : groups_) entry.state->collectives.catch_up_delays();
+}
+
+std::vector<Delays> JobState::delays() const {
+  std::vector<Delays> delays;
+  delays.reserve(ranks_.size());
+  for (const RankState& own : ranks_) delays.push_back(own.delays);
+  for (const GroupState* group : groups()) {
+    for (int index = 0; index < group->group.size(); ++index) {
+      if (const Rank member = group->group.member(index); member != kUnknownRank)
+        delays[static_cast<std::size_t>(member)].add(group->collectives.delays(index));
+    }
+  }
+  return delays;
+}
+
 Statistics JobState::statistics() const {
   Statistics total = retired_;
   total.collectives += omitted_.value_or(Statistics{}).collectives;
@@ -83,7 +109,7 @@ void JobState::on(Rank rank, Nanoseconds time, event::Call&& recorded) {
   if (own.first_call_time == 0 && !is_housekeeping(call->op)) own.first_call_time = time;
   has_device_calls_ |= call->has(call_flags::kOnDevice);
   has_steps_ |= call->step != 0 && call->step != kNoStep;
-  passes_activations_ |= !is_collective(call->op) || call->op == Op::kAllToAll;
+  if (call->library().is_framework) tensors_->parallelism.add(*call);
   if (call->op == Op::kFinalize) own.finalize = call;
   if (call->op == Op::kDeclareGroup) own.last_declaration = call;
   if (own.out_of_memory && !own.out_of_memory->next_call) own.out_of_memory->next_call = call;
@@ -112,7 +138,8 @@ void JobState::note_order(RankState& own, ThreadActivity& thread, const CallPtr&
   call_order_.add(call->previous_site, call->site, call->time);
   own.last_transfer = call->time;
   call->was_wildcard = call->peer == kAnyPeer;
-  if (is_send(call->op) && call->library().may_buffer) {
+  // Among calls that were left out there may have been later news.
+  if (is_send(call->op) && call->library().may_buffer && !omitted_) {
     call->forerunner = own.last_news;
     call->news_before = own.news_before;
   }
@@ -144,7 +171,7 @@ void JobState::submit(const CallPtr& call) {
     return;
   }
   if (call->has(call_flags::kOnDevice)) state(call->rank).queue.mark_order(*call);
-  group.collectives.add(call, rank(call->rank).gaps, omitted_.has_value());
+  group.collectives.add(call, rank(call->rank).gaps, omitted_.has_value(), slow_weight_);
   if (!group.collectives.has_backlog()) return;
   // Members that are merely behind will be read soon; those without a log would hold the rest for ever.
   const std::uint64_t oldest = group.collectives.oldest_pending();
@@ -253,6 +280,9 @@ void JobState::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   const Group* definition = own.dictionary.group(leave.group);
   if (definition == nullptr || !definition->contains(rank)) return;
   GroupState& group = state(*definition);
+  // MPI's programs may make and free communicators without end.
+  const bool is_forgotten = definition->api == Api::kMpi;
+  if (is_forgotten) own.dictionary.forget(leave.group);
   // A process with several places has left once it has left them all.
   const int places = definition->repeats_ranks() ? static_cast<int>(std::ranges::count(definition->members, rank)) : 1;
   if (++group.places_left[rank] < places) return;
@@ -260,11 +290,13 @@ void JobState::on(Rank rank, Nanoseconds time, event::LeaveGroup leave) {
   own.groups_in_use -= static_cast<int>(group.users.erase(rank));
   const bool have_all_left = definition->is_complete() && group.departures.size() == definition->index_of.size();
   if (have_all_left && group.collectives.is_idle() && group.messages.is_idle()) {
+    group.collectives.catch_up_delays();
     retired_.collectives += group.collectives.matched();
     retired_.messages += group.messages.matched();
     for (int index = 0; index < definition->size(); ++index)
       state(definition->member(index)).delays.add(group.collectives.delays(index));
     groups_.erase(definition);
+    if (is_forgotten) catalog_.forget(*definition);
   }
 }
 

@@ -10,6 +10,7 @@
 #include "aggregator/matching/memberships.h"
 #include "aggregator/matching/message_matcher.h"
 #include "aggregator/state/call_order.h"
+#include "aggregator/state/omissions.h"
 #include "aggregator/state/rank_state.h"
 #include "aggregator/tensors/layout_matcher.h"
 #include "aggregator/tensors/replica_matcher.h"
@@ -41,8 +42,8 @@ class JobState {
     retired_.operators += operators;
     has_steps_ |= has_steps;
   }
-  // Counts the calls that agree by their digests, and will not be added. Call this before adding any event.
-  void omit(const Statistics& calls) { omitted_ = calls; }
+  // Counts the calls that agree by their digests, and will not be added. Call this before each examination's events.
+  void omit(const Omissions& omissions);
   [[nodiscard]] const std::optional<Statistics>& omitted() const { return omitted_; }
   // The events come from dumps, which say neither when nor how a rank ended. Findings then claim neither.
   void mark_as_from_dumps() { is_from_dumps_ = true; }
@@ -53,12 +54,14 @@ class JobState {
   // The ranks that have gone on to another world.
   [[nodiscard]] const std::set<Rank>& movers() const { return movers_; }
   void add_outage(Outage outage) { outages_.push_back(std::move(outage)); }
+  void forget_outages() { outages_.clear(); }
   [[nodiscard]] const std::vector<Outage>& outages() const { return outages_; }
   void observe(Rank rank, Observation observation) { state(rank).observation = std::move(observation); }
   // Takes calls from before `time`, which the library has neither accepted nor refused, to be under way.
   void accept_calls_before(Nanoseconds time);
 
-  void catch_up_replay() { replay_.advance(); }
+  // Advances what trails the matchers.
+  void catch_up();
 
   [[nodiscard]] const BufferlessReplay& replay() const { return replay_; }
   [[nodiscard]] int size() const { return static_cast<int>(ranks_.size()); }
@@ -79,8 +82,9 @@ class JobState {
   [[nodiscard]] bool has_unwatched_calls() const { return unwatched_calls_ != 0; }
   [[nodiscard]] const LayoutMatcher& layouts() const { return tensors_->layouts; }
   [[nodiscard]] const ReplicaMatcher& replicas() const { return tensors_->replicas; }
-  // Whether the job has messages or all-to-alls, as pipeline stages and experts do, whose parameters differ by design.
-  [[nodiscard]] bool passes_activations() const { return passes_activations_; }
+  [[nodiscard]] const Parallelism& parallelism() const { return tensors_->parallelism; }
+  // By rank, over all groups.
+  [[nodiscard]] std::vector<Delays> delays() const;
   // Whether the job marks its steps. A program with no optimizer is in step 0 throughout.
   [[nodiscard]] bool has_steps() const { return has_steps_; }
   [[nodiscard]] const Memberships& memberships() const { return memberships_; }
@@ -113,6 +117,7 @@ class JobState {
 
   // This is in job_state_life.cpp.
   void on(Rank rank, Nanoseconds time, event::Life&& life);
+  void on(Rank rank, Nanoseconds /*time*/, event::LifeGap gap) { state(rank).lost_life += gap.records; }
   // These are in job_state_devices.cpp.
   void on(Rank rank, Nanoseconds time, event::Membership&& membership);
   void on(Rank rank, Nanoseconds time, event::Launch&& launch);
@@ -131,6 +136,7 @@ class JobState {
   void on(Rank rank, Nanoseconds time, event::Fingerprint fingerprint);
   void on(Rank rank, Nanoseconds time, event::Layout&& layout);
   void on(Rank rank, Nanoseconds time, event::Replicas&& replicas);
+  void on(Rank rank, Nanoseconds time, event::Hazard&& hazard);
   [[nodiscard]] Place place_of(Rank rank, Nanoseconds time, SiteId site, const format::Position& position) const;
   void merge_communicator(const Group& alias, const Group& group);
   void link_to_parent(RankState& own, CallId id, CallId parent, const CallPtr& call);
@@ -160,12 +166,13 @@ class JobState {
   bool has_device_calls_ = false;
   std::uint64_t unwatched_calls_ = 0;
   Memberships memberships_;
-  bool passes_activations_ = false;
+  double slow_weight_ = 1;
   bool has_steps_ = false;
   // Claims that wait for their fingerprints point here, and a JobState may move.
   struct Tensors {
     LayoutMatcher layouts;
     ReplicaMatcher replicas;
+    Parallelism parallelism;
   };
   std::unique_ptr<Tensors> tensors_ = std::make_unique<Tensors>();
 };

@@ -25,6 +25,8 @@ void JobState::on(Rank rank, Nanoseconds /*time*/, event::Membership&& membershi
   }
   state(rank).dictionary.define(membership.id, *group, index);
   state(rank).queue.place(*group, index, membership.device);
+  if (!state(rank).device && membership.device != kUnknownDevice)
+    state(rank).device = {membership.device, membership.device_identity};
   memberships_.members[group].push_back({rank, std::move(membership), nullptr});
   if (alias != nullptr && alias != group && alias->size() == group->size()) merge_communicator(*alias, *group);
   if (group->is_complete()) release_deferred(*group);

@@ -13,6 +13,7 @@ Place JobState::place_of(Rank rank, Nanoseconds time, SiteId site, const format:
 void JobState::on(Rank rank, Nanoseconds time, event::Enter&& scope) {
   retired_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
   has_steps_ |= scope.kind == ScopeKind::kOptimizer || scope.kind == ScopeKind::kRegion;
+  state(rank).has_values |= scope.has_values != 0;
   if (scope.has_values == 0 || scope.kind == ScopeKind::kDistributedOperator) return;
   const Place place = place_of(rank, time, scope.site, scope.position);
   state(rank).nan_tracker.add(place, std::move(scope), state(rank).dictionary);
@@ -47,10 +48,14 @@ void JobState::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
   if (replicas.bond == Bond::kResult) {
     claim->call = std::exchange(own.threads[replicas.thread].last_collective, nullptr);
     if (!claim->call || (claim->call->op != Op::kAllReduce && claim->call->op != Op::kBroadcast)) return;
+    claim->source = replicas.site != 0 ? claim->site : nullptr;
     claim->site = claim->call->site;
     claim->record.moment = claim->call->sequence;
     claim->record.members = static_cast<std::uint32_t>(claim->call->group->size());
   }
+  tensors_->parallelism.shares_activations |= claim->has(claim_flags::kSharesActivations);
+  tensors_->parallelism.declares_shards |= replicas.bond == Bond::kShard;
+  tensors_->parallelism.averages_by_hand |= replicas.bond == Bond::kAveraged;
   claim->tensors.reserve(replicas.tensors.size());
   ClaimInbox::Wanted wanted;
   for (const format::Replica& replica : replicas.tensors) {
@@ -58,9 +63,20 @@ void JobState::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
         ReplicaClaim::Tensor{.name = own.dictionary.name(replica.name),
                              .lacks_gradient = replica.gradient_ticket == format::Replica::kNoGradient});
     wanted.insert(wanted.end(), {{replica.ticket, &tensor.values}, {replica.gradient_ticket, &tensor.gradient}});
+    if (replicas.training.empty()) continue;
+    tensor.training = replicas.training[claim->tensors.size() - 1];
+    wanted.emplace_back(tensor.training.raw_gradient_ticket, &tensor.raw_gradient);
   }
-  if (claim->record.members > 1 && !wanted.empty())
+  if (claim->record.members > 1 && (!wanted.empty() || replicas.bond == Bond::kSettings))
     own.claims.hold(wanted, [claim, &matcher = tensors_->replicas] { matcher.add(claim); });
+}
+
+void JobState::on(Rank rank, Nanoseconds time, event::Hazard&& hazard) {
+  constexpr std::size_t kMostHazards = 16;
+  RankState& own = state(rank);
+  if (own.hazards.size() == kMostHazards) return;
+  own.hazards.push_back({place_of(rank, time, hazard.site, hazard.position), hazard.kind, hazard.op,
+                         own.dictionary.site(hazard.call_site), std::move(hazard.text)});
 }
 
 }  // namespace oddrank

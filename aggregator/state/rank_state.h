@@ -115,6 +115,14 @@ struct Observation {
   std::optional<StackSample> native_sample;
   // Set if the supervisor has ended the rank's world. This observation and the rank's events then end at that moment.
   std::optional<Situation> stopped;
+  bool was_read_whole = false;  // `oddrank run` compared every record, also those that were overwritten later
+};
+
+struct Hazard : Place {
+  HazardKind kind;
+  Op op;
+  const RawStack* call_site;
+  std::string text;
 };
 
 // A function that torch.compile has compiled. All fields but the count describe the latest compilation.
@@ -158,6 +166,10 @@ struct RankState {
   std::map<std::string, CompiledFunction> compiled;
   std::optional<Exhaustion> out_of_memory;
   std::uint64_t lost_activity = 0;
+  std::uint64_t lost_life = 0;
+  bool has_values = false;
+  std::optional<DevicePlace> device;
+  std::vector<Hazard> hazards;
   ClaimInbox claims;
   NanTracker nan_tracker;
   Delays delays;  // the delays in groups that are gone
@@ -206,6 +218,8 @@ struct RankState {
   // Whether the log is whole, so that the absence of a record means something.
   [[nodiscard]] bool is_fully_recorded() const { return has_log && observation.log_defect.empty(); }
 
+  // Whether records have gone unread that could have shown a fault.
+  [[nodiscard]] bool has_unread_evidence() const { return gaps != 0 || (has_values && lost_activity != 0); }
   [[nodiscard]] bool is_waiting(ThreadId thread) const {
     return threads.contains(thread) && threads.at(thread).is_waiting;
   }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "aggregator/matching/tracked_call.h"
@@ -40,28 +41,45 @@ struct ReplicaClaim : Place {
     Values values;
     Values gradient;
     bool lacks_gradient;
+    Values raw_gradient;  // as the backward pass left it
+    format::Training training{};
   };
 
   format::Replicas record;
   std::vector<Tensor> tensors;
   std::string settings;
-  CallPtr call;  // the collective whose results the tensors are, if any
+  CallPtr call;                      // the collective whose results the tensors are, if any
+  const RawStack* source = nullptr;  // the line that had computed what went into that call, if it is known
 
   [[nodiscard]] bool has(std::uint8_t flag) const { return (record.flags & flag) != 0; }
 };
 using ReplicaPtr = std::shared_ptr<const ReplicaClaim>;
+// What the ranks claim at one moment, in their order.
+using Claims = std::vector<ReplicaPtr>;
+
+// One tensor on one rank.
+struct Copy {
+  Rank rank;
+  ReplicaPtr claim;
+  const ReplicaClaim::Tensor* tensor;
+
+  const Copy& operator*() const { return *this; }
+  const Copy* operator->() const { return this; }
+};
+using Copies = std::vector<Copy>;
 
 // The difference between the two norms, as a share of the larger norm.
 inline double relative_difference(const format::Fingerprint& one, const format::Fingerprint& other) {
   return one.norm == other.norm ? 0 : std::abs(one.norm - other.norm) / std::max(one.norm, other.norm);
 }
 
-// NaNs need not have equal bits. Kernels that add in no fixed order make what each rank computes differ a little.
-inline bool are_replicas(const format::Fingerprint& one, const format::Fingerprint& other, bool allows_rounding) {
-  constexpr double kRounding = 1e-4;
+// Kernels that add in no fixed order make what each rank computes differ by this share of the norm.
+inline constexpr double kDeviceRounding = 1e-4;
+
+// NaNs need not have equal bits.
+inline bool are_replicas(const format::Fingerprint& one, const format::Fingerprint& other, double rounding) {
   if (one.hash == other.hash || (one.nans != 0 && other.nans != 0)) return true;
-  return allows_rounding && relative_difference(one, other) < kRounding && one.nans == other.nans &&
-         one.infinities == other.infinities;
+  return relative_difference(one, other) < rounding && one.nans == other.nans && one.infinities == other.infinities;
 }
 
 }  // namespace oddrank

@@ -72,7 +72,8 @@ std::optional<LayoutFault> compare_local_values(const Layouts& claims) {
     if (claim->values) replicas[claim->record.replica_key].push_back(claim);
   }
   const auto agree = [](const LayoutClaim& one, const LayoutClaim& other) {
-    return are_replicas(*one.values, *other.values, (one.record.flags & claim_flags::kOnDevice) != 0);
+    return are_replicas(*one.values, *other.values,
+                        (one.record.flags & claim_flags::kOnDevice) != 0 ? kDeviceRounding : 0);
   };
   for (const auto& [key, alike] : replicas) {
     if (auto sorted = partition_by(alike, agree)) return LayoutFault{std::move(*sorted), LayoutAspect::kValues};

@@ -9,18 +9,6 @@ namespace {
 // under DistributedDataParallel's Join.
 constexpr std::size_t kMaxPendingTensors = 1U << 14;
 
-std::string_view module_of(std::string_view parameter) { return parameter.substr(0, parameter.rfind('.')); }
-
-std::optional<Partition<Copy>> sort_copies(const Copies& copies) {
-  const ReplicaClaim& claim = *copies.front().claim;
-  // DistributedDataParallel's ranks get the same bits to step with. Others compute their gradients themselves.
-  const bool allows_rounding = claim.has(claim_flags::kOnDevice) && claim.record.bond != Bond::kDataParallel &&
-                               claim.record.bond != Bond::kResult;
-  return partition_by(copies, [&](const Copy& one, const Copy& other) {
-    return are_replicas(*one.tensor->values, *other.tensor->values, allows_rounding);
-  });
-}
-
 bool comes_before(const ReplicaFault& one, const ReplicaFault& other) {
   const auto order = [](const ReplicaFault& fault) {
     const Copy& usual = fault.usual();
@@ -32,30 +20,6 @@ bool comes_before(const ReplicaFault& one, const ReplicaFault& other) {
 }
 
 }  // namespace
-
-void ReplicaMatcher::Track::observe(const Copies& copies) {
-  const ReplicaClaim& claim = *copies.front().claim;
-  const bool is_after = claim.has(claim_flags::kAfterStep);
-  if (is_local_by_design || (is_confirmed && fault->is_declared) || (is_after && is_mended_after_steps)) return;
-  is_declared &= claim.record.bond != Bond::kNone && std::ranges::none_of(copies, [](const Copy& copy) {
-                   return copy.claim->has(claim_flags::kLocalStep);
-                 });
-  if (std::optional<Partition<Copy>> sorted = sort_copies(copies)) {
-    if (!fault) fault = {std::move(*sorted), last_equal, is_declared};
-    is_confirmed |= !is_after;
-    return;
-  }
-  // A rank that has run out of data under Join, or has left out this step, is absent and not equal.
-  const auto is_present = [&](const Copy& copy) {
-    return std::ranges::binary_search(copies, copy.rank, {}, &Copy::rank);
-  };
-  if (fault && !(is_present(fault->odd()) && is_present(fault->usual()))) return;
-  if (fault) (is_confirmed ? is_local_by_design : is_mended_after_steps) = true;
-  fault.reset();
-  is_confirmed = false;
-  std::erase_if(last_equal, is_present);
-  last_equal.insert(last_equal.end(), copies.begin(), copies.end());
-}
 
 void ReplicaMatcher::Series::compare_results(const Claims& claims) {
   for (std::size_t index = 0; index < claims.front()->tensors.size() && !first_result; ++index) {
@@ -71,71 +35,70 @@ void ReplicaMatcher::Series::compare_results(const Claims& claims) {
   }
 }
 
-void ReplicaMatcher::Series::compare_parameters(const Claims& claims) {
-  std::map<std::pair<std::string_view, std::uint64_t>, Copies> peers;
-  for (const ReplicaPtr& claim : claims) {
-    const bool is_plain = claim->record.bond == Bond::kNone;
-    std::map<std::pair<Rank, std::string_view>, std::uint64_t> now;
-    for (const ReplicaClaim::Tensor& tensor : claim->tensors) {
-      if (!is_plain || !tensor.values || beginnings.contains({claim->rank, module_of(*tensor.name)})) continue;
-      now[{claim->rank, module_of(*tensor.name)}] += tensor.values->hash;
-    }
-    beginnings.merge(now);
-    for (const ReplicaClaim::Tensor& tensor : claim->tensors) {
-      if (!tensor.values) continue;
-      peers[{*tensor.name, is_plain ? beginnings.at({claim->rank, module_of(*tensor.name)}) : 0}].push_back(
-          {claim->rank, claim, &tensor});
-    }
-  }
-  for (const auto& [key, copies] : peers) {
-    if (copies.size() > 1) tracks[key].observe(copies);
-  }
-}
-
 void ReplicaMatcher::Series::resolve_oldest() {
   auto oldest = pending.extract(pending.begin());
   Claims& claims = oldest.mapped();
   resolved = oldest.key();
-  for (const ReplicaPtr& claim : claims) pending_tensors -= claim->tensors.size();
+  for (const ReplicaPtr& claim : claims) pending_tensors -= claim->tensors.size() + 1;
   std::ranges::sort(claims, {}, &Place::rank);
-  claims.front()->call ? compare_results(claims) : compare_parameters(claims);
+  switch (claims.front()->record.bond) {
+    case Bond::kResult: compare_results(claims); return sources.add(claims);
+    case Bond::kSettings: return settings.add(claims);
+    case Bond::kNames: return void(names = names ? names : compare_names(claims));
+    case Bond::kBatch: return batches.add(claims);
+    case Bond::kShard: return gradients.add(claims);
+    default: copies.add(claims); return gradients.add(claims);
+  }
 }
 
 void ReplicaMatcher::add(const ReplicaPtr& claim) {
   const format::Replicas& record = claim->record;
-  Series& series = series_[{claim->call ? claim->call->group : nullptr, record.key}];
+  Series& series =
+      series_[{claim->call ? claim->call->group : nullptr, mix(record.key, static_cast<std::uint64_t>(record.bond))}];
   const std::pair moment(record.moment, claim->has(claim_flags::kAfterStep));
   // Results may be read in any order, and have no history to keep in order.
   if (!claim->call && series.resolved && moment <= *series.resolved) return;
   Claims& claims = series.pending[moment];
   claims.push_back(claim);
-  series.pending_tensors += claim->tensors.size();
+  series.pending_tensors += claim->tensors.size() + 1;
   if (claims.size() == record.members) {
     while (series.pending.contains(moment)) series.resolve_oldest();
   }
   while (series.pending_tensors > kMaxPendingTensors * record.members) series.resolve_oldest();
 }
 
-std::optional<ReplicaFault> ReplicaMatcher::fault(bool with_undeclared) const {
-  std::optional<ReplicaFault> first;
-  std::size_t count = 0;
+TensorFaults ReplicaMatcher::faults(const Parallelism& parallelism, bool is_running) const {
+  TensorFaults all;
+  std::set<const std::string*> parted;
   const auto consider = [&](const ReplicaFault& fault) {
-    if (!first || comes_before(fault, *first)) first = fault;
+    if (!all.replicas || comes_before(fault, *all.replicas)) all.replicas = fault;
   };
-  for (auto [key, series] : series_) {
-    while (!series.pending.empty()) series.resolve_oldest();
+  const auto gather = [&](const Series& series) {
     if (series.first_result) consider(*series.first_result);
-    for (const auto& [name, track] : series.tracks) {
-      if (!track.fault) continue;
-      const bool is_expert = name.first.find("expert") != std::string_view::npos;
-      const bool is_plain = track.fault->usual().claim->record.bond == Bond::kNone;
-      if (!track.fault->is_declared && (!track.is_confirmed || (is_plain && (!with_undeclared || is_expert)))) continue;
-      consider(*track.fault);
-      ++count;
+    for (const ReplicaFault& fault : series.copies.faults(parallelism, is_running)) {
+      consider(fault);
+      parted.insert(fault.usual().tensor->name);
     }
+    if (!all.gradient) all.gradient = series.gradients.fault(parallelism);
+    // The stages of a pipeline may have parameters of the same names.
+    if (!all.settings && !series.settings.is_among_stages(parallelism)) all.settings = series.settings.fault();
+    if (!all.names) all.names = series.names;
+    // Ranks that divide one model among them need the same batch.
+    if (all.equal_batches.empty() && !parallelism.divides_model()) all.equal_batches = series.batches.fault();
+    if (all.swapped_results.empty()) all.swapped_results = series.sources.fault();
+  };
+  for (const auto& [key, series] : series_) {
+    // Until the job is over, the ranks that have yet to make a claim may still change who is in the minority.
+    if (series.pending.empty() || is_running) {
+      gather(series);
+      continue;
+    }
+    Series rest = series;
+    while (!rest.pending.empty()) rest.resolve_oldest();
+    gather(rest);
   }
-  if (first && !first->odd().claim->call) first->others = count - 1;
-  return first;
+  if (all.replicas && !all.replicas->odd().claim->call) all.replicas->others = parted.size() - 1;
+  return all;
 }
 
 }  // namespace oddrank

@@ -11,6 +11,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "comm/c10d/lent_buffers.h"
 #include "tracer/recorder/recorder.h"
 #include "tracer/torch/type_names.h"
 
@@ -56,6 +57,7 @@ struct GroupIds {
 
 struct Context {
   Recorder* recorder;
+  LentBuffers lent{*recorder};
   LockedMap<std::string, GroupIds> groups;
   // Keyed by address and holding no reference, which would keep the work's tensors alive.
   LockedMap<const void*, PendingWork> works;
@@ -67,7 +69,10 @@ inline std::atomic<Context*> current_context{nullptr};
 inline Context& context() { return *current_context.load(std::memory_order_acquire); }
 
 // Starts a new context. The old one is leaked: a callback may still use it, and after a fork its locks may be held.
-inline void reset_context(Recorder& recorder) { current_context.store(new Context{&recorder}); }
+inline void reset_context(Recorder& recorder) {
+  recorder.buffer_guard() = nullptr;
+  current_context.store(new Context{&recorder});
+}
 
 inline TypeId type_id(c10::ScalarType type) {
   std::atomic<TypeId>& id = context().types[static_cast<std::uint8_t>(type)];

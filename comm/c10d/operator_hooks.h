@@ -30,10 +30,13 @@ class RecordingKernel final : public c10::OperatorKernel {
     const c10::BackendComponent backend = keys.highestBackendKey();
     const bool communicates = recorder.is_recording() && backend != c10::BackendComponent::MetaBit;
     CallSpec spec{};
-    const CallId call =
-        communicates ? record_entry(torch::jit::last(*stack, handle.schema().arguments().size()), backend, spec) : 0;
+    const OperatorReader::Arguments arguments = torch::jit::last(*stack, handle.schema().arguments().size());
+    const CallId call = communicates ? record_entry(arguments, backend, spec) : 0;
     if (call == 0) return forward(handle, keys, stack);
 
+    const bool is_on_cpu = backend == c10::BackendComponent::CPUBit;
+    // The operator takes its arguments off the stack.
+    const Buffers buffers = is_on_cpu ? buffers_of(arguments, spec) : Buffers{};
     const bool is_blocking = (spec.flags & call_flags::kBlocking) != 0;
     recorder.begin_serving(call, spec.site);
     try {
@@ -47,10 +50,31 @@ class RecordingKernel final : public c10::OperatorKernel {
     const bool has_called_nccl = recorder.end_serving();
     recorder.done(call, is_blocking ? Outcome::kCompleted : Outcome::kEnqueued);
     // A call that went to NCCL completes with the NCCL calls beneath it, and waiting for its work only orders streams.
-    if (!is_blocking && !has_called_nccl) follow(stack->back(), call, spec, backend == c10::BackendComponent::CPUBit);
+    if (!is_blocking && !has_called_nccl) follow(stack->back(), call, spec, is_on_cpu, buffers);
   }
 
  private:
+  struct Buffers {
+    c10::IValue lent;
+    c10::IValue inputs;
+    bool is_written = false;
+  };
+
+  [[nodiscard]] Buffers buffers_of(OperatorReader::Arguments arguments, const CallSpec& spec) const {
+    auto [lent, inputs] = reader_.buffers(arguments);
+    const bool is_root = spec.peer == reader_.group(arguments)->getRank();
+    const bool is_only_read =
+        is_send(spec.op) || (spec.op == Op::kBroadcast && is_root) || (spec.op == Op::kReduce && !is_root);
+    return {std::move(lent), std::move(inputs), !is_only_read};
+  }
+
+  void check_strides(OperatorReader::Arguments arguments, c10d::ProcessGroup& group, const CallSpec& spec) const {
+    const std::optional<at::Tensor> strided = reader_.find_strided(arguments);
+    if (!strided || group.getBackend(c10::kCPU)->getBackendName() != "gloo") return;
+    context().recorder->hazard({.call_site = spec.site, .op = spec.op, .kind = HazardKind::kStrided},
+                               c10::str("shape ", strided->sizes(), " with strides ", strided->strides()));
+  }
+
   // Argument checks raise plain c10 errors; transports raise their own types.
   static bool is_network_error(const std::exception& error) {
     return dynamic_cast<const c10::DistError*>(&error) != nullptr ||
@@ -86,7 +110,9 @@ class RecordingKernel final : public c10::OperatorKernel {
         spec.flags |= call_flags::kOnDevice;
         spec.tag = 0;  // NCCL ignores tags.
       }
-      return recorder.call(spec);
+      const CallId call = recorder.call(spec);
+      if (call != 0 && backend == c10::BackendComponent::CPUBit) check_strides(arguments, *group, spec);
+      return call;
     } catch (const std::exception& error) {
       recorder.note(NoteKind::kHiddenCalls, "a c10d call was not recorded: " + first_line(error));
       return 0;
@@ -94,9 +120,11 @@ class RecordingKernel final : public c10::OperatorKernel {
   }
 
   // Every operator that is not blocking returns its Work last; NCCL's is null for a synchronous call.
-  static void follow(const c10::IValue& result, CallId call, const CallSpec& spec, bool is_on_cpu) {
+  static void follow(const c10::IValue& result, CallId call, const CallSpec& spec, bool is_on_cpu,
+                     const Buffers& buffers) {
     try {
       const auto work = result.isCustomClass() ? result.toCustomClass<c10d::Work>() : nullptr;
+      if (work && is_on_cpu) context().lent.lend(work, call, spec, buffers.is_written, buffers.lent, buffers.inputs);
       if (work) WorkWatch::watch(*work, call, spec, is_on_cpu);
       if (!work || (spec.flags & call_flags::kOnDevice) != 0) context().recorder->done(call, Outcome::kDetached);
       if (is_on_cpu) ReducerWatch::watch(call);

@@ -93,6 +93,25 @@ class OperatorReader {
     return call;
   }
 
+  // The argument that holds the call's result, or what it sends; and the one that holds its inputs, if that is another.
+  [[nodiscard]] std::pair<c10::IValue, c10::IValue> buffers(Arguments arguments) const {
+    if (!kind_.input) return {};
+    return output_ >= 0 ? std::pair(arguments[output_], arguments[input_])
+                        : std::pair(arguments[input_], c10::IValue());
+  }
+
+  // A tensor that Gloo would take for one block of memory, although it is none. Gloo copies or refuses the others.
+  [[nodiscard]] std::optional<at::Tensor> find_strided(Arguments arguments) const {
+    const bool is_in_place = kind_.name == "allreduce_" || kind_.name == "broadcast_" || kind_.name == "reduce_";
+    std::optional<at::Tensor> found;
+    const auto look = [&](const at::Tensor& tensor) {
+      if (tensor.layout() == c10::kStrided && !tensor.is_non_overlapping_and_dense()) found = tensor;
+    };
+    if (is_in_place || kind_.op == Op::kScatter) for_each_tensor(arguments[input_], look);
+    if (kind_.op == Op::kScatter || kind_.name == "alltoall_base_") for_each_tensor(arguments[output_], look);
+    return found;
+  }
+
  private:
   static int find(const c10::FunctionSchema& schema, std::initializer_list<std::string_view> names) {
     for (const std::string_view name : names) {
@@ -145,6 +164,10 @@ class OperatorReader {
       // Only kData operands are equal on all ranks whatever the backend: NCCL gathers and scatters uneven lists.
       if (role == Role::kData) {
         call.agreement = mix(call.agreement + static_cast<std::uint64_t>(tensor.scalar_type()), tensor.numel());
+      }
+      if (role == Role::kData && !bytes_of(tensor).empty() && !tensor.is_contiguous()) {
+        call.flags |= call_flags::kPermuted;
+        call.agreement = mix(call.agreement, call_flags::kPermuted);
       }
     });
   }

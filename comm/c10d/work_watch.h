@@ -84,6 +84,7 @@ class WorkWatch {
     if (work_class.lacks_future.load(std::memory_order_relaxed)) return false;
     try {
       work.getFuture()->addCallback([call](c10::ivalue::Future& future) {
+        context().lent.end(call);
         if (!future.hasError()) {
           context().recorder->done(call, Outcome::kCompleted);
           return;
@@ -106,9 +107,11 @@ class WorkWatch {
   static bool observed_wait(c10d::Work* work, std::chrono::milliseconds timeout) {
     const WaitFunction wait = find_class(table_of(*work))->wait;
     Recorder& recorder = *context().recorder;
+    context().lent.end_messages();
     const auto pending = recorder.is_recording() ? context().works.take(work) : std::nullopt;
     if (!pending) return wait(work, timeout);
 
+    context().lent.end(pending->call);
     const bool is_timed = timeout.count() > 0;
     recorder.wait({&pending->call, 1}, is_timed ? WaitMode::kTimed : WaitMode::kAll, recorder.interpreter_site());
     bool has_completed = false;
@@ -133,6 +136,7 @@ class WorkWatch {
   static bool observed_test(c10d::Work* work) {
     const bool is_completed = find_class(table_of(*work))->is_completed(work);
     Recorder& recorder = *context().recorder;
+    if (is_completed) context().lent.end_messages();
     const auto pending = !is_completed && recorder.is_recording() ? context().works.find(work) : std::nullopt;
     if (pending && !pending->is_on_device && recorder.is_poll_record_due()) {
       recorder.wait({&pending->call, 1}, WaitMode::kPoll, recorder.interpreter_site());

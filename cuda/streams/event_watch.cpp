@@ -16,7 +16,7 @@
 namespace oddrank::device {
 namespace {
 
-constexpr useconds_t kPollIntervalUs = 5000;
+constexpr useconds_t kPollIntervalUs = kDevicePollInterval / 1000;
 constexpr std::size_t kMaxWatchedPerStream = 4096;
 
 struct Watched {

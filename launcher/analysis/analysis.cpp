@@ -10,7 +10,7 @@
 #include <unistd.h>
 #include <numeric>
 #include "aggregator/diagnose.h"
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "launcher/analysis/mpi_sources.h"
 #include "launcher/analysis/stranded_worlds.h"
 #include "launcher/base/console.h"
@@ -55,7 +55,7 @@ class StoredHistories final : public Histories {
     }
     if (traces_.size() == kKept) traces_.pop_front();
     const RankLog& log = attempt_.logs.at(rank);
-    std::optional<LogReader> whole = log.fetch ? log.fetch() : log.reader.rewound();
+    std::optional<LogReader> whole = log.fetch ? log.fetch() : std::nullopt;
     if (!whole) return nullptr;
     whole->set_clock_offset(log.reader.clock_offset());
     OperatorTrace& trace = traces_.emplace_back(std::piecewise_construct, std::tuple(rank), std::tuple()).second;
@@ -97,6 +97,7 @@ LaunchSummary summarise_launch(const Attempt& attempt) {
 void name_worlds(const Attempt& attempt, Finding& finding) {
   for (const Rank rank : finding.culprits) {
     if (attempt.logs.contains(rank)) finding.hosts[rank] = attempt.logs.at(rank).reader.header().host.data();
+    if (const std::optional<DevicePlace>& device = attempt.state.rank(rank).device) finding.devices[rank] = *device;
   }
   if (attempt.worlds.size() < 2) return;
   finding.details.emplace_back("These worlds share a group, so their ranks are numbered in a row:");
@@ -179,6 +180,11 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
                report.job.launches.size() > 1 ? fmt::format("in {}, {}", report.job.name_launch(number), note) : note);
     }
     for (DeviceSummary& device : diagnosis.devices) report.devices.emplace_back(std::move(device)).launch = number;
+    if (std::ranges::count(job.wrapped_launches, number) != 0) {
+      std::ranges::copy_if(job.findings, std::back_inserter(report.findings),
+                           [&](const Finding& stored) { return stored.launch == number; });
+      continue;
+    }
     for (Finding& finding : diagnosis.findings) {
       finding.launch = number;
       finding.is_of_stopped_world = stopped.has_value();
@@ -194,6 +200,36 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
         fmt::format("{} ranks were expected, and {} were recorded", job.expected_ranks, recorded_ranks));
   add_run_coverage(logs, job, folder, report);
   return report;
+}
+
+void keep_findings_of_wrapped_logs(LogSet& logs, const Report& report, JobFile& job) {
+  const auto has_wrapped = [](const Attempt& attempt, Rank rank) {
+    const auto& lanes = attempt.logs.at(rank).reader.header().lanes;
+    const auto [written, overwritten] = lanes[static_cast<std::size_t>(format::Lane::kCommunication)];
+    return overwritten != 0 || written > kMostSpeltOut ||
+           (attempt.state.rank(rank).has_values &&
+            lanes[static_cast<std::size_t>(format::Lane::kActivity)].overwritten != 0);
+  };
+  const auto is_uncompared = [](const GroupState* group) {
+    return group->collectives.has_uncompared_calls() || group->messages.has_uncompared_calls();
+  };
+  job.wrapped_launches.clear();
+  job.findings.clear();
+  int number = 0;
+  for (const Attempt& attempt : logs.attempts()) {
+    ++number;
+    if (std::ranges::none_of(attempt.logs, [&](const auto& entry) { return has_wrapped(attempt, entry.first); }))
+      continue;
+    job.wrapped_launches.push_back(number);
+    std::ranges::copy_if(report.findings, std::back_inserter(job.findings),
+                         [&](const Finding& found) { return found.launch == number; });
+    const bool was_compared = std::ranges::none_of(attempt.state.groups(), is_uncompared);
+    for (const auto& [rank, log] : attempt.logs) {
+      const auto stored = job.observations.find(log.name());
+      if (stored != job.observations.end())
+        stored->second.was_read_whole = was_compared && !attempt.state.rank(rank).has_unread_evidence();
+    }
+  }
 }
 
 Nanoseconds present_moment(LogSet& logs) {

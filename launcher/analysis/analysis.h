@@ -1,7 +1,7 @@
 // Puts a run's report together. `run` and `analyze` both end here.
 #pragma once
 
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "launcher/inspection/dwarf_symbolizer.h"
 #include "launcher/runs/job_file.h"
 #include "launcher/runs/log_set.h"
@@ -17,6 +17,9 @@ Nanoseconds present_moment(LogSet& logs);
 
 // Builds the report from logs that have been fed up to the moment in the job file.
 Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, DwarfSymbolizer& symbolizer);
+
+// Puts into the job file what a later analysis could no longer find. The report must not have been reviewed.
+void keep_findings_of_wrapped_logs(LogSet& logs, const Report& report, JobFile& job);
 
 struct Reanalysis {
   Depth depth = Depth::kUsual;

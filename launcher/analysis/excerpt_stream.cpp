@@ -17,6 +17,8 @@ struct Inflow {
   std::string buffer;
   std::size_t used = 0;
   bool has_more = true;
+  bool has_begun = false;
+  bool has_failed = false;
   std::string defect;
 
   [[nodiscard]] std::size_t unread() const { return buffer.size() - used; }
@@ -34,13 +36,14 @@ class ExcerptStream {
     bytes_each_ = std::clamp(kBytesInAll / std::max<std::size_t>(count_, 1), kLeastBytesEach, kMostBytesEach);
   }
 
-  void feed_all() {
+  std::uint64_t feed_all() {
     if (terms_.progress != nullptr) terms_.progress->begin("comparing calls", count_);
     // Ties go by rank, so that the order does not depend on the log sources.
     using Turn = std::tuple<Nanoseconds, Rank, Inflow*>;
     std::priority_queue<Turn, std::vector<Turn>, std::greater<>> behind;
     for (std::vector<Inflow>& inflows : inflows_) {
-      for (Inflow& inflow : inflows) behind.emplace(0, inflow.target.log->rank(), &inflow);
+      for (Inflow& inflow : inflows)
+        behind.emplace(inflow.target.log->feeder.read_up_to(), inflow.target.log->rank(), &inflow);
     }
     refill(true);
     while (!behind.empty()) {
@@ -58,6 +61,7 @@ class ExcerptStream {
         finish(inflow);
       }
     }
+    return remote_bytes_;
   }
 
  private:
@@ -74,7 +78,9 @@ class ExcerptStream {
                            asked[source], bytes_each_});
     }
     for (std::size_t source = 0; source < assignments_.size(); ++source) {
-      if (!asked[source].empty()) take(assignments_[source].source->answer(), asked[source], inflows_[source]);
+      if (asked[source].empty()) continue;
+      const std::uint64_t bytes = take(assignments_[source].source->answer(), asked[source], inflows_[source]);
+      remote_bytes_ += assignments_[source].source->is_remote() ? bytes : 0;
     }
   }
 
@@ -87,30 +93,50 @@ class ExcerptStream {
     return plan;
   }
 
-  static void take(Reply reply, const std::vector<std::uint32_t>& asked, std::vector<Inflow>& inflows) {
+  static std::uint64_t take(Reply reply, const std::vector<std::uint32_t>& asked, std::vector<Inflow>& inflows) {
     auto* parts = std::get_if<Parts>(&reply);
     if (parts == nullptr || parts->parts.size() != asked.size()) {
       const auto* refusal = std::get_if<Refusal>(&reply);
       for (Inflow& inflow : inflows) {
+        inflow.has_failed |= inflow.has_more;
         if (std::exchange(inflow.has_more, false))
           inflow.defect = "could not be read: " + (refusal != nullptr ? refusal->reason : "the answer made no sense");
       }
-      return;
+      return 0;
     }
+    std::uint64_t bytes = 0;
     for (std::size_t index = 0; index < asked.size(); ++index) {
       Inflow& inflow = inflows[asked[index]];
       Parts::Part& part = parts->parts[index];
+      bytes += part.bytes.size();
+      inflow.has_begun = true;
       inflow.has_more = part.has_more && !part.bytes.empty();
       inflow.defect = std::move(part.defect);
       inflow.buffer = inflow.unread() == 0 ? std::move(part.bytes) : inflow.buffer.substr(inflow.used) + part.bytes;
       inflow.used = 0;
     }
+    return bytes;
+  }
+
+  // The peers' counterparts of its calls may have been left out, so the window cannot be read again later.
+  static void give_up_window(const Inflow& inflow) {
+    RankLog& log = *inflow.target.log;
+    const Reach before = std::exchange(log.fed, inflow.target.end);
+    if (!inflow.has_begun)
+      log.fed.records[static_cast<std::size_t>(format::Lane::kDefinitions)] = before.in(format::Lane::kDefinitions);
+    const std::uint64_t lost = log.fed.in(format::Lane::kCommunication)-before.in(format::Lane::kCommunication);
+    if (lost != 0) inflow.target.state->add(log.rank(), {0, event::Gap{lost}});
   }
 
   void finish(Inflow& inflow) const {
     RankLog& log = *inflow.target.log;
-    log.observation.main_thread = log.reader.header().pid;
-    log.observation.log_defect = inflow.defect.empty() ? defect_of(log.reader) : inflow.defect;
+    if (!inflow.has_failed) {
+      log.fed = inflow.target.end;
+      if (log.defect.empty()) log.defect = inflow.defect.empty() ? defect_of(log.reader) : inflow.defect;
+    } else if (inflow.has_begun || !terms_.plan.series.empty()) {
+      give_up_window(inflow);
+    }
+    log.observation.log_defect = inflow.has_failed ? inflow.defect : log.defect;
     inflow.target.state->observe(log.rank(), log.observation);
     std::string().swap(inflow.buffer);
     inflow.used = 0;
@@ -122,12 +148,13 @@ class ExcerptStream {
   std::vector<std::vector<Inflow>> inflows_;
   std::size_t count_ = 0;
   std::size_t bytes_each_ = 0;
+  std::uint64_t remote_bytes_ = 0;
 };
 
 }  // namespace
 
-void feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms) {
-  ExcerptStream(assignments, terms).feed_all();
+std::uint64_t feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms) {
+  return ExcerptStream(assignments, terms).feed_all();
 }
 
 }  // namespace oddrank

@@ -14,6 +14,7 @@ struct Assignment {
   struct Log {
     RankLog* log;
     JobState* state;
+    Reach end;
   };
   LogSource* source;
   std::vector<Log> logs;
@@ -27,7 +28,8 @@ struct ExcerptTerms {
   ProgressLine* progress;
 };
 
-// Feeds all logs' excerpts in the order of their times, holding only a bounded part of them at once.
-void feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms);
+// Feeds all logs' excerpts in the order of their times, holding only a bounded part of them at once. Returns how many
+// bytes came from other nodes.
+std::uint64_t feed_excerpts(const std::vector<Assignment>& assignments, const ExcerptTerms& terms);
 
 }  // namespace oddrank

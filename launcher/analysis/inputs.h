@@ -1,7 +1,7 @@
 // Tells what kind of input `analyze` has been given, and hands it to the analysis for that kind.
 #pragma once
 
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "launcher/snapshots/snapshot.h"
 
 namespace oddrank {

@@ -6,6 +6,7 @@
 
 #include "launcher/analysis/log_source.h"
 #include "launcher/analysis/scanned_log.h"
+#include "launcher/base/parallel.h"
 #include "launcher/base/progress.h"
 #include "launcher/runs/log_finder.h"
 #include "launcher/runs/rank_process.h"
@@ -24,6 +25,9 @@ class LogServer final : public LogSource {
 
   // Finds new logs, and looks at their processes. Throws NewerLogFormat.
   void refresh();
+  // Takes the logs of other hosts for this host's own, as when containers share a folder and a clock.
+  void follow_foreign_logs(bool follows) { follows_foreign_logs_ = follows; }
+  [[nodiscard]] Backlog measure_backlog();
   [[nodiscard]] const std::vector<RankLog*>& logs() const { return order_; }
   [[nodiscard]] bool has_living_ranks() const;
   [[nodiscard]] const std::vector<std::string>& problems() const { return finder_.problems(); }
@@ -43,6 +47,20 @@ class LogServer final : public LogSource {
   }
 
  private:
+  // What is kept of a log between the examinations of a running job.
+  struct Followed {
+    format::FileHeader listed{};
+    std::shared_ptr<Bookmark> bookmark = std::make_shared<Bookmark>();
+    bool is_complete = false;  // its process had gone when it was last listed
+  };
+
+  // While the job runs, the other cores are its ranks'.
+  template <class Work>
+  void in_turn_or_parallel(std::size_t count, const Work& work) const {
+    if (time_ == Time::kPostMortem) return in_parallel(count, work);
+    for (std::size_t index = 0; index < count; ++index) work(index);
+  }
+  [[nodiscard]] bool is_own(const RankLog& log) const;
   Reply reply_to(request::List request);
   Reply reply_to(const request::Scan& request);
   Reply reply_to(request::Excerpt& request);
@@ -54,6 +72,8 @@ class LogServer final : public LogSource {
   ProgressLine* progress_;
   std::map<std::string, RankLog> logs_;
   std::vector<RankLog*> order_;
+  std::map<const RankLog*, Followed> followed_;
+  bool follows_foreign_logs_ = false;
   DeathWatch deaths_;
   Request request_;
   Plan plan_;

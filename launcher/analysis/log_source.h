@@ -14,6 +14,21 @@
 
 namespace oddrank {
 
+// What the logs of a source have gained since they were last listed.
+struct Backlog {
+  std::uint64_t records = 0;
+  std::uint64_t most_calls = 0;  // the most records of communication in one log
+  // The most that a ring has turned, in percent.
+  std::uint32_t calls_turn = 0;
+  std::uint32_t activity_turn = 0;
+
+  void add(const Backlog& other) {
+    *this = {records + other.records, std::max(most_calls, other.most_calls), std::max(calls_turn, other.calls_turn),
+             std::max(activity_turn, other.activity_turn)};
+  }
+  auto fields() { return std::tie(records, most_calls, calls_turn, activity_turn); }
+};
+
 struct LogInfo {
   std::string name;
   format::FileHeader header{};
@@ -43,12 +58,14 @@ struct Scan {
     Nanoseconds cutoff = 0;
     std::optional<ClockId> clock;
     std::uint64_t world = 0;
+    Reach from;  // the scan runs from here to where the log ended when it was listed
 
-    auto fields() { return std::tie(name, attempt, cutoff, clock, world); }
+    auto fields() { return std::tie(name, attempt, cutoff, clock, world, from); }
   };
   std::vector<Log> logs;
+  bool takes_digests = true;
 
-  auto fields() { return std::tie(logs); }
+  auto fields() { return std::tie(logs, takes_digests); }
 };
 
 // Answered by Parts, one for each log.
@@ -121,6 +138,7 @@ class LogSource {
   virtual void ask(Request request) = 0;
   // Waits for the reply, which is a Refusal if the source is out of reach.
   virtual Reply answer() = 0;
+  [[nodiscard]] virtual bool is_remote() const { return false; }
   // Spares a Fetch, if the log is in this process's own reach.
   [[nodiscard]] virtual const LogReader* reader(const std::string& /*name*/) const { return nullptr; }
   // What has to be added to the times of its local logs, if that has been measured.

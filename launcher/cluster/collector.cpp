@@ -23,13 +23,14 @@ Collector::Collector(Invitation invitation, const std::filesystem::path& folder,
 void Collector::work(int waker) {
   logs_.refresh();
   const Nanoseconds now = read_clock();
-  if (!is_gathered_) heartbeat_source_.read(false);
+  if (!is_gathered_) heartbeat_source_.read();
   if (aggregator_ != 0 && now > last_heard_ + (is_gathered_ ? kTimeForReport : timeout_))
     network_.drop(std::exchange(aggregator_, 0));
   if (aggregator_ == 0 && !farewell_) keep_calling(now);
   if (aggregator_ != 0 && !is_gathered_ && now >= next_heartbeat_) {
     message::Heartbeat heartbeat = heartbeat_source_.take(read_clock());
     heartbeat.exit_status = exit_status_;
+    heartbeat.backlog = logs_.measure_backlog();
     send(std::move(heartbeat));
     next_heartbeat_ = now + kHeartbeatInterval - kRound / 2;
   }

@@ -1,4 +1,4 @@
-// Decides from a running job's heartbeats when its logs are worth examining.
+// Decides from the heartbeats of a job on several nodes when its logs are worth examining out of turn.
 #pragma once
 
 #include <vector>

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "launcher/base/console.h"
 #include "launcher/cluster/log_delivery.h"
 

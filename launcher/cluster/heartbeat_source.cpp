@@ -6,6 +6,7 @@ namespace oddrank {
 namespace {
 
 constexpr std::size_t kSamplesOfRank = 10;
+// After skipping, ranks hardly share digest samples. But at such a rate the logs are soon examined anyway.
 constexpr std::uint64_t kLatestRecords = 4096;
 
 bool is_rank(const RankLog& log) {
@@ -14,7 +15,7 @@ bool is_rank(const RankLog& log) {
 
 }  // namespace
 
-void HeartbeatSource::read(bool may_skip) {
+void HeartbeatSource::read() {
   while (followed_.size() < logs_.logs().size()) {
     const RankLog* log = logs_.logs()[followed_.size()];
     followed_.push_back(
@@ -29,9 +30,8 @@ void HeartbeatSource::read(bool may_skip) {
     const LogReader::StretchSink add = [&](const Stretch& stretch) { one.taker.add(stretch); };
     while (one.reader.read_stretch(file, format::Lane::kDefinitions, add)) {
     }
-    // The first stretch finds the reader its place in the ring.
-    for (bool skips = may_skip; one.reader.read_stretch(file, format::Lane::kCommunication, add); skips = false) {
-      if (skips) one.reader.skip_to_last(file, format::Lane::kCommunication, kLatestRecords, add);
+    one.reader.limit_to_last(kLatestRecords);
+    while (one.reader.read_stretch(file, format::Lane::kCommunication, add)) {
     }
   }
 }

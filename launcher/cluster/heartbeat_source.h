@@ -13,8 +13,7 @@ class HeartbeatSource {
  public:
   explicit HeartbeatSource(const LogServer& logs) : logs_(logs) {}
 
-  // Skipping to the latest calls is cheaper, but then only ranks that are read at one moment share digest samples.
-  void read(bool may_skip);
+  void read();
   message::Heartbeat take(Nanoseconds now);
   // Makes the next heartbeat repeat the list of ranks.
   void forget_rank_list() { logs_listed_ = 0; }

@@ -20,9 +20,12 @@ class Node final : public LogSource {
 
   void ask(Request request) override;
   Reply answer() override;
+  [[nodiscard]] bool is_remote() const override { return true; }
   [[nodiscard]] std::optional<std::int64_t> clock_offset() const override { return offset_; }
 
   void send(const message::ToCollector& message);
+  // Its next heartbeat will say what its logs have gained since now.
+  void clear_backlog() { heartbeat_.backlog = {}; }
   // Stops expecting to hear from the node, so that its silence is no outage.
   void retire() { is_retired_ = true; }
 

@@ -35,9 +35,11 @@ struct Heartbeat {
   std::optional<RankList> rank_list;  // set only when the list has changed
   std::optional<int> exit_status;
   Nanoseconds last_movement = 0;  // which includes computing, reading and writing
+  Backlog backlog;
 
   auto fields() {
-    return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status, last_movement);
+    return std::tie(now, last_progress, waiting_since, living, busy, samples, rank_list, exit_status, last_movement,
+                    backlog);
   }
 };
 

@@ -27,7 +27,7 @@ int run(const RunOptions& options) {
     throw UsageError("no command to run. Example: oddrank run -- torchrun --nproc-per-node 4 train.py");
   require_consistent_level(options);
   if (options.grace && !options.may_stop()) throw UsageError("--grace kills the job, which --stop never rules out");
-  const Publisher publisher(options);
+  Publisher publisher(options);
   RunContext context(options);
   std::optional<JobProcess> job;
   try {

@@ -28,8 +28,8 @@ void add_recording_options(CLI::App* command, RunOptions& options) {
       ->capture_default_str();
   command
       ->add_option("--check-replicas", options.replica_interval,
-                   "Compare replicated parameters every N steps, without the cost of --level values")
-      ->check(CLI::Range(1, 1 << 30).description(""))
+                   "Compare replicated parameters every N steps, or never with 0 (default: ever more rarely)")
+      ->check(CLI::Range(0, 1 << 30).description(""))
       ->type_name("N");
   command->add_flag("--guards", options.records_guards, "Record the guards of everything that torch.compile compiles");
   command
@@ -75,6 +75,21 @@ void add_supervision_options(CLI::App* command, RunOptions& options) {
       ->type_name("SECONDS")
       ->capture_default_str();
   command
+      ->add_option("--stream", options.alerts.stream,
+                   "Append each finding to this file as it is made, as a line of JSON")
+      ->type_name("FILE")
+      ->group("For operators");
+  command
+      ->add_option("--on-finding", options.alerts.command,
+                   "Run this program for each finding, without a shell, with the finding's JSON as its input")
+      ->type_name("COMMAND")
+      ->group("For operators");
+  command
+      ->add_option("--metrics", options.alerts.metrics,
+                   "Keep this file up to date with metrics in Prometheus's text format")
+      ->type_name("FILE")
+      ->group("For operators");
+  command
       ->add_option("--expect-ranks", options.expected_ranks,
                    "The run is inconclusive if fewer ranks than this are recorded")
       ->check(CLI::Range(1, static_cast<int>(kMaxWorldSize)).description(""))
@@ -83,7 +98,7 @@ void add_supervision_options(CLI::App* command, RunOptions& options) {
 
 void require_consistent_level(const RunOptions& options) {
   const bool is_restricted = !options.modules.empty() || !options.ranks.empty() || !options.steps.empty();
-  if (options.level == "comm" && (is_restricted || options.records_guards || options.replica_interval)) {
+  if (options.level == "comm" && (is_restricted || options.records_guards || options.replica_interval > 0)) {
     throw UsageError(
         "--modules, --ranks, --steps, --guards and --check-replicas concern operators, which --level comm does not "
         "record");

@@ -1,7 +1,7 @@
 #include <cstring>
 
 #include "launcher/analysis/analysis.h"
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "launcher/analysis/log_server.h"
 #include "launcher/base/console.h"
 #include "launcher/commands/command.h"

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "launcher/base/console.h"
+#include "launcher/base/progress.h"
 #include "launcher/commands/command.h"
 #include "launcher/runs/call_reader.h"
 #include "launcher/runs/stored_run.h"
@@ -25,15 +26,20 @@ int summary(const SummaryOptions& options) {
   Ranks ranks;
   Ranks wrapped;
   bool is_whole = std::ssize(run.attempt().logs) == run.attempt().state.size();
+  Catalog catalog;
+  auto progress = std::make_unique<ProgressLine>();
+  progress->begin("adding up", run.attempt().logs.size());
   for (const auto& [rank, log] : run.attempt().logs) {
-    CallReader reader(rank, run.attempt().state.size());
+    CallReader reader(catalog, rank, run.attempt().state.size());
     const RankTrace trace(log.reader, symbolizer, [&](Event&& event) { reader.add(std::move(event)); });
     table.add(rank, trace.operators);
     for (const Call& call : reader.calls) table.add(call);
     ranks.push_back(rank);
     if (trace.operators.has_gap() || reader.has_gap) wrapped.push_back(rank);
     is_whole &= trace.damage.empty();
+    progress->advance();
   }
+  progress.reset();
   const std::vector<const ModuleRow*> rows = table.rows();
   if (rows.empty())
     throw NothingRecorded("the logs hold no operator and no collective, or none that these options select");

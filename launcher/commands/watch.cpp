@@ -24,7 +24,7 @@ int watch(const WatchOptions& options) {
         fmt::format("{0} is not waiting to be watched. For a report, use: oddrank analyze {0}", options.folder));
   const std::filesystem::path secret = folder.path() / kWatchInvitationFile;
   const std::optional<Invitation> invitation = Invitation::parse(read_file(secret));
-  const Publisher publisher(options.run);
+  Publisher publisher(options.run);
   RunContext context(options.run, folder, invitation);
   WatchedJob job(options.end);
   if (invitation) context.lead();

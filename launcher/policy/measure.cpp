@@ -35,8 +35,8 @@ Subject subject_of(const Call& call) {
 
 class RankMeter {
  public:
-  RankMeter(const LogReader& log, Rank rank, int world_size)
-      : log_(log.rewound()), rank_(rank), reader_(rank, world_size) {}
+  RankMeter(Catalog& catalog, const LogReader& log, Rank rank, int world_size)
+      : log_(log.rewound()), rank_(rank), reader_(catalog, rank, world_size) {}
 
   void add_to(Profile& profile, Symbolizer& symbolizer) {
     while (log_.read_some([&](Event&& event) { add(std::move(event), profile.last_step); })) {
@@ -117,8 +117,9 @@ class RankMeter {
 Profile measure_attempt(const Attempt& attempt, bool is_comm, Symbolizer& symbolizer) {
   Profile profile{attempt.state.size()};
   Ranks unfollowed;
+  Catalog catalog;
   for (const auto& [rank, log] : attempt.logs) {
-    RankMeter meter(log.reader, rank, profile.ranks);
+    RankMeter meter(catalog, log.reader, rank, profile.ranks);
     meter.add_to(profile, symbolizer);
     if (meter.is_unfollowed()) unfollowed.push_back(rank);
   }

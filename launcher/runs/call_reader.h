@@ -9,7 +9,8 @@ namespace oddrank {
 
 class CallReader {
  public:
-  CallReader(Rank rank, int world_size) : rank_(rank), world_size_(world_size) {}
+  // Readers share a catalog, so that a group's members are listed once and not for each of them.
+  CallReader(Catalog& catalog, Rank rank, int world_size) : catalog_(catalog), rank_(rank), world_size_(world_size) {}
 
   void add(Event&& event) {
     if (dictionary_.absorb({catalog_, rank_, world_size_}, event)) return;
@@ -25,9 +26,9 @@ class CallReader {
   bool has_gap = false;
 
  private:
+  Catalog& catalog_;
   Rank rank_;
   int world_size_;
-  Catalog catalog_;
   Dictionary dictionary_;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <fstream>
 
+#include "launcher/runs/stored_findings.h"
 #include "report/json_text.h"
 #include "tracer/reader/reader.h"
 
@@ -16,6 +17,7 @@ constexpr std::uintmax_t kLargestFile = 256U << 20;
 
 Json to_json(const Observation& observation) {
   Json json{{"gone", observation.is_gone}, {"gone_at", observation.gone_at}, {"suspended", observation.is_suspended}};
+  if (observation.was_read_whole) json["read_whole"] = true;
   if (observation.met_oom_killer) json["oom_killer"] = true;
   if (const std::optional<Situation>& stopped = observation.stopped)
     json["stopped"] = {
@@ -46,6 +48,7 @@ Observation observation_from(const Json& json) {
                           .gone_at = json.at("gone_at"),
                           .is_suspended = json.at("suspended"),
                           .met_oom_killer = json.value("oom_killer", false)};
+  observation.was_read_whole = json.value("read_whole", false);
   if (json.contains("stopped")) observation.stopped = situation_from(json.at("stopped"));
   if (!json.contains("sample")) return observation;
   StackSample& sample = observation.native_sample.emplace();
@@ -103,6 +106,8 @@ std::string JobFile::to_text() const {
                {"outages", lost},
                {"libraries", libraries},
                {"expected_ranks", expected_ranks},
+               {"wrapped_launches", wrapped_launches},
+               {"findings", store_findings(findings)},
                {"logs", logs}},
               1);
 }
@@ -126,6 +131,8 @@ std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
     record.host = json.value("host", "");
     record.libraries = json.value("libraries", record.libraries);
     record.expected_ranks = json.value("expected_ranks", 0);
+    record.wrapped_launches = json.value("wrapped_launches", record.wrapped_launches);
+    record.findings = restore_findings(json.value("findings", Json::array()));
     record.spans_nodes = json.value("spans_nodes", false);
     record.local_folder = json.value("local_folder", "");
     record.clock_offsets = json.value("clock_offsets", record.clock_offsets);

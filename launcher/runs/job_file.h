@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "aggregator/result/finding.h"
 #include "aggregator/result/situation.h"
 #include "aggregator/state/rank_state.h"
 
@@ -31,6 +32,9 @@ struct JobFile {
   std::vector<JobOutage> outages;
   int expected_ranks = 0;
   std::vector<std::string> libraries;  // folders whose files are not the user's code, each with a slash at its end
+  // The launches whose logs have wrapped, and what was found in them while their records were still there.
+  std::vector<int> wrapped_launches;
+  std::vector<Finding> findings;
 
   // When and why the supervisor ended the world of this log, if it did.
   [[nodiscard]] std::optional<Situation> stop_of(const std::string& log) const;

@@ -1,10 +1,8 @@
 #include "launcher/runs/log_set.h"
 
 #include <algorithm>
-#include <queue>
 
 #include <fmt/format.h>
-#include "tracer/log/clock.h"
 
 namespace oddrank {
 std::optional<Situation> Attempt::stopped() const {
@@ -23,26 +21,18 @@ Situation Attempt::situation_within(Situation job_situation) const {
   return situation;
 }
 
-void LogSet::discover(Nanoseconds cutoff) {
+void LogSet::discover() {
+  // Views keep what they read, and a log of loops can stand for billions of records.
+  constexpr std::uint64_t kMostRecordsInViews = 10'000'000;
   std::vector<RankLog> fresh;
   for (LogReader& reader : finder_.find_new()) {
-    if (reader.header().created <= cutoff) fresh.push_back({std::move(reader)});
+    reader.limit_to_last(kMostRecordsInViews);
+    fresh.push_back({std::move(reader)});
   }
   for (const std::string& problem : finder_.problems()) add_problem(problem);
-  if (!fresh.empty()) {
-    // Whether a process has used its log so far decides whether its next one replaces that.
-    std::set<std::uint32_t> processes;
-    for (const RankLog& log : fresh) processes.insert(log.reader.header().pid);
-    for_each_log([&](RankLog& log) {
-      if (processes.contains(log.reader.header().pid)) log.reader.freeze();
-    });
-    adopt(std::move(fresh));
-  }
+  adopt(std::move(fresh));
   bool has_new_links = false;
-  for (RankLog* log : attempts_.size() > 1 ? all_logs() : std::vector<RankLog*>{}) {
-    if (!log->has_all_links) has_new_links |= log->find_links();
-    log->has_all_links = log->observation.is_gone;
-  }
+  for (RankLog* log : attempts_.size() > 1 ? all_logs() : std::vector<RankLog*>{}) has_new_links |= log->find_links();
   if (has_new_links) regroup({});
 }
 
@@ -100,6 +90,7 @@ void LogSet::regroup(std::vector<RankLog>&& fresh) {
         log.reader = log.reader.rewound();
         log.reader.renumber(world.first_rank, size);
         log.feeder = {};
+        log.fed = {};
       }
     }
     attempt.worlds = std::move(worlds);
@@ -130,38 +121,6 @@ std::vector<RankLog*> LogSet::all_logs() {
   std::vector<RankLog*> all;
   for_each_log([&](RankLog& log) { all.push_back(&log); });
   return all;
-}
-
-bool LogSet::feed(Nanoseconds cutoff, Nanoseconds budget) {
-  const Nanoseconds start = read_clock();
-  struct Source {
-    JobState* state;
-    RankLog* log;
-    bool operator<(const Source& other) const { return log->feeder.read_up_to() > other.log->feeder.read_up_to(); }
-  };
-  // The log that is furthest behind goes first, so that few calls wait for their counterparts.
-  std::priority_queue<Source> behind;
-  for (Attempt& attempt : attempts_) {
-    // What ranks do while they are being ended must not colour the report.
-    if (attempt.stopped() && attempt.state.rank(attempt.logs.begin()->first).has_log) continue;
-    for (auto& [rank, log] : attempt.logs) behind.push({&attempt.state, &log});
-  }
-  while (!behind.empty() && (budget == kNoLimit || read_clock() - start < budget)) {
-    const Source source = behind.top();
-    RankLog& log = *source.log;
-    behind.pop();
-    const RecordFeeder::Target target{*source.state, log.rank(), log.reader, cutoff};
-    const bool has_more = log.reader.read_stretches([&](const Stretch& stretch) { log.feeder.add(target, stretch); });
-    log.observation.main_thread = log.reader.header().pid;
-    log.observation.log_defect = defect_of(log.reader);
-    if (has_more) {
-      behind.push(source);
-    } else {
-      source.state->observe(log.rank(), log.observation);
-    }
-  }
-  note_contested_worlds();
-  return behind.empty();
 }
 
 }  // namespace oddrank

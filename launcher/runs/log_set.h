@@ -29,7 +29,7 @@ struct Attempt {
   [[nodiscard]] Situation situation_within(Situation job_situation) const;
 };
 
-// Finds the logs of a run as they appear, sorts them into attempts, and feeds them to the aggregator.
+// Finds the logs of a run, or takes them in, and sorts them into attempts.
 class LogSet {
  public:
   static constexpr Nanoseconds kNoLimit = ~Nanoseconds{0};
@@ -37,13 +37,11 @@ class LogSet {
   explicit LogSet(std::filesystem::path folder) : finder_({std::move(folder)}) {}
   explicit LogSet(std::vector<std::filesystem::path> folders) : finder_(std::move(folders)) {}
 
-  // Throws NewerLogFormat.
-  void discover(Nanoseconds cutoff = kNoLimit);
-  // Takes in logs that were found elsewhere, oldest first.
+  // Finds the logs in the folders, for a view that reads them itself. Throws NewerLogFormat.
+  void discover();
+  // Takes in logs that were found elsewhere, oldest first, and sorts all logs anew.
   void adopt(std::vector<RankLog> logs);
   void add_problem(const std::string& problem);
-  // Reads events up to `cutoff`, and passes on the observations. False if that takes longer than `budget`.
-  bool feed(Nanoseconds cutoff = kNoLimit, Nanoseconds budget = kNoLimit);
 
   [[nodiscard]] std::list<Attempt>& attempts() { return attempts_; }
   // Call this when the logs have been fed, to mark the worlds that cannot be told apart.

@@ -17,16 +17,30 @@ inline std::string log_name(const std::filesystem::path& file) {
 // The places that a process has in groups whose members may be of several worlds: a group's key, and an index in it.
 using Links = std::vector<std::pair<std::uint64_t, std::uint32_t>>;
 
+// For each lane, a number of records.
+struct Reach {
+  std::array<std::uint64_t, format::kLanesInUse> records{};
+
+  static Reach of(const format::FileHeader& header) {
+    Reach reach;
+    std::ranges::transform(header.lanes, reach.records.begin(), &format::LaneCounts::written);
+    return reach;
+  }
+  [[nodiscard]] std::uint64_t in(format::Lane lane) const { return records[static_cast<std::size_t>(lane)]; }
+  bool operator==(const Reach&) const = default;
+};
+
 struct RankLog {
   LogReader reader;
   Observation observation;
   RecordFeeder feeder;
+  Reach fed;
+  std::string defect;  // the first that its source has reported
   // Fetches the whole of a log that a log source has only described. Returns nothing if it is out of reach.
   std::function<std::optional<LogReader>()> fetch;
 
   Links links;
   LogReader::Position links_read_up_to;
-  bool has_all_links = false;
 
   // Returns whether there are new ones.
   bool find_links();

@@ -30,9 +30,11 @@ void Publisher::write_early(const Report& report, const RunFolder& folder) const
   }
 }
 
-int Publisher::conclude(Report report, const RunFolder& folder) const {
+int Publisher::conclude(Report report, const RunFolder& folder, const Vitals& vitals) {
   policy_.check_baseline(report);
   write_early(report, folder);
+  for (const Finding& finding : report.findings) alerts_.announce(report, finding);
+  alerts_.write_metrics(report, vitals);
   const std::string& settings = options_.policy.settings_file;
   write_to(stderr, fmt::format("\n{}{}  Logs and reports: {}\n", render(report, "text", wants_colour(stderr)),
                                settings.empty() ? "" : "  Settings: " + printable(settings) + "\n",
@@ -46,6 +48,7 @@ int Publisher::conclude(Report report, const RunFolder& folder) const {
       say(fmt::format("cannot make {}: {}", format.file, error.what()));
     }
   }
+  alerts_.await_commands();
   return options_.may_stop() || options_.is_watching ? exit_status_of(report)
                                                      : report.job.exit_status.value_or(exit_status::kInconclusive);
 }

@@ -12,6 +12,13 @@
 
 namespace oddrank {
 
+// Where an operator's own tools hear of the job. Each is empty if it is not wanted.
+struct AlertOptions {
+  std::string stream;
+  std::string command;
+  std::string metrics;
+};
+
 struct RunOptions {
   std::vector<std::string> command;
   std::optional<std::string> out;
@@ -32,6 +39,7 @@ struct RunOptions {
   std::optional<int> replica_interval;
   ClusterOptions cluster;
   PolicyOptions policy;
+  AlertOptions alerts;
   bool reports_to_github = false;
   int expected_ranks = 0;
   bool is_watching = false;  // the job was started elsewhere, with the variables of `oddrank env`

@@ -10,8 +10,12 @@
 
 namespace oddrank {
 
-int supervise(RunContext& context, Job& job, const Publisher& publisher) {
-  std::variant<Report, Invitation> outcome = Supervisor(context, job, publisher).watch();
+int supervise(RunContext& context, Job& job, Publisher& publisher) {
+  auto supervisor = std::make_unique<Supervisor>(context, job, publisher);
+  std::variant<Report, Invitation> outcome = supervisor->watch();
+  Vitals vitals = std::exchange(supervisor, nullptr)->vitals();
+  vitals.is_running = false;
+  vitals.longest_wait = 0;
   if (const auto* aggregator = std::get_if<Invitation>(&outcome)) {
     const int status = serve_as_collector(*aggregator, context, job);
     context.tidy();
@@ -20,7 +24,7 @@ int supervise(RunContext& context, Job& job, const Publisher& publisher) {
   context.tidy();
   remove_status_files(context.folder);
   const Report& report = std::get<Report>(outcome);
-  const int status = publisher.conclude(report, context.folder);
+  const int status = publisher.conclude(report, context.folder, vitals);
   if (!context.hub.nodes().empty()) {
     const std::string place = fmt::format("  Logs and reports: {} on {}\n", printable(context.folder.path().string()),
                                           printable(context.job_file.host));

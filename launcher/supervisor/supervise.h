@@ -8,6 +8,6 @@
 namespace oddrank {
 
 // Returns the exit status.
-int supervise(RunContext& context, Job& job, const Publisher& publisher);
+int supervise(RunContext& context, Job& job, Publisher& publisher);
 
 }  // namespace oddrank

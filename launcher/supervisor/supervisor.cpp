@@ -14,7 +14,7 @@ namespace oddrank {
 namespace {
 
 constexpr Nanoseconds kLauncherPatience = 3 * kSecond;
-constexpr Nanoseconds kReviewInterval = 10 * kSecond;
+constexpr Nanoseconds kDoubtInterval = 10 * kSecond;
 constexpr Nanoseconds kLongestThreadCheckInterval = 60 * kSecond;
 
 constexpr Nanoseconds kGrowthBetweenNotices = 4;
@@ -72,17 +72,15 @@ std::string describe(const Doubt& doubt) {
 }  // namespace
 
 std::variant<Report, Invitation> Supervisor::watch() {
-  next_review_ = clock_() + kReviewInterval;
   for (;;) {
-    if (const auto interruption = ranks().sleep(job_)) take_interruption(*interruption);
+    if (const auto interruption = ranks_.sleep(job_)) take_interruption(*interruption);
     if (std::optional<Invitation> aggregator = context_.find_role()) return std::move(*aggregator);
-    choose_monitor();
-    const std::optional<Nanoseconds> moment = ranks().keep_up();
-    running_time_.tick(clock_(), ranks().are_ranks_suspended());
+    const std::optional<Nanoseconds> moment = ranks_.keep_up();
+    running_time_.tick(clock_(), ranks_.are_ranks_suspended());
     // Ranks that outlive the command, as when a script starts them in the background, are still the job.
-    job_.note_ranks(ranks().has_seen_ranks(), ranks().has_work_left());
-    const bool is_over = job_.exit_status() && (options_.is_watching || !ranks().has_work_left()) &&
-                         !interruptions_.are_others_awaited();
+    job_.note_ranks(ranks_.has_seen_ranks(), ranks_.has_work_left());
+    const bool is_over =
+        job_.exit_status() && (options_.is_watching || !ranks_.has_work_left()) && !interruptions_.are_others_awaited();
     if (is_over || has_ended_all_ || interruptions_.enforce(clock_())) return finish();
     supervise(moment);
     notices_.show_due(clock_());
@@ -91,7 +89,7 @@ std::variant<Report, Invitation> Supervisor::watch() {
 }
 
 void Supervisor::supervise(std::optional<Nanoseconds> moment) {
-  launcher_watch_.check(clock_(), ranks().count_living_ranks() != 0);
+  launcher_watch_.check(clock_(), ranks_.count_living_ranks() != 0);
   const bool may_stop = options_.ends_stuck_ranks();
   if (may_stop && has_mpi_launcher_hung(clock_())) return end_hung_mpi_launcher();
   // Ranks that have been asked to end leave one by one, and the last may be saving a checkpoint.
@@ -105,20 +103,13 @@ void Supervisor::supervise(std::optional<Nanoseconds> moment) {
   if (stuck && may_stop) return stop_world(*stuck);
   if (stuck && !is_kept_alive_) keep_alive(*stuck);
   is_kept_alive_ = stuck.has_value();
-}
-
-void Supervisor::choose_monitor() {
-  if (heartbeats_ || !(job_file_.spans_nodes || records_->is_too_costly())) return;
-  if (!job_file_.spans_nodes) notices_.show(live_report(), false, false);
-  heartbeats_ = std::make_unique<HeartbeatMonitor>(options_, context_.hub, job_file_, context_.own_logs,
-                                                   context_.folder.logs(), clock_);
-  records_.reset();
+  review(*moment);
 }
 
 // Open MPI 4's mpirun can hang for good after its ranks have aborted.
 bool Supervisor::has_mpi_launcher_hung(Nanoseconds now) {
   const Nanoseconds patience = report_at_stop_ ? kPatienceWhenStuck : kLauncherPatience;
-  if (!ranks().has_seen_ranks() || ranks().has_work_left()) {
+  if (!ranks_.has_seen_ranks() || ranks_.has_work_left()) {
     was_launcher_idle_ = false;
     next_launcher_check_ = now + patience;
   }
@@ -126,7 +117,7 @@ bool Supervisor::has_mpi_launcher_hung(Nanoseconds now) {
   next_launcher_check_ = now + patience;
   const bool is_idle = job_.cpu_time_of(Job::Launchers::kIdleMpi).has_value();
   if (!std::exchange(was_launcher_idle_, is_idle) || !is_idle) return false;
-  ranks().catch_up(LogSet::kNoLimit);
+  ranks_.catch_up();
   // A fault of an earlier launch says nothing about this mpirun, which may still be starting its ranks.
   const Report live = live_report();
   const auto is_last_fault = [&](const Finding& finding) {
@@ -144,7 +135,7 @@ std::optional<Stop> Supervisor::decide(const Liveness& liveness, Nanoseconds now
   const auto has_lasted = [&](Nanoseconds duration, double limit_seconds) {
     const Nanoseconds limit = from_seconds(limit_seconds);
     const Nanoseconds running = running_time_.within_last(duration);
-    if (running < limit && (running < duration || liveness.doubt)) ranks().look_again_by(now + limit - running);
+    if (running < limit && (running < duration || liveness.doubt)) ranks_.look_again_by(now + limit - running);
     return running >= limit;
   };
   if (liveness.cannot_go_on) return Stop::kCannotGoOn;
@@ -161,7 +152,7 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
     Nanoseconds longest_wait = 0;
     std::vector<SampledRank> to_sample;
     bool is_unchecked = false;
-    for (Attempt& attempt : ranks().logs().attempts()) {
+    for (Attempt& attempt : ranks_.logs().attempts()) {
       const Liveness liveness = assess_now(attempt, now);
       if (const std::optional<Stop> stop = stuck ? std::nullopt : decide(liveness, now))
         stuck = {*stop, names_of(attempt)};
@@ -175,16 +166,17 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
     // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
     const bool is_due = now >= next_thread_check_ || (is_unchecked && !has_told_of_doubt_) || stuck;
     if (may_sample && !to_sample.empty() && is_due) {
-      ranks().sample(to_sample);
+      ranks_.sample(to_sample);
       next_thread_check_ = now + thread_check_interval_;
       thread_check_interval_ = std::min(2 * thread_check_interval_, kLongestThreadCheckInterval);
       continue;
     }
+    longest_wait_ = longest_wait;
     if (stuck) return stuck;
     if (!std::exchange(has_told_of_doubt_, doubt.has_value()) && doubt) tell_of(*doubt);
     if (doubt) {
       // A thread that was in doubt may end without a record.
-      ranks().look_again_by(next_thread_check_ > now ? next_thread_check_ : now + kReviewInterval);
+      ranks_.look_again_by(next_thread_check_ > now ? next_thread_check_ : now + kDoubtInterval);
       return std::nullopt;
     }
     // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
@@ -206,18 +198,43 @@ void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanosec
     noticed_wait_ = longest_wait;
   } else if (is_node_lost && longest_wait >= kSettlingTime) {
     notices_.show(live_report(), true, false);
-  } else if (heartbeats_) {
-    // If the mismatch hangs the job, the report itself will be out by then.
-    notices_.show_later(live_report(), now + 3 * kSettlingTime);
-  } else if (now >= next_review_) {
-    notices_.show(live_report(), false, false);
-    next_review_ = now + kReviewInterval;
   }
+}
+
+// Looks for the faults that a job survives. This takes at most a hundredth of the time.
+void Supervisor::review(Nanoseconds now) {
+  constexpr Nanoseconds kShareOneIn = 100;
+  if (now < next_review_) return;
+  const Nanoseconds began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  Report report = live_report();
+  if (publisher_.alerts().wants_metrics()) publisher_.alerts().write_metrics(report, vitals());
+  // If the fault hangs the job, the report itself will be out by then.
+  if (!is_kept_alive_) notices_.show_later(std::move(report), now + 3 * kSettlingTime);
+  next_review_ = now + std::clamp(kShareOneIn * (read_clock(CLOCK_THREAD_CPUTIME_ID) - began), kSecond, 10 * kSecond);
+}
+
+// They are those of the latest launch.
+Vitals Supervisor::vitals() {
+  Vitals vitals{.longest_wait = longest_wait_};
+  if (ranks_.logs().attempts().empty()) return vitals;
+  const Attempt& attempt = ranks_.logs().attempts().back();
+  for (const auto& [rank, log] : attempt.logs) {
+    const CallPtr& call = attempt.state.rank(rank).last_call;
+    if (call && call->step != kNoStep) vitals.step = std::max(vitals.step.value_or(0), call->step);
+  }
+  const std::vector<Delays> delays = attempt.state.delays();
+  const auto slowest =
+      std::ranges::max_element(delays, {}, [](const Delays& one) { return std::pair(one.net(), one.caused); });
+  const auto rank = static_cast<Rank>(slowest - delays.begin());
+  if (slowest->caused != 0)
+    vitals.slowest = {rank, attempt.logs.at(rank).reader.header().host.data(), attempt.state.rank(rank).device,
+                      slowest->caused};
+  return vitals;
 }
 
 Nanoseconds Supervisor::longest_wait_now() {
   Nanoseconds longest = 0;
-  for (Attempt& attempt : ranks().logs().attempts())
+  for (Attempt& attempt : ranks_.logs().attempts())
     longest = std::max(longest, assess_now(attempt, clock_()).longest_wait);
   return longest;
 }
@@ -231,22 +248,22 @@ void Supervisor::tell_of(const Doubt& doubt) {
 }
 
 std::optional<Supervisor::StuckWorld> Supervisor::judge_standstill() {
-  if (!standstill_.is_due(clock_(), ranks().last_movement())) return std::nullopt;
-  ranks().catch_up(LogSet::kNoLimit);
+  if (!standstill_.is_due(clock_(), ranks_.last_movement())) return std::nullopt;
+  ranks_.catch_up();
   std::vector<SampledRank> sampled;
-  for (Attempt& attempt : ranks().logs().attempts()) add_sampled(attempt, living_ranks_of(attempt), sampled);
+  for (Attempt& attempt : ranks_.logs().attempts()) add_sampled(attempt, living_ranks_of(attempt), sampled);
   // Where ranks wait for others, it is their wait that is timed.
   const bool is_candidate = !sampled.empty() && longest_wait_now() == 0;
-  if (is_candidate) ranks().sample(sampled);
+  if (is_candidate) ranks_.sample(sampled);
   const Nanoseconds now = clock_();
   StuckWorld world{Stop::kHangTimeout};
   std::uint64_t stacks = is_candidate ? 0 : now;
-  for (const Attempt& attempt : ranks().logs().attempts()) {
+  for (const Attempt& attempt : ranks_.logs().attempts()) {
     if (!is_candidate || living_ranks_of(attempt).empty()) continue;
     stacks += hash_of_stacks(attempt, symbolizer_);
     world.logs.merge(names_of(attempt));
   }
-  running_time_.tick(now, ranks().are_ranks_suspended());
+  running_time_.tick(now, ranks_.are_ranks_suspended());
   world.standstill = running_time_.within_last(standstill_.take(stacks, now));
   if (world.standstill == 0) std::tie(noticed_standstill_, is_kept_standing_) = std::tuple(Nanoseconds{0}, false);
 
@@ -266,29 +283,42 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge_standstill() {
 
 void Supervisor::sample_all(bool even_if_none_waits) {
   std::vector<SampledRank> sampled;
-  for (Attempt& attempt : ranks().logs().attempts()) {
+  for (Attempt& attempt : ranks_.logs().attempts()) {
     const Liveness liveness = assess_now(attempt, clock_());
     if (liveness.longest_wait == 0 && even_if_none_waits) add_sampled(attempt, living_ranks_of(attempt), sampled, true);
     if (liveness.longest_wait == 0) continue;
     add_sampled(attempt, liveness.busy_ranks, sampled, true);
     add_sampled(attempt, liveness.ranks_to_sample, sampled);
   }
-  if (!sampled.empty()) ranks().sample(sampled);
+  if (!sampled.empty()) ranks_.sample(sampled);
 }
 
 void Supervisor::tell_status() {
-  ranks().catch_up(LogSet::kNoLimit);
+  ranks_.catch_up();
   sample_all(true);
   answer_status_request(context_.folder,
-                        describe_status(ranks().logs(), {Stop::kStillRunning, clock_()}, job_file_, symbolizer_));
+                        describe_status(ranks_.logs(), {Stop::kStillRunning, clock_()}, job_file_, symbolizer_));
 }
 
-Report Supervisor::report_at(const Situation& situation) {
+Report Supervisor::unreviewed_report_at(const Situation& situation) {
   JobFile so_far = job_file_;
   so_far.situation = situation;
-  Report report = build_report(ranks().logs(), so_far, context_.folder, symbolizer_);
-  live_findings_.remember(report);
+  return build_report(ranks_.logs(), so_far, context_.folder, symbolizer_);
+}
+
+Report Supervisor::reviewed(Report report) const {
   publisher_.review(report);
+  return report;
+}
+
+// Any rank may be late for a while, so a straggler is told of only once it has cost as much as a long wait.
+Report Supervisor::live_report() {
+  Report report = report_at({Stop::kStillRunning, clock_()});
+  std::erase_if(report.findings, [&](const Finding& finding) {
+    if (finding.kind != FindingKind::kStraggler) return false;
+    const JobState& job = std::next(ranks_.logs().attempts().begin(), finding.launch - 1)->state;
+    return job.delays()[static_cast<std::size_t>(finding.culprits.front())].net() < from_seconds(options_.notice_after);
+  });
   return report;
 }
 

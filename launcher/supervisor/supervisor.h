@@ -1,18 +1,15 @@
 // Follows a job's logs while it runs, and decides when to stop it.
 #pragma once
 
-#include <memory>
 #include <variant>
 
 #include "aggregator/liveness.h"
 #include "launcher/inspection/dwarf_symbolizer.h"
-#include "launcher/supervisor/heartbeat_monitor.h"
 #include "launcher/supervisor/interruptions.h"
 #include "launcher/supervisor/launcher_watch.h"
-#include "launcher/supervisor/live_findings.h"
+#include "launcher/supervisor/monitor.h"
 #include "launcher/supervisor/notices.h"
 #include "launcher/supervisor/publisher.h"
-#include "launcher/supervisor/record_monitor.h"
 #include "launcher/supervisor/run_context.h"
 #include "launcher/supervisor/running_time.h"
 #include "launcher/supervisor/standstill_clock.h"
@@ -21,19 +18,19 @@ namespace oddrank {
 
 class Supervisor {
  public:
-  Supervisor(RunContext& context, Job& job, const Publisher& publisher)
+  Supervisor(RunContext& context, Job& job, Publisher& publisher)
       : context_(context),
         clock_(context.clock),
         options_(context.options),
         job_file_(context.job_file),
         job_(job),
         publisher_(publisher),
-        // Whoever asks for values wants every one of them looked at.
-        records_(std::make_unique<RecordMonitor>(context.own_logs,
-                                                 options_.level != "values" && !options_.replica_interval, clock_)) {}
+        ranks_(context),
+        notices_(publisher.alerts()) {}
 
   // Returns when the job is over, or when it turns out that another node is the aggregator.
   std::variant<Report, Invitation> watch();
+  Vitals vitals();
 
  private:
   // Ranks that are to be ended, by the names of their logs, since the logs themselves are read anew meanwhile.
@@ -45,12 +42,10 @@ class Supervisor {
   // The job as it was when a signal asked it to end.
   struct Interrupted {
     JobFile job_file;
-    Report report;
+    Report report;  // not yet reviewed
     std::size_t living_ranks;
   };
 
-  Monitor& ranks() { return heartbeats_ ? static_cast<Monitor&>(*heartbeats_) : *records_; }
-  void choose_monitor();
   void supervise(std::optional<Nanoseconds> moment);
   bool has_mpi_launcher_hung(Nanoseconds now);
   std::optional<StuckWorld> judge(Nanoseconds now);
@@ -62,9 +57,12 @@ class Supervisor {
   // Samples the ranks that others wait for or, with `even_if_none_waits`, all that are not waiting themselves.
   void sample_all(bool even_if_none_waits = false);
   std::optional<StuckWorld> judge_standstill();
+  void review(Nanoseconds now);
   void tell_status();
-  Report report_at(const Situation& situation);
-  Report live_report() { return report_at({Stop::kStillRunning, clock_()}); }
+  Report unreviewed_report_at(const Situation& situation);
+  [[nodiscard]] Report reviewed(Report report) const;
+  Report report_at(const Situation& situation) { return reviewed(unreviewed_report_at(situation)); }
+  Report live_report();
 
   // These are in supervisor_endings.cpp.
   std::vector<pid_t> mark_stopped(const StuckWorld& world);
@@ -76,20 +74,17 @@ class Supervisor {
   Report finish();
   Report report_on_whole_run();
   Report report_on_interruption(Interrupted interrupted);
-  Report analyze_gathered_logs();
+  Report store_and_review(Report report);
 
   RunContext& context_;
   const Clock& clock_;
   const RunOptions& options_;
   JobFile& job_file_;
   Job& job_;
-  const Publisher& publisher_;
-  // Only one of the two monitors exists at a time.
-  std::unique_ptr<RecordMonitor> records_;
-  std::unique_ptr<HeartbeatMonitor> heartbeats_;
+  Publisher& publisher_;
+  Monitor ranks_;
   DwarfSymbolizer symbolizer_;
   Notices notices_;
-  LiveFindings live_findings_;
   Interruptions interruptions_{job_, options_};
   LauncherWatch launcher_watch_{job_, from_seconds(options_.patience)};
   RunningTime running_time_;
@@ -101,6 +96,7 @@ class Supervisor {
   Nanoseconds next_thread_check_ = 0;
   Nanoseconds thread_check_interval_ = kSettlingTime;
   Nanoseconds next_review_ = 0;
+  Nanoseconds longest_wait_ = 0;
   Nanoseconds noticed_wait_ = 0;
   std::size_t noticed_outages_ = 0;
   Nanoseconds next_launcher_check_ = 0;

@@ -19,15 +19,12 @@ class ReadBudget {
   bool read(LogReader& reader, format::Lane lane, const LogReader::Sink& sink) {
     const std::uint64_t records = held(reader, lane);
     const std::uint64_t cost = kCostOfOpening + kCostOfDefinition * held(reader, format::Lane::kDefinitions) +
-                               (is_cut(reader, lane) ? share_ + records / kRecordsSkippedForOne : records);
+                               (is_cut(reader, lane) ? share_ + kCostOfChunk * reader.header().chunk_count : records);
     if (cost > left_) return false;
     left_ -= cost;
     read_rest(reader, format::Lane::kDefinitions, sink);
     if (is_cut(reader, lane)) {
-      const LogReader::StretchSink ignore = [](const Stretch& /*stretch*/) {};
-      const LogFile file = reader.open();
-      reader.read_stretch(file, lane, ignore);
-      reader.skip_to_last(file, lane, share_, ignore);
+      reader.skip_to(reader.open(), lane, reader.written(lane) - share_);
       if (std::optional<Event> gap = LogReader::gap_in({lane, {}, 1})) sink(std::move(*gap));
     }
     read_rest(reader, lane, sink);
@@ -47,7 +44,7 @@ class ReadBudget {
  private:
   static constexpr std::uint64_t kCostOfOpening = 50;
   static constexpr std::uint64_t kCostOfDefinition = 8;
-  static constexpr std::uint64_t kRecordsSkippedForOne = 64;
+  static constexpr std::uint64_t kCostOfChunk = 8;
 
   static void read_rest(LogReader& reader, format::Lane lane, const LogReader::Sink& sink) {
     while (reader.read_some(lane, sink)) {

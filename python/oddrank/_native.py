@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import functools
 import os
-from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_uint32, c_uint64, c_ulong, c_void_p, py_object
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int, c_int64, c_uint32, c_uint64, c_ulong, c_void_p, py_object
 from typing import Any
 
 from . import _build
@@ -67,6 +67,12 @@ _OPERATORS = {
     "oddrank_ops_compilation": (None, c_char_p, c_char_p, c_char_p),
     "oddrank_ops_learn_parameter": (None, py_object, c_char_p),
     "oddrank_ops_watch_steps": (None, py_object),
+    "oddrank_ops_want": (None, c_uint32),
+    "oddrank_ops_reductions": (c_uint64,),
+    "oddrank_ops_calls_by_hand": (c_uint64,),
+    "oddrank_ops_fingerprint": (c_uint64, py_object),
+    "oddrank_ops_new_ticket": (c_uint64,),
+    "oddrank_ops_deliver": (None, c_uint64, c_bool, c_uint64, c_double),
     "oddrank_ops_is_selected": (c_bool, c_char_p),
     "oddrank_ops_collectives_on": (c_uint64, c_uint32),
     "oddrank_ops_mark_stepped": (None, py_object),

@@ -40,11 +40,11 @@ def name_modules(root: Any) -> list[tuple[Any, str]]:
     return list(named.values())
 
 
-def name_parameters(root: Any) -> list[tuple[Any, str]]:
-    """A parameter that modules share goes by its first name."""
+def name_parameters(root: Any, kind: str = "_parameters") -> list[tuple[Any, str]]:
+    """A parameter that modules share goes by its first name. The other kind is "_buffers"."""
     named: dict[int, tuple[Any, str]] = {}
     for module, name in name_modules(root):
-        for key, parameter in vars(module).get("_parameters", {}).items():
+        for key, parameter in vars(module).get(kind, {}).items():
             if parameter is not None:
                 named.setdefault(id(parameter), (parameter, f"{name}.{key}"))
     return list(named.values())

@@ -19,10 +19,10 @@ from . import (
     _life_cycle,
     _native,
     _operators,
-    _replicas,
     _triton,
 )
 from ._native import encode
+from ._training import steps
 
 
 @functools.cache
@@ -63,8 +63,8 @@ def record(rank: int) -> None:
         atexit.register(native.oddrank_ops_finish)
         _life_cycle.find_module = _operators.find_module
         _layouts.watch()
-        if interval := os.environ.get("ODDRANK_CHECK_REPLICAS"):
-            _replicas.watch(int(interval))
+        if (interval := os.environ.get("ODDRANK_CHECK_REPLICAS")) != "0":
+            steps.watch(int(interval) if interval else None)
     _operators.is_recording = True
 
 

@@ -181,6 +181,12 @@ bool EventListing::on(event::Life&& life, ListedEvent& listed) {
   return true;
 }
 
+bool EventListing::on(event::LifeGap gap, ListedEvent& listed) {
+  begin(listed, "life_gap", fmt::format("{} records of stacks and threads are overwritten or damaged", gap.records));
+  listed.fields["records"] = gap.records;
+  return true;
+}
+
 bool EventListing::on(event::Gap gap, ListedEvent& listed) {
   begin(listed, "gap", fmt::format("{} records are overwritten or damaged", gap.records));
   listed.fields["records"] = gap.records;

@@ -56,6 +56,7 @@ class EventListing {
   bool on(event::LeaveGroup leave, ListedEvent& listed);
   bool on(event::Life&& life, ListedEvent& listed);
   bool on(event::Gap gap, ListedEvent& listed);
+  bool on(event::LifeGap gap, ListedEvent& listed);
 
   // These are in device_listing.cpp.
   bool on(event::Membership&& membership, ListedEvent& listed);
@@ -76,6 +77,7 @@ class EventListing {
   bool on(event::Compilation&& compilation, ListedEvent& listed);
   bool on(event::Layout&& layout, ListedEvent& listed);
   bool on(event::Replicas&& replicas, ListedEvent& listed);
+  bool on(event::Hazard&& hazard, ListedEvent& listed);
   void move_to(const format::Position& position, ListedEvent& listed);
   void add_line_of(const RawStack& stack, ListedEvent& listed);
 

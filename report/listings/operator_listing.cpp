@@ -124,6 +124,9 @@ bool EventListing::on(event::Layout&& layout, ListedEvent& listed) {
 // Claims of replicas are not listed, since they only repeat what the operators' fingerprints say.
 bool EventListing::on(event::Replicas&& /*replicas*/, ListedEvent& /*listed*/) { return false; }
 
+// The report says it, with both of its lines.
+bool EventListing::on(event::Hazard&& /*hazard*/, ListedEvent& /*listed*/) { return false; }
+
 bool EventListing::on(event::Compilation&& compilation, ListedEvent& listed) {
   position_.step = compilation.step;
   const bool is_again = compilation.stage == CompilationStage::kRecompile;

@@ -75,6 +75,6 @@ def imported_modules(path):
 def test_a_python_module_imports_only_from_the_layers_below_it():
     layer_of = {module: -number for number, (modules, _) in enumerate(table("Python's modules")) for module in modules}
     paths = {str(path.relative_to(PACKAGE).with_suffix("")): path for path in PACKAGE.rglob("*.py")}
-    assert set(layer_of) == set(paths) - {"_debug/__init__"}
+    assert set(layer_of) == set(paths) - {"_debug/__init__", "_training/__init__"}
     for module, layer in layer_of.items():
         assert [other for other in imported_modules(paths[module]) if layer_of[other] >= layer] == [], module

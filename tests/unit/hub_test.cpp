@@ -1,10 +1,10 @@
-// The hub and the heartbeat monitor, on a clock that the test moves, with one node on the loopback.
+// The hub and the monitor, on a clock that the test moves, with one node on the loopback.
 #include "launcher/cluster/hub.h"
 
 #include <gmock/gmock.h>
 
 #include "launcher/analysis/source_wire.h"
-#include "launcher/supervisor/heartbeat_monitor.h"
+#include "launcher/supervisor/monitor.h"
 
 namespace oddrank::test {
 namespace {
@@ -18,6 +18,15 @@ class OneNode : public testing::Test, private Network::Listener {
     hub_.open();
     network_.call(hub_.invitation().key(), "127.0.0.1", hub_.invitation().port);
     exchange_until([&] { return !hub_.nodes().empty() && node().is_in_touch(); });
+  }
+
+  void TearDown() override { std::filesystem::remove_all(context_.folder.path()); }
+
+  static RunOptions choose_options() {
+    RunOptions options;
+    options.out = testing::TempDir() + "oddrank-hub-test-" + std::to_string(getpid());
+    options.cluster.node_timeout = 30;
+    return options;
   }
 
   Node& node() { return hub_.nodes().front(); }
@@ -45,8 +54,9 @@ class OneNode : public testing::Test, private Network::Listener {
   void hang_up() { network_.drop(peer_); }
 
   Nanoseconds now_ = kStart;
-  Clock clock_ = [this] { return now_; };
-  Hub hub_{std::nullopt, 30 * kSecond, clock_};
+  RunOptions options_ = choose_options();
+  RunContext context_{options_, [this] { return now_; }};
+  Hub& hub_ = context_.hub;
 
  private:
   void send(const message::ToAggregator& message) { network_.send(peer_, wire::encode(message)); }
@@ -95,9 +105,10 @@ TEST_F(OneNode, AClosedConnectionIsALossAfterThreeSeconds) {
   EXPECT_TRUE(hub_.outages().front().was_closed);
 }
 
-TEST_F(OneNode, TheMonitorAsksForLogsOnlyOnceItsNodeIsLost) {
-  JobFile job_file;
-  HeartbeatMonitor monitor({}, hub_, job_file, "/no/such/folder", "/no/such/folder", clock_);
+TEST_F(OneNode, TheMonitorAsksForNoLogsWhileRanksAreMissingUntilANodeIsLost) {
+  JobFile& job_file = context_.job_file;
+  job_file.spans_nodes = true;
+  Monitor monitor(context_);
   for (int second = 0; second < 60; ++second) {
     listen_for(1);
     beat({.last_progress = now_ + kNodeIsAhead, .busy = 2});

@@ -14,6 +14,7 @@
 #include "tracer/log/tail_builder.h"
 #include "tracer/log/writer.h"
 #include "tracer/reader/reader.h"
+#include <set>
 
 namespace oddrank {
 namespace {
@@ -91,6 +92,55 @@ TEST_F(Log, IsBoundedAndCountsWhatItOverwrites) {
   EXPECT_GT(contents.lost, 0U);
   EXPECT_EQ(contents.sequences.back(), 199'999U);
   EXPECT_EQ(contents.damage, "");
+}
+
+// Each turn has calls of several shapes, in which some words grow, and now and then one breaks the pattern.
+TEST_F(Log, LoopsOfAnyLengthComeBackWordForWord) {
+  for (const std::uint64_t turn : {1U, 2U, 7U, 150U}) {
+    fs::remove(path_);
+    std::mt19937 random(static_cast<unsigned>(turn));
+    std::vector<std::tuple<std::uint64_t, std::uint64_t, SiteId, std::size_t>> written;
+    {
+      const auto writer = create(64U << 20);
+      for (std::uint64_t index = 0; index < 200'000; ++index) {
+        const format::Call call{.sequence = index,
+                                .digest = index / turn * 0x9E3779B97F4A7C15ULL + (random() % 20'000 == 0 ? 1 : 0),
+                                .site = static_cast<SiteId>(index % turn)};
+        const std::array<format::Operand, 2> operands{};
+        writer->append(Lane::kCommunication, call, std::as_bytes(std::span(operands).first(index % turn % 3)));
+        written.emplace_back(call.sequence, call.digest, call.site, index % turn % 3);
+      }
+    }
+    decltype(written) read;
+    Nanoseconds last = 0;
+    LogReader reader(path_);
+    while (reader.read_some([&](Event&& event) {
+      const auto* call = std::get_if<event::Call>(&event.body);
+      if (call == nullptr) return;
+      read.emplace_back(call->sequence, call->digest, call->site, call->operands.size());
+      EXPECT_GE(event.time, std::exchange(last, event.time));
+    })) {
+    }
+    EXPECT_TRUE(read == written) << "with a turn of " << turn;
+    EXPECT_LT(reader.header().chunk_count * format::kChunkBytes, written.size() * sizeof(format::Call) / 3) << turn;
+  }
+}
+
+TEST_F(Log, TheRingGoesRoundAPinnedChunk) {
+  const auto writer = create();
+  const std::array<std::byte, 8> empty_text{};
+  for (std::int32_t code = 0; code < 100'000; ++code) {
+    writer->append(Lane::kLife, format::Life{.code = code}, empty_text);
+    if (code == 5'000) writer->pin(Lane::kLife);
+  }
+  std::set<std::int32_t> codes;
+  LogReader reader(path_);
+  while (reader.read_some([&](Event&& event) {
+    if (const auto* life = std::get_if<event::Life>(&event.body)) codes.insert(life->code);
+  })) {
+  }
+  EXPECT_TRUE(codes.contains(5'000) && codes.contains(99'999) && !codes.contains(50'000));
+  EXPECT_EQ(codes.size() + reader.header().lanes[static_cast<std::size_t>(Lane::kLife)].overwritten, 100'000U);
 }
 
 TEST_F(Log, IsPrivateAndNeverOverwritten) {
@@ -239,7 +289,7 @@ TEST_F(Log, RandomDamageNeverYieldsAWrongRecordSilently) {
 
 TEST_F(Log, ANewerFormatIsRefused) {
   write(1);
-  overwrite(offsetof(format::FileHeader, version), "\x02");
+  overwrite(offsetof(format::FileHeader, version), "\x03");
   EXPECT_THROW(LogReader{path_}, NewerLogFormat);
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "launcher/analysis/load_run.h"
+#include "launcher/analysis/examiner.h"
 #include "tests/unit/script.h"
 
 namespace oddrank::test {

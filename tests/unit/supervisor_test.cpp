@@ -33,7 +33,7 @@ class Supervised : public testing::Test, private Job {
     options_.out = logs.folder() / "out";
     RunContext context(options_, [this] { return now_; });
     for (Rank rank = 0; rank < script.size(); ++rank) std::filesystem::copy(logs.file_of(rank), context.own_logs);
-    const Publisher publisher(options_);
+    Publisher publisher(options_);
     testing::internal::CaptureStderr();
     Report report = std::get<Report>(Supervisor(context, *this, publisher).watch());
     output_ = testing::internal::GetCapturedStderr();
@@ -180,19 +180,6 @@ TEST_F(Supervised, ASecondCtrlCEndsTheGrace) {
   watch({2, kLateRank});
   EXPECT_THAT(passed_on_, ElementsAre());
   EXPECT_NEAR(ended_at_, 5, 0.15);
-}
-
-TEST(RecordMonitor, GivesUpOnlyOnABacklogAndOnlyIfItMay) {
-  const ScriptLogs logs({1, "x80000 all: barrier"});
-  const auto is_too_costly = [&](bool may_give_up) {
-    RecordMonitor monitor(logs.file_of(0).parent_path(), may_give_up, [] { return kSecond; });
-    EXPECT_FALSE(monitor.has_seen_ranks());
-    monitor.keep_up();
-    EXPECT_TRUE(monitor.has_seen_ranks());
-    return monitor.is_too_costly();
-  };
-  EXPECT_TRUE(is_too_costly(true));
-  EXPECT_FALSE(is_too_costly(false));
 }
 
 }  // namespace

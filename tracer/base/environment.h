@@ -16,7 +16,8 @@ inline constexpr const char* kRanks = "ODDRANK_RANKS";               // "0,4-7"
 inline constexpr const char* kSteps = "ODDRANK_STEPS";               // likewise
 inline constexpr const char* kKernelTimes = "ODDRANK_KERNEL_TIMES";  // "sample", "all" or "none"
 inline constexpr const char* kGuards = "ODDRANK_GUARDS";
-inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";  // in steps; empty for never
+// In steps. It is 0 for never, and empty for ever more rarely.
+inline constexpr const char* kReplicaInterval = "ODDRANK_CHECK_REPLICAS";
 
 // For ranks on other nodes.
 inline constexpr const char* kHomeNode = "ODDRANK_HOME_NODE";  // the node that `oddrank run` is on

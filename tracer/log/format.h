@@ -20,7 +20,7 @@ namespace oddrank::format {
 static_assert(std::endian::native == std::endian::little);
 
 inline constexpr std::array<char, 8> kMagic{'O', 'D', 'D', 'R', 'A', 'N', 'K', '\n'};
-inline constexpr std::uint32_t kVersion = 1;
+inline constexpr std::uint32_t kVersion = 2;
 inline constexpr std::string_view kFileSuffix = ".oddlog";
 inline constexpr std::uint32_t kHeaderBytes = 16 * 1024;
 inline constexpr std::uint32_t kChunkBytes = 64 * 1024;
@@ -33,11 +33,16 @@ enum class Lane : std::uint32_t {
   kActivity,       // a ring for what is frequent, so that it never evicts communication
 };
 inline constexpr std::size_t kLanesInUse = 4;
-inline constexpr std::size_t kLaneSlots = 8;
 
 struct LaneCounts {
   std::uint64_t written;
   std::uint64_t overwritten;
+};
+
+// How far a ring has turned, so that a reader knows when to hurry. Version 1 has zeros here.
+struct RingUse {
+  std::uint64_t serial;  // of the chunk that is being written
+  std::uint64_t chunks;  // the most that the ring can hold
 };
 
 struct FileHeader {
@@ -56,7 +61,8 @@ struct FileHeader {
   std::uint32_t stop_errno;      // not zero once recording has had to stop
   std::uint32_t stack_requests;  // a futex that the supervisor advances to ask for stacks
   std::uint32_t stack_answers;
-  std::array<LaneCounts, kLaneSlots> lanes;
+  std::array<LaneCounts, kLanesInUse> lanes;
+  std::array<RingUse, kLanesInUse> rings;
 };
 
 struct ChunkHeader {
@@ -65,7 +71,7 @@ struct ChunkHeader {
   Lane lane;
   std::uint32_t used_bytes;  // this header included
   std::uint32_t next_chunk;
-  std::uint32_t reserved;
+  std::uint32_t is_pinned;  // it holds a rank's last words, so the ring goes round it
 };
 
 enum class Kind : std::uint16_t {
@@ -97,6 +103,8 @@ enum class Kind : std::uint16_t {
   kCompilation,
   kLayout,
   kReplicas,
+  kLoop,
+  kHazard,
 };
 
 struct RecordHeader {
@@ -196,7 +204,7 @@ struct Position {
 
 struct Call {  // Operand...
   static constexpr Kind kKind = Kind::kCall;
-  // Collectives are numbered per group, and `digest` covers what must agree in all calls up to this one.
+  // Collectives are numbered per group, and `digest` sums up what must agree in all calls up to this one.
   // Messages are numbered per peer and direction, and `digest` sums up the tags of the earlier ones.
   std::uint64_t sequence;
   std::uint64_t digest;
@@ -458,8 +466,18 @@ struct Replica {
   std::uint32_t reserved;
 };
 
+// What --level values knows of a parameter besides.
+struct Training {
+  static constexpr std::uint32_t kIsLookedUp = 1;     // it is the table of an embedding that has run
+  static constexpr std::uint32_t kIsSummedTwice = 2;  // two all-reduces on one group have summed its gradient
+  std::uint64_t raw_gradient_ticket;                  // as the last backward pass left it, or 0
+  std::uint64_t elements;
+  std::uint32_t shape;  // a hash
+  std::uint32_t flags;
+};
+
 // Tensors that should equal those of the peers' records with the same key and moment.
-struct Replicas {  // Replica[count], Text: the optimizer's settings
+struct Replicas {  // Replica[count], Text: the optimizer's settings, and Training[count] with claim_flags::kHasTraining
   static constexpr Kind kKind = Kind::kReplicas;
   std::uint64_t key;
   std::uint64_t moment;
@@ -470,6 +488,27 @@ struct Replicas {  // Replica[count], Text: the optimizer's settings
   std::uint16_t count;
   Bond bond;
   std::uint8_t flags;
+};
+
+// The buffer of a c10d call has been used in a way that gives wrong numbers. Each pair of lines is recorded once.
+struct Hazard {  // Text: the operator that used the buffer, or the buffer's strides
+  static constexpr Kind kKind = Kind::kHazard;
+  Position position;
+  SiteId call_site;
+  SiteId site;  // of the operator, or 0
+  Op op;
+  HazardKind kind;
+  std::array<std::uint8_t, 6> reserved;
+};
+
+// Stands for records that repeat, turn after turn, with each word growing by the same step. It is not itself counted as
+// a record. Paces follow it, as pace.h lays them out, and say how many records there were, and when.
+struct Loop {  // u64[words]: the first turn's records, each with one word for its header; u64[words]: the steps
+  static constexpr Kind kKind = Kind::kLoop;
+  static constexpr std::size_t kMaxWords = 2048;
+  std::uint64_t first_record;
+  std::uint32_t words;
+  std::uint32_t reserved;
 };
 
 // A Fletcher-style sum: cheap enough for every record, and it keeps damage from turning into findings.

@@ -49,10 +49,12 @@ std::string structures() {
   const std::array all{
       LAYOUT(FileHeader, "this text", FIELD(magic), FIELD(version), FIELD(header_bytes), FIELD(chunk_bytes), FIELD(pid),
              FIELD(process_start), FIELD(pid_namespace), FIELD(created), FIELD(created_unix), FIELD(host), FIELD(check),
-             FIELD(chunk_count), FIELD(stop_errno), FIELD(stack_requests), FIELD(stack_answers), FIELD(lanes)),
+             FIELD(chunk_count), FIELD(stop_errno), FIELD(stack_requests), FIELD(stack_answers), FIELD(lanes),
+             FIELD(rings)),
+      LAYOUT(RingUse, "", FIELD(serial), FIELD(chunks)),
       LAYOUT(LaneCounts, "", FIELD(written), FIELD(overwritten)),
       LAYOUT(ChunkHeader, "records", FIELD(serial), FIELD(first_record), FIELD(lane), FIELD(used_bytes),
-             FIELD(next_chunk)),
+             FIELD(next_chunk), FIELD(is_pinned)),
       LAYOUT(RecordHeader, "the structure of that kind", FIELD(kind), FIELD(words), FIELD(check), FIELD(time)),
       LAYOUT(Identity, "Text job", FIELD(rank), FIELD(world_size), FIELD(flags)),
       LAYOUT(String, "Text", FIELD(id)),
@@ -97,8 +99,11 @@ std::string structures() {
              FIELD(position), FIELD(site), FIELD(members), FIELD(copies), FIELD(name), FIELD(type), FIELD(mesh),
              FIELD(placements), FIELD(target), FIELD(flags)),
       LAYOUT(Replica, "", FIELD(ticket), FIELD(gradient_ticket), FIELD(name)),
-      LAYOUT(Replicas, "Replica[count], Text settings", FIELD(key), FIELD(moment), FIELD(position), FIELD(site),
-             FIELD(thread), FIELD(members), FIELD(count), FIELD(bond), FIELD(flags)),
+      LAYOUT(Training, "", FIELD(raw_gradient_ticket), FIELD(elements), FIELD(shape), FIELD(flags)),
+      LAYOUT(Hazard, "Text", FIELD(position), FIELD(call_site), FIELD(site), FIELD(op), FIELD(kind)),
+      LAYOUT(Loop, "u64[words] first turn, u64[words] steps; paces follow", FIELD(first_record), FIELD(words)),
+      LAYOUT(Replicas, "Replica[count], Text settings, optional Training[count]", FIELD(key), FIELD(moment),
+             FIELD(position), FIELD(site), FIELD(thread), FIELD(members), FIELD(count), FIELD(bond), FIELD(flags)),
       LAYOUT(Holder, "", FIELD(bytes), FIELD(blocks), FIELD(site)),
       LAYOUT(MemoryUse, "Holder[holders]", FIELD(in_use), FIELD(peak), FIELD(peak_time), FIELD(holders), FIELD(device),
              FIELD(pool)),
@@ -119,7 +124,7 @@ std::string schema_text() {
          names("mode", kWaitModeNames) + names("stage", kLifeStageNames) + names("watch", kWatchNames) +
          names("work", kWorkKindNames) + names("pool", kPoolNames) + names("scope", kScopeKindNames) +
          names("phase", kPhaseNames) + names("service", kServiceNames) + names("bond", kBondNames) +
-         names("compilation", kCompilationStageNames) + "}\n";
+         names("hazard", kHazardNames) + names("compilation", kCompilationStageNames) + "}\n";
 }
 
 }  // namespace oddrank::format

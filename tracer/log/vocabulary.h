@@ -218,6 +218,8 @@ inline constexpr std::uint16_t kReplayed = 1U << 9;
 inline constexpr std::uint16_t kArgumentsUnknown = 1U << 10;
 // A wildcard receive whose caller has not asked which rank the message came from.
 inline constexpr std::uint16_t kIgnoresSource = 1U << 11;
+// The tensor's elements lie in memory in another order than its shape has, as after a transpose.
+inline constexpr std::uint16_t kPermuted = 1U << 12;
 }  // namespace call_flags
 
 enum class Outcome : std::uint8_t {
@@ -252,6 +254,8 @@ enum class Watch : std::uint8_t {
   kCaptured,  // it went into a CUDA graph
 };
 inline constexpr std::array<std::string_view, 4> kWatchNames{"none", "plugin", "events", "captured"};
+
+inline constexpr Nanoseconds kDevicePollInterval = 5 * kMillisecond;
 
 inline constexpr std::int32_t kUnknownDevice = -1;
 
@@ -301,8 +305,20 @@ enum class Bond : std::uint8_t {
   kDataParallel,
   kReplicate,  // a DTensor's placement
   kResult,     // the tensors are the result of the thread's latest call
+  kShard,      // the tensors are parts of one, so only what is done to their gradients should be alike
+  kSettings,   // there are no tensors, and the optimizers' settings should be equal
+  kNames,      // the tensors have only their names, which should be in one order
+  kBatch,      // the tensors are a data-parallel model's inputs, which should differ
+  kAveraged,   // there are no tensors: the rank has exchanged some by hand, after a step with gradients of its own
 };
-inline constexpr std::array<std::string_view, 4> kBondNames{"none", "ddp", "replicate", "result"};
+inline constexpr std::array<std::string_view, 9> kBondNames{"none",     "ddp",   "replicate", "result",  "shard",
+                                                            "settings", "names", "batch",     "averaged"};
+
+enum class HazardKind : std::uint8_t {
+  kUnwaited,  // an operator used the buffer while the call was still running
+  kStrided,   // the backend takes the buffer for one block of memory
+};
+inline constexpr std::array<std::string_view, 2> kHazardNames{"unwaited", "strided"};
 
 // These bits of a ticket say which records wait for its fingerprint, and so to which lanes the fingerprint goes.
 namespace ticket_flags {
@@ -317,6 +333,13 @@ inline constexpr std::uint8_t kAfterStep = 1U << 1;
 inline constexpr std::uint8_t kLocalStep = 1U << 2;
 // The local shard is not the one that torch.chunk gives this rank.
 inline constexpr std::uint8_t kOddShard = 1U << 3;
+// Only some steps are checked, and only as they begin.
+inline constexpr std::uint8_t kSampled = 1U << 4;
+inline constexpr std::uint8_t kHasTraining = 1U << 5;
+// An all-reduce came between the last backward pass and the step.
+inline constexpr std::uint8_t kReducedLate = 1U << 6;
+// The rank has made a collective of activations, in the midst of a forward pass.
+inline constexpr std::uint8_t kSharesActivations = 1U << 7;
 }  // namespace claim_flags
 
 enum class CompilationStage : std::uint8_t { kCompile, kRecompile, kEnd, kGuard };

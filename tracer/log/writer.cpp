@@ -24,7 +24,7 @@ using format::Lane;
 // Each ring can wrap within its first two chunks, so a disk that fills later only shortens the history.
 constexpr std::uint32_t kMinRingChunks = 2;
 constexpr std::uint32_t kInitialChunks = 1 + 3 * kMinRingChunks;
-constexpr std::uint32_t kLifeChunks = 4;
+constexpr std::uint32_t kMinLifeChunks = 4;
 constexpr std::uint32_t kMaxGrowthChunks = 16;
 
 std::uint64_t offset_of_chunk(std::uint32_t index) {
@@ -111,8 +111,8 @@ LogWriter::LogWriter(std::string path, std::byte* mapping, std::uint32_t max_chu
       inode_(inode),
       reserved_chunks_(kInitialChunks) {
   state(Lane::kDefinitions).max_chunks = max_chunks / 4;
-  state(Lane::kLife).max_chunks = kLifeChunks;
-  const std::uint32_t shared_by_rings = max_chunks - max_chunks / 4 - kLifeChunks;
+  state(Lane::kLife).max_chunks = std::max(max_chunks / 64, kMinLifeChunks);
+  const std::uint32_t shared_by_rings = max_chunks - max_chunks / 4 - state(Lane::kLife).max_chunks;
   state(Lane::kActivity).max_chunks = shared_by_rings / 2;
   state(Lane::kCommunication).max_chunks = shared_by_rings - shared_by_rings / 2;
   claim_chunk(Lane::kDefinitions, state(Lane::kDefinitions).first_chunk);
@@ -175,6 +175,10 @@ bool LogWriter::begin_chunk(Lane lane) {
       target.is_ring_closed = true;
     }
   }
+  while (target.is_ring_closed && target.chunks > kMinRingChunks && chunk_at(target.chunk->next_chunk).is_pinned != 0) {
+    target.chunk->next_chunk = chunk_at(target.chunk->next_chunk).next_chunk;
+    --target.chunks;
+  }
   format::ChunkHeader& next = chunk_at(target.chunk != nullptr ? target.chunk->next_chunk : target.first_chunk);
   if (target.is_ring_closed) {
     publish(counts(lane).overwritten, chunk_at(next.next_chunk).first_record);
@@ -186,9 +190,16 @@ bool LogWriter::begin_chunk(Lane lane) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   next.first_record = target.written;
   next.lane = lane;
+  next.is_pinned = 0;
   next.used_bytes = target.used_bytes = sizeof(format::ChunkHeader);
   publish(next.serial, target.chunk != nullptr ? target.chunk->serial + 1 : 1);
   target.chunk = &next;
+  header().rings[static_cast<std::size_t>(lane)] = {next.serial,
+                                                    target.is_ring_closed ? target.chunks.load() : target.max_chunks};
+  if (lane == Lane::kCommunication) {
+    loop_.plain_from = target.used_bytes;
+    plan_search();
+  }
   return true;
 }
 

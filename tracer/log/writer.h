@@ -15,6 +15,7 @@
 #include "tracer/base/spin_lock.h"
 #include "tracer/log/clock.h"
 #include "tracer/log/format.h"
+#include "tracer/log/loop_predictor.h"
 
 namespace oddrank {
 
@@ -47,27 +48,30 @@ class LogWriter {
   template <class Body>
   [[gnu::always_inline]] void append(format::Lane lane, const Body& body, std::span<const std::byte> tail = {}) {
     static_assert(sizeof(Body) % format::kWordBytes == 0);
-    constexpr std::size_t kFixedBytes = sizeof(format::RecordHeader) + sizeof(Body);
-    const auto bytes = static_cast<std::uint32_t>(kFixedBytes + tail.size());
-    LaneState& target = state(lane);
-    if (target.used_bytes + bytes > format::kChunkBytes || stopped_.load(std::memory_order_relaxed)) [[unlikely]] {
-      if (!begin_chunk(lane)) return;
+    if (stopped_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return;
     }
-    format::RecordHeader record{.kind = Body::kKind,
-                                .words = static_cast<std::uint16_t>(bytes / format::kWordBytes),
-                                .time = target.clock.now()};
-    std::byte* place = reinterpret_cast<std::byte*>(target.chunk) + target.used_bytes;
-    // Prefetching pays, because the ring is far larger than any cache.
-    __builtin_prefetch(place + kPrefetchBytes, 1);
-    format::Checksum checksum = format::begin_checksum(record);
-    copy_words(place + sizeof record, &body, sizeof body, checksum);
-    copy_words(place + kFixedBytes, tail.data(), tail.size(), checksum);
-    record.check = checksum.value();
-    std::memcpy(place, &record, sizeof record);
-    target.used_bytes += bytes;
-    publish(target.chunk->used_bytes, target.used_bytes);
+    LaneState& target = state(lane);
+    const bool may_loop = lane == format::Lane::kCommunication;
+    if (may_loop && predictor_.has_loop()) {
+      const std::size_t bytes = sizeof(format::RecordHeader) + sizeof body + tail.size();
+      if (predictor_.expects(format::shape_of(Body::kKind, bytes / format::kWordBytes), body, tail))
+        return repeat(target);
+      leave_loop();
+    }
+    if (!spell_out(lane, body, tail)) return;
     publish(counts(lane).written, ++target.written);
+    if (may_loop && target.used_bytes >= loop_.search_at) [[unlikely]] {
+      search_loop();
+    }
   }
+
+  // Keeps the ring from overwriting the lane's latest record. The caller holds the lane's lock.
+  void pin(format::Lane lane) {
+    if (state(lane).chunk != nullptr) state(lane).chunk->is_pinned = 1;
+  }
+  // Changes whenever the lane goes on to another chunk. The caller holds the lane's lock.
+  std::uint64_t chunk_serial(format::Lane lane) { return state(lane).chunk != nullptr ? state(lane).chunk->serial : 0; }
 
   // Renames the log's file, and sets errno on failure. No other call may run at the same time.
   bool rename(std::string path);
@@ -99,7 +103,66 @@ class LogWriter {
     bool is_ring_closed = false;
   };
 
+  // The communication lane's loop, and the search for the next one.
+  struct LoopState {
+    format::Pace::Packed* last_pace = nullptr;
+    Nanoseconds last_time = 0;  // as a reader will work it out
+    Nanoseconds run_began = 0;
+    std::uint32_t in_run = 0;  // the records of the last pace; the most, if it cannot be raised
+    std::uint32_t search_at = format::kChunkBytes;
+    std::uint32_t lead_in = format::kChunkBytes;  // how many bytes of records to wait for before a search
+    std::uint32_t plain_from = 0;                 // where the records that are spelt out begin
+    std::uint32_t paces_from = 0;
+    std::uint64_t first_record = 0;
+  };
+  // Records this close to each other share a pace.
+  static constexpr Nanoseconds kQuick = 16'000;
+
   LogWriter(std::string path, std::byte* mapping, std::uint32_t max_chunks, ino_t inode);
+
+  template <class Body>
+  [[gnu::always_inline]] bool spell_out(format::Lane lane, const Body& body, std::span<const std::byte> tail) {
+    constexpr std::size_t kFixedBytes = sizeof(format::RecordHeader) + sizeof(Body);
+    const auto bytes = static_cast<std::uint32_t>(kFixedBytes + tail.size());
+    LaneState& target = state(lane);
+    if (target.used_bytes + bytes > format::kChunkBytes) [[unlikely]] {
+      if (!begin_chunk(lane)) return false;
+    }
+    format::RecordHeader record{.kind = Body::kKind,
+                                .words = static_cast<std::uint16_t>(bytes / format::kWordBytes),
+                                .time = target.clock.now()};
+    if constexpr (Body::kKind == format::Kind::kLoop) loop_.last_time = record.time;
+    std::byte* place = reinterpret_cast<std::byte*>(target.chunk) + target.used_bytes;
+    // Prefetching pays, because the ring is far larger than any cache.
+    __builtin_prefetch(place + kPrefetchBytes, 1);
+    format::Checksum checksum = format::begin_checksum(record);
+    copy_words(place + sizeof record, &body, sizeof body, checksum);
+    copy_words(place + kFixedBytes, tail.data(), tail.size(), checksum);
+    record.check = checksum.value();
+    std::memcpy(place, &record, sizeof record);
+    target.used_bytes += bytes;
+    publish(target.chunk->used_bytes, target.used_bytes);
+    return true;
+  }
+
+  [[gnu::always_inline]] void repeat(LaneState& target) {
+    const Nanoseconds now = target.clock.now();
+    if (now - loop_.last_time > kQuick || now - loop_.run_began > format::Pace::kLongestRun ||
+        loop_.in_run == format::Pace::kMostInRun) {
+      return add_pace(now);
+    }
+    loop_.last_time = now;
+    publish(*loop_.last_pace, format::Pace::of_run(++loop_.in_run, now - loop_.run_began));
+    publish(counts(format::Lane::kCommunication).written, ++target.written);
+  }
+
+  // These are in writer_loops.cpp.
+  void plan_search();
+  void search_loop();
+  void begin_loop();
+  void add_pace(Nanoseconds now);
+  void end_paces();
+  void leave_loop();
 
   [[gnu::always_inline]] static void copy_words(std::byte* to, const void* from, std::size_t bytes,
                                                 format::Checksum& checksum) {
@@ -129,6 +192,8 @@ class LogWriter {
   std::uint32_t claimed_chunks_ = 0;
   std::uint32_t reserved_chunks_;
   std::atomic<bool> stopped_{false};
+  LoopState loop_;
+  LoopPredictor predictor_;
 };
 
 }  // namespace oddrank

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <memory>
 #include "tracer/reader/events.h"
 #include "tracer/reader/libraries.h"
 
@@ -32,6 +33,7 @@ struct Group {
   int first_side = 0;
   std::unordered_map<Rank, int> index_of;  // a rank's first index, if it has several devices
   int unknown_members = 0;
+  std::uint64_t key = 0;  // in the catalog
 
   [[nodiscard]] const Library& library() const { return library_of(api); }
   [[nodiscard]] int size() const { return static_cast<int>(members.size()); }
@@ -80,6 +82,7 @@ struct Call {
   // The thread's call before this one, if the reader keeps track of that.
   const RawStack* previous_site = nullptr;
   Nanoseconds previous_time = 0;
+  std::shared_ptr<const Group> lease;  // keeps a group that the catalog may forget
 
   [[nodiscard]] bool has(std::uint16_t flag) const { return (flags & flag) != 0; }
   [[nodiscard]] const Library& library() const { return group->library(); }

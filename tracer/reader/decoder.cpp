@@ -200,8 +200,18 @@ std::optional<Event> RecordDecoder::decode_body(const format::RecordHeader& head
       const auto fixed = cursor.read<format::Replicas>();
       require_below(fixed.position.phase, kPhaseNames.size());
       require_below(fixed.bond, kBondNames.size());
-      return stamped(event::Replicas{fixed, cursor.read_all<format::Replica>(fixed.count), read_text(cursor)});
+      const std::size_t trained = (fixed.flags & claim_flags::kHasTraining) != 0 ? fixed.count : 0;
+      return stamped(event::Replicas{fixed, cursor.read_all<format::Replica>(fixed.count), read_text(cursor),
+                                     cursor.read_all<format::Training>(trained)});
     }
+    case format::Kind::kHazard: {
+      const auto fixed = cursor.read<format::Hazard>();
+      require_below(fixed.position.phase, kPhaseNames.size());
+      require_below(fixed.op, kOpTraits.size());
+      require_below(fixed.kind, kHazardNames.size());
+      return stamped(event::Hazard{fixed, read_text(cursor)});
+    }
+    case format::Kind::kLoop: break;
     case format::Kind::kMemoryUse: {
       const auto fixed = with_known_code(cursor.read<format::MemoryUse>());
       return stamped(event::MemoryUse{fixed, cursor.read_all<format::Holder>(fixed.holders)});

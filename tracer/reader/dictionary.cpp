@@ -17,21 +17,24 @@ const DataType* Catalog::intern(event::Type type) {
   return &types_.try_emplace(key, std::move(value)).first->second;
 }
 
-const Group* Catalog::intern(event::Group group, int world_size) {
-  if (const auto known = groups_.find(group.key); known != groups_.end()) return &known->second;
+std::shared_ptr<const Group> Catalog::intern(event::Group group, int world_size) {
+  if (const auto known = groups_.find(group.key); known != groups_.end()) return known->second;
   Group value{group.api, std::move(group.name), std::move(group.description), expand(group.members),
               static_cast<int>(group.first_side)};
   for (int index = 0; index < value.size(); ++index) {
     if (value.member(index) >= world_size || !value.index_of.emplace(value.member(index), index).second) return nullptr;
   }
-  return &groups_.emplace(group.key, std::move(value)).first->second;
+  value.key = group.key;
+  return groups_[group.key] = std::make_shared<Group>(std::move(value));
 }
 
 const Group* Catalog::add_member(const event::Membership& membership, Rank rank) {
   const auto size = static_cast<int>(membership.size);
   Group*& group = communicators_[membership.key];
   if (group == nullptr) {
-    group = &groups_[mix(membership.key, "NCCL")];
+    std::shared_ptr<Group>& owned = groups_[mix(membership.key, "NCCL")];
+    if (!owned) owned = std::make_shared<Group>();
+    group = owned.get();
     *group = {.api = (membership.flags & membership_flags::kOfFramework) != 0 ? Api::kC10d : Api::kNccl,
               .name = membership.name,
               .members = Ranks(membership.size, kUnknownRank),
@@ -95,8 +98,9 @@ void Dictionary::absorb(const LogOwner& owner, event::Type type) {
 
 void Dictionary::absorb(const LogOwner& owner, event::Group group) {
   const GroupId id = group.id;
-  if (const Group* shared = owner.catalog.intern(std::move(group), owner.world_size)) {
-    groups_[id] = {shared, shared->contains(owner.rank) ? shared->index_of.at(owner.rank) : -1};
+  if (const std::shared_ptr<const Group> shared = owner.catalog.intern(std::move(group), owner.world_size)) {
+    groups_[id] = {shared.get(), shared->contains(owner.rank) ? shared->index_of.at(owner.rank) : -1,
+                   shared->api == Api::kMpi ? shared : nullptr};
   }
 }
 
@@ -114,7 +118,7 @@ const Group* Dictionary::group(GroupId id) const {
 bool Dictionary::resolve(event::Call recorded, Nanoseconds time, Call& call) const {
   const auto membership = groups_.find(recorded.group);
   if (membership == groups_.end() || membership->second.index < 0) return false;
-  const auto [own_group, index] = membership->second;
+  const auto& [own_group, index, lease] = membership->second;
   const bool needs_peer = is_send(recorded.op) || (is_receive(recorded.op) && recorded.peer != kAnyPeer);
   if (recorded.peer >= own_group->size() || (needs_peer && recorded.peer < 0)) return false;
   call = {.rank = own_group->member(index),
@@ -132,7 +136,8 @@ bool Dictionary::resolve(event::Call recorded, Nanoseconds time, Call& call) con
           .module = recorded.position.module != 0 ? name(recorded.position.module) : nullptr,
           .step = recorded.position.step,
           .phase = recorded.position.phase,
-          .service = recorded.position.service};
+          .service = recorded.position.service,
+          .lease = lease};
   call.operands.reserve(recorded.operands.size());
   for (event::Operand& operand : recorded.operands) {
     static const DataType no_type{.name = "(no type)"};

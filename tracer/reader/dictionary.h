@@ -17,7 +17,9 @@ class Catalog {
   const RawStack* intern(RawStack stack) { return &*stacks_.insert(std::move(stack)).first; }
   const DataType* intern(event::Type type);
   // Null if the members are not distinct ranks of the world.
-  const Group* intern(event::Group group, int world_size);
+  std::shared_ptr<const Group> intern(event::Group group, int world_size);
+  // Drops a group that all members have freed. It lives on in the calls that have a lease on it.
+  void forget(const Group& group) { groups_.erase(std::uint64_t{group.key}); }
   const std::string* intern(std::string name) { return &*names_.insert(std::move(name)).first; }
   // Enters the rank in its communicator. Returns null if the communicator has another size, or the place is taken.
   const Group* add_member(const event::Membership& membership, Rank rank);
@@ -27,7 +29,7 @@ class Catalog {
  private:
   std::set<RawStack> stacks_;
   std::unordered_map<std::uint64_t, DataType> types_;
-  std::unordered_map<std::uint64_t, Group> groups_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Group>> groups_;
   std::unordered_map<std::uint64_t, Group*> communicators_;
   std::set<std::string> names_;
 };
@@ -59,6 +61,8 @@ class Dictionary {
   // Binds a group id directly, for a reader that itself settles disputed places in a communicator.
   void define(GroupId id, const Group& group, int index) { groups_[id] = {&group, index}; }
 
+  void forget(GroupId id) { groups_.erase(id); }
+
   // The demangled name, which is empty if the id is unknown.
   [[nodiscard]] const std::string* name(NameId id) const;
   [[nodiscard]] bool has_name(const std::string* name) const {
@@ -74,6 +78,7 @@ class Dictionary {
   struct Membership {
     const Group* group;
     int index;  // -1 for a group that the rank only saw being created
+    std::shared_ptr<const Group> lease;
   };
 
   std::unordered_map<SiteId, const RawStack*> sites_;

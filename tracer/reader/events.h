@@ -126,6 +126,16 @@ struct Layout : format::Layout {
 struct Replicas : format::Replicas {
   std::vector<format::Replica> tensors;
   std::string settings;
+  std::vector<format::Training> training;  // empty, or one for each tensor
+};
+
+struct Hazard : format::Hazard {
+  std::string text;
+};
+
+// Records of the life lane are missing here. They are not a rank's last words, which the ring goes round.
+struct LifeGap {
+  std::uint64_t records = 0;
 };
 
 // Records of the activity lane are missing here.
@@ -146,7 +156,7 @@ struct Event {
                event::Wait, event::Resume, event::LeaveGroup, event::Life, event::Gap, event::Name, event::Membership,
                event::Launch, event::Synchronize, event::Abandon, event::OutOfMemory, event::DeviceWork,
                event::Execution, event::Allocation, event::MemoryUse, event::ActivityGap, event::Enter, event::Leave,
-               event::Fingerprint, event::Compilation, event::Layout, event::Replicas>
+               event::Fingerprint, event::Compilation, event::Layout, event::Replicas, event::Hazard, event::LifeGap>
       body;
 };
 

@@ -38,7 +38,9 @@ std::string describe_fingerprint(const format::Fingerprint& fingerprint) {
 }
 
 void OperatorTrace::add(Event&& event) {
-  if (dictionary_.absorb({catalog_}, event)) return;
+  if (std::holds_alternative<event::Group>(event.body) || std::holds_alternative<event::Membership>(event.body) ||
+      dictionary_.absorb({catalog_}, event))
+    return;
   if (const auto* fingerprint = std::get_if<event::Fingerprint>(&event.body);
       fingerprint != nullptr && fingerprint->is_taken())
     late_[fingerprint->ticket] = *fingerprint;

@@ -108,21 +108,41 @@ bool LogReader::read_stretch(const LogFile& file, Lane lane, const StretchSink& 
   return read_chunk(file, lane, written(lane), sink);
 }
 
-void LogReader::skip_to_last(const LogFile& file, Lane lane, std::uint64_t records, const StretchSink& sink) {
+void LogReader::seek(Lane lane, const Position& position) {
+  const Position before = std::exchange(at(lane), position);
+  if (lane == Lane::kCommunication && (before.serial != position.serial || before.offset != position.offset))
+    loop_.reset();
+}
+
+// The steps below take an empty sink to mean that nothing is to be delivered.
+void LogReader::skip_to(const LogFile& file, Lane lane, std::uint64_t record) {
+  while (at(lane).next_record < record) {
+    pass_whole_chunks(file, lane, record);
+    if (at(lane).next_record < record) read_step(file, lane, record, nullptr);
+  }
+}
+
+void LogReader::pass_whole_chunks(const LogFile& file, Lane lane, std::uint64_t record) {
   Position& place = at(lane);
-  // A chunk that has been reused still leads on through the ring.
-  auto chunk = place.serial != 0 ? read_chunk_header(file, place.chunk) : std::nullopt;
-  Position ahead = place;
-  for (std::uint64_t serial = chunk ? chunk->serial : 0; chunk && ahead.next_record + records < written(lane);) {
+  if (lane == Lane::kCommunication && current_loop() && record <= loop_->end()) return;
+  for (auto chunk = place.serial != 0 ? read_chunk_header(file, place.chunk) : std::nullopt; chunk;) {
     const std::uint32_t index = chunk->next_chunk;
     chunk = read_chunk_header(file, index);
-    if (!chunk || chunk->lane != lane || chunk->serial != ++serial || chunk->first_record + records > written(lane))
-      break;
-    ahead = {chunk->first_record, chunk->serial, index, sizeof(format::ChunkHeader)};
+    if (!chunk || chunk->lane != lane || chunk->serial != place.serial + 1 || chunk->first_record > record ||
+        chunk->first_record < place.next_record)
+      return;
+    place = {chunk->first_record, chunk->serial, index, sizeof(format::ChunkHeader)};
   }
-  if (ahead.next_record <= place.next_record) return;
-  skip_to(lane, ahead.next_record, sink);
-  place = ahead;
+}
+
+std::shared_ptr<const Loop> LogReader::current_loop() const {
+  const std::uint64_t next = position(Lane::kCommunication).next_record;
+  return loop_ && next >= loop_->begin() && next < loop_->end() ? loop_ : nullptr;
+}
+
+void LogReader::refresh(const format::FileHeader& header) {
+  header_ = header;
+  header_.host.back() = '\0';
 }
 
 LogReader::StretchSink LogReader::decoding_for(const Sink& sink) {
@@ -137,6 +157,7 @@ LogReader::StretchSink LogReader::decoding_for(const Sink& sink) {
 std::optional<Event> LogReader::gap_in(const Stretch& stretch) {
   if (stretch.lost != 0 && stretch.lane == Lane::kCommunication) return Event{0, event::Gap{stretch.lost}};
   if (stretch.lost != 0 && stretch.lane == Lane::kActivity) return Event{0, event::ActivityGap{stretch.lost}};
+  if (stretch.lost != 0 && stretch.lane == Lane::kLife) return Event{0, event::LifeGap{stretch.lost}};
   return std::nullopt;
 }
 
@@ -183,6 +204,10 @@ std::optional<Event> LogReader::decode(Lane lane, const Record& record) {
 
 bool LogReader::read_chunk(const LogFile& file, Lane lane, std::uint64_t goal, const StretchSink& sink) {
   const std::uint64_t before = at(lane).next_record;
+  if (lane == Lane::kCommunication && before < goal && goal - before > most_records_) {
+    skip_to(file, lane, goal - most_records_);
+    sink({lane, {}, at(lane).next_record - before});
+  }
   while (at(lane).next_record == before && before < goal) read_step(file, lane, goal, sink);
   return at(lane).next_record < goal;
 }
@@ -202,6 +227,7 @@ std::optional<format::ChunkHeader> LogReader::read_chunk_header(const LogFile& f
 // Reads what is left of the current chunk, or moves to the next.
 void LogReader::read_step(const LogFile& file, Lane lane, std::uint64_t goal, const StretchSink& sink) {
   Position& place = at(lane);
+  if (lane == Lane::kCommunication && current_loop()) return deliver_from_loop(goal, sink);
   const auto chunk = place.serial != 0 ? read_chunk_header(file, place.chunk) : std::nullopt;
   const std::uint32_t used = chunk ? std::min(chunk->used_bytes, header_.chunk_bytes) : 0;
   if (!chunk || chunk->serial != place.serial || used <= place.offset) {
@@ -215,7 +241,36 @@ void LogReader::read_step(const LogFile& file, Lane lane, std::uint64_t goal, co
     place.offset = header_.chunk_bytes;
     return;
   }
-  deliver(bytes, lane, goal, sink);
+  const bool is_loop = lane == Lane::kCommunication && load<format::RecordHeader>(bytes).kind == format::Kind::kLoop;
+  is_loop ? enter_loop(bytes, goal, sink) : deliver(bytes, lane, goal, sink);
+}
+
+// The position's offset stays at the Loop record until the loop has ended, and all of its records have been read.
+void LogReader::enter_loop(Bytes bytes, std::uint64_t goal, const StretchSink& sink) {
+  Position& place = at(Lane::kCommunication);
+  std::optional<Loop> loop = Loop::parse(bytes);
+  loop_.reset();
+  if (!loop || place.next_record < loop->begin() || place.next_record > loop->end() ||
+      (place.next_record == loop->end() && loop->bytes() == 0)) {
+    report_damage("the records of a loop are damaged");
+    place.offset = header_.chunk_bytes;
+  } else if (place.next_record == loop->end()) {
+    place.offset += static_cast<std::uint32_t>(loop->bytes());
+  } else {
+    loop_ = std::make_shared<const Loop>(std::move(*loop));
+    deliver_from_loop(goal, sink);
+  }
+}
+
+void LogReader::deliver_from_loop(std::uint64_t goal, const StretchSink& sink) {
+  constexpr std::uint64_t kMostInStretch = 512;
+  Position& place = at(Lane::kCommunication);
+  const std::uint64_t from = place.next_record;
+  place.next_record = std::min({goal, loop_->end(), sink ? from + kMostInStretch : goal});
+  const std::string records = sink ? loop_->expand(from, place.next_record) : "";
+  if (place.next_record == loop_->end())
+    place.offset += static_cast<std::uint32_t>(std::exchange(loop_, nullptr)->bytes());
+  if (sink) sink({Lane::kCommunication, bytes_in(records)});
 }
 
 void LogReader::deliver(Bytes bytes, Lane lane, std::uint64_t goal, const StretchSink& sink) {
@@ -223,8 +278,10 @@ void LogReader::deliver(Bytes bytes, Lane lane, std::uint64_t goal, const Stretc
   std::size_t intact = 0;
   std::uint64_t next_record = place.next_record;
   const char* complaint = "a record has an impossible size";
+  bool is_at_loop = false;
   for (const Record& record : Records(bytes)) {
-    if (next_record == goal) break;
+    is_at_loop = lane == Lane::kCommunication && record.kind() == format::Kind::kLoop;
+    if (next_record == goal || is_at_loop) break;
     if (!record.is_intact()) {
       complaint = "a record fails its checksum";
       break;
@@ -234,11 +291,11 @@ void LogReader::deliver(Bytes bytes, Lane lane, std::uint64_t goal, const Stretc
   }
   place.next_record = next_record;
   place.offset += static_cast<std::uint32_t>(intact);
-  if (intact != bytes.size() && next_record != goal) {
+  if (intact != bytes.size() && next_record != goal && !is_at_loop) {
     report_damage(complaint);
     place.offset = header_.chunk_bytes;
   }
-  if (intact != 0) sink({lane, bytes.first(intact)});
+  if (intact != 0 && sink) sink({lane, bytes.first(intact)});
 }
 
 void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t hint, std::uint64_t goal,
@@ -257,7 +314,7 @@ void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t h
   for (std::uint32_t index = 0; !is_direct_successor(hint) && index < header_.chunk_count; ++index) hint = index;
   if (!best) {
     report_damage("records are missing");
-    skip_to(lane, goal, sink);
+    lose_up_to(lane, goal, sink);
     return;
   }
   place.serial = best->serial;
@@ -272,13 +329,13 @@ void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t h
     file.read(&fresh, sizeof fresh, 0);
     if (best->first_record > fresh.lanes[static_cast<std::size_t>(lane)].overwritten)
       report_damage("records are missing");
-    skip_to(lane, best->first_record, sink);
+    lose_up_to(lane, best->first_record, sink);
   }
 }
 
-void LogReader::skip_to(Lane lane, std::uint64_t record, const StretchSink& sink) {
+void LogReader::lose_up_to(Lane lane, std::uint64_t record, const StretchSink& sink) {
   const std::uint64_t lost = record - std::exchange(at(lane).next_record, record);
-  sink({lane, {}, lost});
+  if (sink) sink({lane, {}, lost});
 }
 
 void LogReader::report_damage(const std::string& complaint) {

@@ -8,8 +8,10 @@
 #include <stdexcept>
 #include <string>
 
+#include <memory>
 #include "tracer/reader/decoder.h"
 #include "tracer/reader/log_file.h"
+#include "tracer/reader/loop.h"
 #include "tracer/reader/records.h"
 
 namespace oddrank {
@@ -57,20 +59,26 @@ class LogReader {
   // Fixes the present length of all lanes, such that no record within those lengths depends on a record beyond them.
   void freeze();
   [[nodiscard]] const Position& position(format::Lane lane) const { return positions_[static_cast<std::size_t>(lane)]; }
-  void seek(format::Lane lane, const Position& position) { at(lane) = position; }
-  // Skips whole chunks, as long as at least `records` records are left to read.
-  void skip_to_last(const LogFile& file, format::Lane lane, std::uint64_t records, const StretchSink& sink);
+  void seek(format::Lane lane, const Position& position);
+  // Goes on to that record without delivering those before it. If the ring has overwritten the record, the reader ends
+  // up beyond it.
+  void skip_to(const LogFile& file, format::Lane lane, std::uint64_t record);
+  // Makes the communication lane seem to hold no more than its last `records`. A loop can stand for billions.
+  void limit_to_last(std::uint64_t records) { most_records_ = records; }
+  // The loop that holds the next record of the communication lane, if the last one was of it too.
+  [[nodiscard]] std::shared_ptr<const Loop> current_loop() const;
   // Another reader of the same log, at its beginning.
   [[nodiscard]] LogReader rewound() const {
     LogReader copy = *this;
     copy.positions_ = {};
+    copy.loop_.reset();
     return copy;
   }
 
-  // Added to the times of events from now on, to bring those of several hosts onto one clock.
   // Makes the log's world part of a larger numbering of `size` ranks, in which its rank 0 is `first`.
   void renumber(int first, int size);
   [[nodiscard]] int first_rank() const { return first_rank_; }
+  // Added to the times of events from now on, to bring those of several hosts onto one clock.
   void set_clock_offset(std::int64_t offset) { clock_offset_ = offset; }
   [[nodiscard]] std::int64_t clock_offset() const { return clock_offset_; }
 
@@ -78,6 +86,8 @@ class LogReader {
   [[nodiscard]] bool is_packed() const { return frames_ != nullptr; }
   [[nodiscard]] const format::FileHeader& header() const { return header_; }
   [[nodiscard]] const event::Identity& identity() const { return identity_; }
+  // Takes the counts of a later header, for a log that lies elsewhere.
+  void refresh(const format::FileHeader& header);
   [[nodiscard]] std::uint64_t written(format::Lane lane) const;
   [[nodiscard]] std::uint64_t offset_of(std::uint32_t chunk) const;
   // The first damage met, or empty. Whatever is intact is still delivered.
@@ -93,9 +103,12 @@ class LogReader {
   bool read_chunk(const LogFile& file, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
   void read_step(const LogFile& file, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
   void deliver(Bytes bytes, format::Lane lane, std::uint64_t goal, const StretchSink& sink);
+  void enter_loop(Bytes bytes, std::uint64_t goal, const StretchSink& sink);
+  void deliver_from_loop(std::uint64_t goal, const StretchSink& sink);
+  void pass_whole_chunks(const LogFile& file, format::Lane lane, std::uint64_t record);
   void enter_next_chunk(const LogFile& file, format::Lane lane, std::uint32_t hint, std::uint64_t goal,
                         const StretchSink& sink);
-  void skip_to(format::Lane lane, std::uint64_t record, const StretchSink& sink);
+  void lose_up_to(format::Lane lane, std::uint64_t record, const StretchSink& sink);
   void report_damage(const std::string& complaint);
 
   std::filesystem::path path_;
@@ -103,6 +116,8 @@ class LogReader {
   format::FileHeader header_{};
   event::Identity identity_{};
   std::array<Position, format::kLanesInUse> positions_{};
+  std::shared_ptr<const Loop> loop_;
+  std::uint64_t most_records_ = ~std::uint64_t{0};
   RecordDecoder decoder_;
   std::int64_t clock_offset_ = 0;
   int first_rank_ = 0;

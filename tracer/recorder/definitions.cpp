@@ -41,23 +41,35 @@ void Definitions::note(NoteKind kind, std::string_view text) {
   log_.append(kLane, format::Note{.kind = kind}, tail.finish());
 }
 
-bool Definitions::group(GroupId id, const GroupSpec& group) {
+std::unique_ptr<PassingDefinition> Definitions::describe(GroupId id, const GroupSpec& group) {
   const std::vector<format::RankRun> runs = runs_of(group.members);
   const auto held = log_.hold(kLane);
   TailBuilder tail(storage_);
   tail.add_all(std::span(runs));
   tail.add_text(group.name);
   tail.add_text(group.description);
-  if (tail.overflowed()) return false;
-  log_.append(kLane,
-              format::Group{.key = group.key,
-                            .id = id,
-                            .first_side = group.first_side,
-                            .runs = static_cast<std::uint32_t>(runs.size()),
-                            .api = group.api,
-                            .timeout = group.timeout},
-              tail.finish());
-  return true;
+  if (tail.overflowed()) return nullptr;
+  const format::Group body{.key = group.key,
+                           .id = id,
+                           .first_side = group.first_side,
+                           .runs = static_cast<std::uint32_t>(runs.size()),
+                           .api = group.api,
+                           .timeout = group.timeout};
+  const std::span<const std::byte> bytes = tail.finish();
+  return std::make_unique<PassingDefinition>(PassingDefinition{body, {bytes.begin(), bytes.end()}});
+}
+
+void Definitions::group(const PassingDefinition& group) {
+  const auto held = log_.hold(kLane);
+  log_.append(kLane, group.body, group.tail);
+}
+
+void Definitions::hazard(const format::Hazard& record, std::string_view text) {
+  const auto held = log_.hold(kLane);
+  if (!notes_.insert(mix(mix(static_cast<std::uint64_t>(record.kind), record.call_site), record.site)).second) return;
+  TailBuilder tail(storage_);
+  tail.add_text(text);
+  log_.append(kLane, record, tail.finish());
 }
 
 void Definitions::membership(const format::Membership& record, std::string_view name,

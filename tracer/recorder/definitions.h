@@ -8,6 +8,7 @@
 
 #include <unordered_set>
 #include "tracer/log/writer.h"
+#include "tracer/recorder/group_table.h"
 #include "tracer/recorder/name_table.h"
 #include "tracer/recorder/recorder.h"
 
@@ -20,8 +21,10 @@ class Definitions {
 
   void identity(const RankIdentity& identity);
   void note(NoteKind kind, std::string_view text);
-  // False if the members are too irregular to fit a record.
-  bool group(GroupId id, const GroupSpec& group);
+  // Returns null if the members are too irregular to fit a record.
+  std::unique_ptr<PassingDefinition> describe(GroupId id, const GroupSpec& group);
+  void group(const PassingDefinition& group);
+  void hazard(const format::Hazard& record, std::string_view text);
   void membership(const format::Membership& record, std::string_view name, std::string_view device_identity);
   // Writes the names that are new since the last call.
   void names(NameTable& table);

@@ -9,10 +9,26 @@
 #include <mutex>
 #include <span>
 
+#include "tracer/base/system_calls.h"
 #include "tracer/recorder/background_thread.h"
 #include "tracer/recorder/native_stack.h"
 
 namespace oddrank {
+namespace {
+
+// How a rank ended, and where the thread was that ended it.
+bool is_last_word(const format::Life& record) {
+  return record.stage <= LifeStage::kExit || record.stage == LifeStage::kBadArgument ||
+         record.stage == LifeStage::kLeftWorld ||
+         (record.stage == LifeStage::kStack && record.thread == own_thread_id());
+}
+
+}  // namespace
+
+void LifeLog::append(const format::Life& record, TailBuilder& tail) {
+  log_.append(kLane, record, tail.finish());
+  if (is_last_word(record)) log_.pin(kLane);
+}
 
 void LifeLog::write(format::Life record, std::string_view text, std::span<const FrameView> frames) {
   if (!log_.lock(kLane).lock_or_give_up()) return;
@@ -20,7 +36,7 @@ void LifeLog::write(format::Life record, std::string_view text, std::span<const 
   TailBuilder tail(storage_);
   tail.add_text(text);
   while (record.frames < frames.size() && tail.add_frame(frames[record.frames])) ++record.frames;
-  log_.append(kLane, record, tail.finish());
+  append(record, tail);
 }
 
 void LifeLog::write_with_native_stack(format::Life record, std::string_view text) {
@@ -34,7 +50,7 @@ void LifeLog::write_with_native_stack(format::Life record, std::string_view text
     ++record.frames;
   }
   if (record.stage == LifeStage::kStack) record.code = ++samples_;
-  log_.append(kLane, record, tail.finish());
+  append(record, tail);
 }
 
 void LifeLog::write_interpreter_stacks(StackSource& source) {
@@ -47,7 +63,7 @@ void LifeLog::write_interpreter_stacks(StackSource& source) {
     TailBuilder tail(storage_);
     tail.add_text("");
     if (!source.add_stack(index, record.thread, record.frames, tail)) break;
-    log_.append(kLane, record, tail.finish());
+    append(record, tail);
     if (!source.holds_lock(index)) continue;
     TailBuilder no_text(storage_);
     no_text.add_text("");

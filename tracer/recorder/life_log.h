@@ -24,6 +24,7 @@ class LifeLog {
  private:
   static constexpr format::Lane kLane = format::Lane::kLife;
 
+  void append(const format::Life& record, TailBuilder& tail);
   [[noreturn]] void serve();
 
   LogWriter& log_;

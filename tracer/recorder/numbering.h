@@ -20,7 +20,8 @@ class GroupNumbering {
   void number(const CallSpec& call, format::Call& record) {
     if (is_collective(call.op)) {
       const auto kind = static_cast<std::uint64_t>(call.op) << 8 | static_cast<std::uint64_t>(call.reduction);
-      collectives_.digest = mix(collectives_.digest + kind, call.agreement);
+      // A sum grows by the same step in each turn of a loop, so the log need not spell it out.
+      collectives_.digest += mix(kind << 48, call.agreement);
       record.sequence = collectives_.sequence++;
       record.digest = collectives_.digest;
       return;

@@ -52,24 +52,36 @@ struct ProcessRecorder::Rank {
       : log(std::move(writer)), job(initial.job), identity{initial.rank, initial.world_size, job, initial.flags} {}
 
   [[nodiscard]] GroupNumbering* numbering(GroupId group) const {
-    return group - 1 < groups.size() ? groups[group - 1].get() : nullptr;
+    GroupEntry* entry = groups.find(group);
+    return entry != nullptr ? &entry->numbering : nullptr;
   }
 
   GroupId add_group() {
     const auto held = log->hold(kCalls);
-    groups.push_back(std::make_unique<GroupNumbering>());
-    return static_cast<GroupId>(groups.size());
+    return groups.add();
+  }
+
+  // Each chunk that has calls on a passing group defines it. A group that turns out to be in steady use is defined for
+  // good, so that digests can stand in for its calls.
+  [[gnu::noinline]] void keep_defined(GroupEntry& entry) {
+    constexpr std::uint32_t kSteadyUse = 1024;
+    PassingDefinition& group = *entry.passing;
+    if (group.chunk != log->chunk_serial(kCalls)) log->append(kCalls, group.body, group.tail);
+    group.chunk = log->chunk_serial(kCalls);
+    if (++group.calls != kSteadyUse || !definitions.has_room_for_detail()) return;
+    definitions.group(group);
+    entry.passing.reset();
   }
 
   std::unique_ptr<LogWriter> log;
-  CallId last_call = 0;                                 // guarded by the communication lane's lock
-  std::vector<std::unique_ptr<GroupNumbering>> groups;  // guarded by the same lock
+  CallId last_call = 0;  // guarded by the communication lane's lock
+  GroupTable groups;     // guarded by the same lock
   Definitions definitions{*log};
   LifeLog life{*log};
   std::string job;
   RankIdentity identity;
   // Ids go on counting in a process's next log, so that one from an earlier world is never taken for a new one.
-  std::size_t earlier_groups = 0;
+  GroupId earlier_groups = 0;
   std::size_t earlier_logs = 0;
   bool has_mpi_peers = false;
   bool may_move = false;
@@ -103,8 +115,8 @@ bool ProcessRecorder::join(const RankIdentity& identity) {
     if (rank != nullptr && earlier != nullptr) {
       const auto held = earlier->log->hold(kCalls);
       rank->earlier_logs = earlier->earlier_logs + 1;
-      rank->earlier_groups = earlier->groups.size();
-      rank->groups.resize(rank->earlier_groups);
+      rank->earlier_groups = earlier->groups.count();
+      rank->groups.count_on_from(rank->earlier_groups);
       rank->last_call = earlier->last_call;
     }
     rank_.store(rank, std::memory_order_release);
@@ -189,9 +201,22 @@ GroupId ProcessRecorder::define_group(const GroupSpec& group) {
   Rank* rank = current();
   if (rank == nullptr || group.members.empty()) return 0;
   const GroupId id = rank->add_group();
-  if (rank->definitions.group(id, group)) return id;
-  note(NoteKind::kHiddenCalls, "a group whose members form thousands of separate ranges was not recorded");
-  return 0;
+  std::unique_ptr<PassingDefinition> definition = rank->definitions.describe(id, group);
+  if (!definition) {
+    note(NoteKind::kHiddenCalls, "a group whose members form thousands of separate ranges was not recorded");
+    return 0;
+  }
+  // Only MPI's programs make and free groups without end.
+  if (id <= GroupTable::kEarlyGroups || group.api != Api::kMpi) {
+    rank->definitions.group(*definition);
+    return id;
+  }
+  const auto held = rank->log->hold(kCalls);
+  GroupEntry& entry = *rank->groups.find(id);
+  entry.passing = std::move(definition);
+  entry.passing->chunk = ~std::uint64_t{0};
+  rank->keep_defined(entry);
+  return id;
 }
 
 GroupId ProcessRecorder::define_membership(format::Membership record, std::string_view name,
@@ -208,7 +233,7 @@ void ProcessRecorder::leave_group(GroupId group, SiteId site) {
   if (rank == nullptr) return;
   const auto held = rank->log->hold(kCalls);
   if (rank->numbering(group) == nullptr) return;
-  rank->groups[group - 1].reset();
+  rank->groups.remove(group);
   rank->log->append(kCalls, format::LeaveGroup{group, site});
 }
 
@@ -256,11 +281,17 @@ std::uint64_t ProcessRecorder::collectives_on(GroupId group) {
 }
 
 void ProcessRecorder::replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
-                               std::string_view settings) {
+                               std::string_view settings, std::span<const format::Training> training) {
   TailBuilder tail(this_thread().scratch);
   tail.add_all(tensors);
   tail.add_text(settings);
+  tail.add_all(training);
   if (!tail.overflowed()) append(kCalls, claim, tail.finish());
+}
+
+void ProcessRecorder::hazard(format::Hazard record, std::string_view text) {
+  record.position = position_of(this_thread());
+  if (Rank* rank = current()) rank->definitions.hazard(record, text);
 }
 
 SiteId ProcessRecorder::find_site(std::uint64_t key) {
@@ -301,17 +332,20 @@ CallId ProcessRecorder::call(const CallSpec& call) {
   }
   ThreadState& thread = this_thread();
   const auto held = rank->log->hold(kCalls);
-  GroupNumbering* numbering = rank->numbering(call.group);
+  GroupEntry* entry = rank->groups.find(call.group);
   if (is_leaving(call.op)) [[unlikely]] {
     GroupNumbering none;
     return write_call(*rank, none, thread, call);
   }
-  if (numbering == nullptr) return 0;
+  if (entry == nullptr) return 0;
+  if (entry->passing) [[unlikely]] {
+    rank->keep_defined(*entry);
+  }
   if ((call.flags & call_flags::kProvisional) != 0) {
     thread.provisional = call;
-    thread.before_provisional = numbering->counter_of(call);
+    thread.before_provisional = entry->numbering.counter_of(call);
   }
-  return write_call(*rank, *numbering, thread, call);
+  return write_call(*rank, entry->numbering, thread, call);
 }
 
 CallId ProcessRecorder::call_together(std::span<const CallSpec> calls) {

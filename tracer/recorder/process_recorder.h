@@ -72,8 +72,10 @@ class ProcessRecorder final : public Recorder {
   void layout(const format::Layout& layout, std::span<const format::Axis> axes) override {
     append(format::Lane::kCommunication, layout, std::as_bytes(axes));
   }
-  void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
-                std::string_view settings) override;
+  void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors, std::string_view settings,
+                std::span<const format::Training> training) override;
+  void hazard(format::Hazard record, std::string_view text) override;
+  std::atomic<BufferGuard*>& buffer_guard() override { return buffer_guard_; }
   void compilation(CompilationStage stage, std::string_view function, std::string_view detail) override;
 
   [[nodiscard]] format::Position position_of(const ThreadState& thread) const {
@@ -96,7 +98,7 @@ class ProcessRecorder final : public Recorder {
   [[nodiscard]] LogWriter* log() const { return log_.load(std::memory_order_acquire); }
 
   template <class Body>
-  void append(format::Lane lane, const Body& body, std::span<const std::byte> tail = {}) {
+  [[gnu::always_inline]] void append(format::Lane lane, const Body& body, std::span<const std::byte> tail = {}) {
     LogWriter* writer = log();
     if (writer == nullptr) return;
     const auto held = writer->hold(lane);
@@ -139,6 +141,7 @@ class ProcessRecorder final : public Recorder {
   SpinLock join_lock_;
   std::atomic<std::uint32_t> step_{kNoStep};
   MemoryGauge device_tensors_;
+  std::atomic<BufferGuard*> buffer_guard_{nullptr};
   std::vector<std::string>* early_notes_ = nullptr;
 };
 

@@ -108,6 +108,16 @@ class StackSource {
   ~StackSource() = default;
 };
 
+// Knows the buffers of the calls that nobody has waited for yet.
+class BufferGuard {
+ public:
+  // Records a hazard if a call is still using these bytes of host memory, which the operator `user` is about to use.
+  virtual void check(std::span<const std::byte> bytes, bool is_written, std::string_view user) = 0;
+
+ protected:
+  ~BufferGuard() = default;
+};
+
 // Bytes of tensors, and the most that there have been since `peak` was last set.
 struct MemoryGauge {
   std::atomic<std::int64_t> in_use{0};
@@ -192,7 +202,11 @@ class Recorder {
   virtual std::uint64_t collectives_on(GroupId group) = 0;
   virtual void layout(const format::Layout& layout, std::span<const format::Axis> axes) = 0;
   virtual void replicas(const format::Replicas& claim, std::span<const format::Replica> tensors,
-                        std::string_view settings) = 0;
+                        std::string_view settings, std::span<const format::Training> training) = 0;
+  // The record gets the calling thread's position.
+  virtual void hazard(format::Hazard record, std::string_view text) = 0;
+  // Null while no call is using a buffer.
+  virtual std::atomic<BufferGuard*>& buffer_guard() = 0;
 
   TypeId define_basic_type(std::string_view name, std::uint64_t bytes) {
     const format::TypeRun run{mix(0, name), 1};

@@ -2,6 +2,7 @@
 // PyTorch, compiled as one unit. The rules in tracer/recorder/recorder.h apply.
 #include <pthread.h>
 
+#include <cmath>
 #include <sstream>
 
 #include "tracer/base/system_calls.h"
@@ -91,8 +92,9 @@ void spare_inner_operators() {
 // A forked child allocates tensors too, so it must not inherit a lock that another thread held.
 template <auto kAction>
 void on_all_locks() {
-  for (SpinLock* lock : {&module_names.lock, &layouts.lock, &operator_table.lock, &origins.lock, &active_captures.lock,
-                         &fingerprints.lock, &parameter_names.lock, &CountingAllocator::instance().lock}) {
+  for (SpinLock* lock :
+       {&module_names.lock, &layouts.lock, &operator_table.lock, &origins.lock, &active_captures.lock,
+        &fingerprints.lock, &parameter_names.lock, &step_watch.lock, &CountingAllocator::instance().lock}) {
     (lock->*kAction)();
   }
 }
@@ -235,9 +237,21 @@ void oddrank_ops_learn_parameter(PyObject* address, const char* name) {
   parameter_names.learn(tensor_at(address), intern(name));
 }
 
-void oddrank_ops_watch_steps(PyObject* around_step) {
-  Py_IncRef(around_step);
-  tracing.around_step = around_step;
+void oddrank_ops_watch_steps(PyObject* on_moment) {
+  Py_IncRef(on_moment);
+  tracing.on_moment = on_moment;
+}
+
+void oddrank_ops_want(unsigned moments) { step_watch.wanted = moments; }
+std::uint64_t oddrank_ops_reductions() { return step_watch.reductions; }
+std::uint64_t oddrank_ops_calls_by_hand() { return step_watch.calls_by_hand; }
+std::uint64_t oddrank_ops_fingerprint(PyObject* address) { return ticket_for(address); }
+
+// For a fingerprint that Python takes. It follows with oddrank_ops_deliver, and its norm is NaN if the tensor has one.
+std::uint64_t oddrank_ops_new_ticket() { return fingerprints.new_ticket(ticket_flags::kForClaim); }
+void oddrank_ops_deliver(std::uint64_t ticket, bool is_taken, std::uint64_t hash, double norm) {
+  const std::uint64_t nans = !is_taken ? format::Fingerprint::kNotTaken : std::isnan(norm) ? 1 : 0;
+  tracing.recorder->fingerprint({ticket, hash, std::isfinite(norm) ? norm : 0, nans, std::isinf(norm) ? 1U : 0U});
 }
 
 bool oddrank_ops_is_selected(const char* name) { return is_module_selected(tracing.module_patterns, name); }
@@ -282,24 +296,30 @@ void oddrank_ops_layout(PyObject* address, bool is_replicated, PyObject* numbers
       axes);
 }
 
-// Each triple is a name, a tensor's address, and its gradient's: 0 to leave that out, or None if there is none.
+// Each of `listed` is a Tensor of python/oddrank/_training/claims.py.
 void oddrank_ops_replicas(std::uint64_t key, std::uint64_t moment, unsigned members, const char* bond, unsigned flags,
-                          PyObject* triples, const char* settings) {
+                          PyObject* listed, const char* settings) {
   const auto place = tracer().whereabouts();
   if (!place) return;
   std::vector<format::Replica> tensors;
-  for (Py_ssize_t index = 0; index < PyList_Size(triples); ++index) {
-    PyObject* triple = PyList_GetItem(triples, index);
-    PyObject* gradient = PyTuple_GetItem(triple, 2);
-    if (!tensor_at(PyTuple_GetItem(triple, 1)).is_cpu()) flags |= claim_flags::kOnDevice;
-    tensors.push_back({ticket_for(PyTuple_GetItem(triple, 1)),
-                       gradient == Py_None ? format::Replica::kNoGradient : ticket_for(gradient),
-                       intern(PythonAccess::text_of(PyTuple_GetItem(triple, 0)))});
+  std::vector<format::Training> training;
+  for (Py_ssize_t index = 0; index < PyList_Size(listed); ++index) {
+    const auto item = [&](Py_ssize_t field) { return PyTuple_GetItem(PyList_GetItem(listed, index), field); };
+    const auto ticket = [&](Py_ssize_t field) { return PyLong_AsUnsignedLongLongMask(item(field)); };
+    tensors.push_back({ticket(1), item(2) == Py_None ? format::Replica::kNoGradient : ticket(2),
+                       intern(PythonAccess::text_of(item(0)))});
+    if ((flags & claim_flags::kHasTraining) == 0) continue;
+    const at::Tensor parameter = tensor_at(item(4));
+    const at::Tensor gradient = PyLong_AsVoidPtr(item(5)) != nullptr ? tensor_at(item(5)) : at::Tensor();
+    std::uint64_t shape = 0;
+    for (const std::int64_t size : parameter.sizes()) shape = mix(shape, static_cast<std::uint64_t>(size));
+    training.push_back({ticket(3), static_cast<std::uint64_t>(parameter.numel()), static_cast<std::uint32_t>(shape),
+                        step_watch.history_of(parameter, gradient)});
   }
   tracing.recorder->replicas(
       {key, moment, place->first, place->second, tracer().id(), members, static_cast<std::uint16_t>(tensors.size()),
-       named<Bond>(kBondNames, bond), static_cast<std::uint8_t>(flags)},
-      tensors, settings);
+       named<Bond>(kBondNames, bond), static_cast<std::uint8_t>(flags | step_watch.flags())},
+      tensors, settings, training);
 }
 
 CaptureHandle* oddrank_capture_new(bool numbers_tensors, bool keeps_results, bool keeps_real, bool keeps_fake) {

@@ -57,6 +57,8 @@ class ScopeStack {
 
   [[nodiscard]] Origin origin() const { return {scopes_.empty() ? ModuleInfo{} : scopes_.back().module, site_}; }
 
+  [[nodiscard]] const void* outermost_module() const { return path_.depth() != 0 ? path_.module(0) : nullptr; }
+
   [[nodiscard]] bool is_within(ScopeKind kind) const { return count(kind) != 0; }
 
   [[nodiscard]] bool is_selected(ModuleInfo module) const {

@@ -9,6 +9,8 @@
 #include "tracer/torch/operator_choice.h"
 #include "tracer/torch/parameters.h"
 #include "tracer/torch/scope_stack.h"
+#include "tracer/torch/sources.h"
+#include "tracer/torch/step_watch.h"
 #include "tracer/torch/value_watch.h"
 
 namespace oddrank::ops {
@@ -103,6 +105,7 @@ class ThreadTracer {
     bool is_node = false;
     bool is_outermost_step = false;
     ValuePlan plan;
+    SiteId source = 0;
     std::vector<std::pair<std::shared_ptr<Capture>, std::size_t>> entries;
     std::shared_ptr<std::atomic<bool>> has_ended_elsewhere;
   };
@@ -162,15 +165,47 @@ class ThreadTracer {
     entry.served = {intern(name), is_module_selected(tracing.module_patterns, name)};
   }
 
-  void tell_of_step(bool is_after) {
-    if (tracing.around_step == nullptr || !writes_log_ || !tracing.steps.contains(ScopeStack::step())) return;
+  void tell_of(unsigned moment) {
+    if ((step_watch.wanted & moment) == 0 || !writes_log_ || !tracing.steps.contains(ScopeStack::step())) return;
+    // Python may run operators, and other threads may take over the GIL.
     ++suspensions;
     {
       const PythonAccess python;
-      Py_DecRef(PythonAccess::call(tracing.around_step, is_after ? Py_True : Py_False));
+      PyObject* number = PyLong_FromUnsignedLong(moment);
+      Py_DecRef(PythonAccess::call(tracing.on_moment, number));
+      Py_DecRef(number);
     }
     --suspensions;
-    if (is_after) values.end_step();
+  }
+
+  StepWatch::Whereabouts follow_step() {
+    const StepWatch::Whereabouts where{this, stack_.outermost_module(), stack_.position.phase == Phase::kBackward};
+    if (const unsigned moment = step_watch.advance(where); moment != 0) tell_of(moment);
+    return where;
+  }
+
+  static void guard_buffers(const OperatorInfo& info, Inputs inputs) {
+    static const std::atomic<BufferGuard*>& published = tracing.recorder->buffer_guard();
+    BufferGuard* guard = published.load(std::memory_order_acquire);
+    if (guard == nullptr || info.reads_no_values) return;
+    for (std::size_t index = 0; index < std::min(inputs.size(), info.parameters.size()); ++index) {
+      for_each_tensor(inputs[index], [&](const at::Tensor& tensor) {
+        const auto bytes = tensor.is_cpu() ? bytes_of(tensor) : std::span<const std::byte>();
+        if (!bytes.empty())
+          guard->check(bytes, info.parameters[index].is_written && !info.is_collective, info.base_name);
+      });
+    }
+  }
+
+  void watch_training(const OperatorInfo& info, Inputs inputs, Open& scope) {
+    guard_buffers(info, inputs);
+    if (tracing.on_moment == nullptr) return;
+    const StepWatch::Whereabouts where = follow_step();
+    if (info.is_collective || info.is_functional_collective)
+      step_watch.add_call(info, inputs, where, stack_.position.service == Service::kModule);
+    if (!tracing.takes_values) return;
+    if (info.base_name == "aten::embedding") step_watch.add_lookup(inputs[0].toTensor());
+    scope.source = sources_.foresee(info, inputs, stack_.origin().site);
   }
 
   void begin_operator(const at::RecordFunction& call, const OperatorInfo& info) {
@@ -190,6 +225,7 @@ class ThreadTracer {
       if (tracing.takes_values) values.before_operator(info, inputs);
       locate(info.name);
       remember_origin(call);
+      watch_training(info, inputs, scope);
       scope.is_written = stack_.is_selected(stack_.origin().module);
       Encoder encoder(writer_);
       if (scope.is_written && tracing.takes_values) {
@@ -257,8 +293,9 @@ class ThreadTracer {
       stack_.open(entry, writer_.words());
       has_stepped_ |= name.starts_with("Optimizer.step");
       scope.is_outermost_step = optimizers_ == 1 && name.starts_with("Optimizer.step");
-      if (scope.is_outermost_step) tell_of_step(false);
+      if (scope.is_outermost_step) tell_of(kBeforeStep);
       if (is_region) ValueWatch::before_unseen_work();
+      if (is_region && tracing.on_moment != nullptr) follow_step();
     }
     for (const std::shared_ptr<Capture>& capture : is_region ? Captures{} : captures_)
       scope.entries.emplace_back(capture, capture->add(kind, 0, writer_, encode));
@@ -296,7 +333,11 @@ class ThreadTracer {
   }
 
   void end(std::size_t index, const std::vector<c10::IValue>& results) {
-    if (open_[index].is_outermost_step) tell_of_step(true);
+    if (open_[index].is_outermost_step) {
+      tell_of(kAfterStep);
+      values.end_step();
+      step_watch.end_step();
+    }
     const Open& scope = open_[index];
     const auto* outer_hiding = std::exchange(hiding_call, scope.token);
     if (scope.is_node) nodes_.pop_back();
@@ -322,12 +363,15 @@ class ThreadTracer {
       return;
     }
     const std::vector<format::Replica> shared = values.encode(encoder, scope.info, scope.plan, results);
+    for (const c10::IValue& result : results)
+      sources_.add(result, scope.info != nullptr && !scope.info->is_collective ? scope.source : 0);
     if (shared.empty()) return;
     tracing.recorder->replicas({.position = stack_.stamp(),
+                                .site = scope.source,
                                 .thread = stack_.thread,
                                 .count = static_cast<std::uint16_t>(shared.size()),
                                 .bond = Bond::kResult},
-                               shared, "");
+                               shared, "", {});
   }
 
   std::vector<Open> open_;
@@ -349,6 +393,7 @@ class ThreadTracer {
   ScopeStack stack_;
   arguments::Writer writer_;
   OperatorTable::Cache known_operators_{};
+  Sources sources_;
 };
 
 }  // namespace oddrank::ops

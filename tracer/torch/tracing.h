@@ -28,7 +28,7 @@ struct Tracing {
   PyObject* name_modules = nullptr;
   PyObject* describe_spec = nullptr;
   PyObject* set_eval_frame = nullptr;
-  PyObject* around_step = nullptr;  // null unless replicas are checked
+  PyObject* on_moment = nullptr;  // null unless replicas are checked
 
   bool writes_log = false;
   bool takes_values = false;

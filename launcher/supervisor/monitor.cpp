@@ -1,8 +1,7 @@
-#include "launcher/supervisor/heartbeat_monitor.h"
+#include "launcher/supervisor/monitor.h"
 
 #include <algorithm>
 
-#include "launcher/analysis/load_run.h"
 #include "launcher/cluster/gathering.h"
 #include "launcher/cluster/log_delivery.h"
 
@@ -27,37 +26,56 @@ bool is_at_work(const Node& node) {
 
 }  // namespace
 
-HeartbeatMonitor::HeartbeatMonitor(const RunOptions& options, Hub& hub, JobFile& job_file,
-                                   const std::filesystem::path& own_folder, const std::filesystem::path& folder,
-                                   Clock clock)
-    : clock_(std::move(clock)),
-      hub_(hub),
-      job_file_(job_file),
-      own_folder_(own_folder),
-      folder_(folder),
-      own_({own_folder, folder}, LogServer::Time::kLive),
-      schedule_(waits_of(options)) {}
+Monitor::Monitor(RunContext& context)
+    : clock_(context.clock),
+      hub_(context.hub),
+      job_file_(context.job_file),
+      own_folder_(context.own_logs),
+      folder_(context.folder.logs()),
+      own_({own_folder_, folder_}, LogServer::Time::kLive),
+      schedule_(waits_of(context.options)) {}
 
-std::optional<Job::Interruption> HeartbeatMonitor::sleep(Job& job) {
+std::optional<Job::Interruption> Monitor::sleep(Job& job) {
+  if (!job_file_.spans_nodes) return job.wait(kPollInterval, own_.descriptor());
   hub_.run(kPollInterval, std::array{job.descriptor(), own_.descriptor()});
   return job.wait(0);
 }
 
-std::optional<Nanoseconds> HeartbeatMonitor::keep_up() {
+std::optional<Nanoseconds> Monitor::keep_up() {
+  own_.follow_foreign_logs(!job_file_.spans_nodes);
   own_.refresh();
-  heartbeat_source_.read(!hub_.is_open());
-  own_heartbeat_ = heartbeat_source_.take(clock_());
-  if (own_heartbeat_.rank_list) own_rank_list_ = *own_heartbeat_.rank_list;
-  for (const DigestSample& sample : own_heartbeat_.samples) hub_.samples().add(sample);
+  if (job_file_.spans_nodes) take_own_heartbeat();
   const Nanoseconds now = clock_();
   release_finished_nodes(now);
-  if (!schedule_.is_due(sum_heartbeats(now)) && now < next_look_) return std::nullopt;
+  if (!is_examination_due(now)) return std::nullopt;
   next_look_ = LogSet::kNoLimit;
-  catch_up(LogSet::kNoLimit);
+  catch_up();
   return now;
 }
 
-JobHeartbeat HeartbeatMonitor::sum_heartbeats(Nanoseconds now) {
+void Monitor::take_own_heartbeat() {
+  heartbeat_source_.read();
+  own_heartbeat_ = heartbeat_source_.take(clock_());
+  if (own_heartbeat_.rank_list) own_rank_list_ = *own_heartbeat_.rank_list;
+  for (const DigestSample& sample : own_heartbeat_.samples) hub_.samples().add(sample);
+}
+
+bool Monitor::is_examination_due(Nanoseconds now) {
+  Backlog backlog = own_.measure_backlog();
+  for (const Node* node : nodes_in_touch()) backlog.add(node->heartbeat().backlog);
+  const bool is_alone = hub_.nodes().empty();
+  // Logs at rest may be those of a job that hangs, and are cheap to look at again.
+  const bool is_at_rest = std::exchange(last_backlog_, backlog.records) == backlog.records;
+  const bool is_alarmed = job_file_.spans_nodes && schedule_.is_due(sum_heartbeats(now));
+  if (is_alarmed || now >= next_look_ || ReadingBudget::is_urgent(backlog, is_alone || job_file_.level == "values"))
+    return true;
+  // While a node is silent, no call can be seen to agree.
+  const auto is_silent = [](const Node& node) { return !node.is_in_touch() && !node.is_retired(); };
+  if (job_file_.spans_nodes && (!has_heard_all_ranks() || std::ranges::any_of(hub_.nodes(), is_silent))) return false;
+  return budget_.allows(now) || (is_alone && is_at_rest);
+}
+
+JobHeartbeat Monitor::sum_heartbeats(Nanoseconds now) {
   JobHeartbeat sum{.now = now, .oldest_news = now, .alarms = hub_.samples().conflicts() + hub_.outages().size()};
   const auto add = [&](const message::Heartbeat& heartbeat, std::int64_t offset) {
     sum.oldest_news = std::min(sum.oldest_news, shifted(heartbeat.now, offset));
@@ -71,7 +89,7 @@ JobHeartbeat HeartbeatMonitor::sum_heartbeats(Nanoseconds now) {
   return sum;
 }
 
-std::vector<Node*> HeartbeatMonitor::nodes_in_touch() {
+std::vector<Node*> Monitor::nodes_in_touch() {
   std::vector<Node*> nodes;
   for (Node& node : hub_.nodes()) {
     if (node.is_in_touch()) nodes.push_back(&node);
@@ -79,25 +97,38 @@ std::vector<Node*> HeartbeatMonitor::nodes_in_touch() {
   return nodes;
 }
 
-void HeartbeatMonitor::catch_up(Nanoseconds cutoff) {
-  logs_ = LogSet(std::vector<std::filesystem::path>());
+void Monitor::catch_up() {
+  const Nanoseconds began = read_clock(CLOCK_THREAD_CPUTIME_ID);
   sources_ = {&own_};
   std::ranges::copy(nodes_in_touch(), std::back_inserter(sources_));
+  const bool is_spread = sources_.size() > 1;
   job_file_.outages.assign(hub_.outages().begin(), hub_.outages().end());
-  logs_ = load_run({sources_, job_file_, Depth::kCommunication, cutoff});
+  const std::uint64_t bytes = examiner_.examine({.sources = sources_,
+                                                 .job = job_file_,
+                                                 .depth = budget_.depth(is_spread),
+                                                 .most_in_full = ReadingBudget::kMostInFull});
+  for (Node& node : hub_.nodes()) node.clear_backlog();
+  last_backlog_ = 0;
+  budget_.spend(clock_(), read_clock(CLOCK_THREAD_CPUTIME_ID) - began, is_spread ? std::optional(bytes) : std::nullopt);
 }
 
-void HeartbeatMonitor::sample(const std::vector<SampledRank>& ranks) {
+void Monitor::catch_up_with_gathered(const RunFolder& folder) {
+  gathered_ = std::make_unique<LogServer>(folder.log_folders(job_file_.local_folder), LogServer::Time::kPostMortem);
+  examiner_.examine({{gathered_.get()}, job_file_, Depth::kFewestCalls});
+}
+
+void Monitor::sample(const std::vector<SampledRank>& ranks) {
   // All sources get the same request, and each samples the ranks that are its own.
   request::Sample request;
   for (const SampledRank& rank : ranks)
     request.logs.push_back({rank.log->name(), rank.samples_itself, rank.leading_thread});
   for (LogSource* source : sources_) source->ask(request);
   for (LogSource* source : sources_) source->answer();
-  catch_up(LogSet::kNoLimit);
+  catch_up();
 }
 
-Nanoseconds HeartbeatMonitor::last_movement() {
+Nanoseconds Monitor::last_movement() {
+  if (!job_file_.spans_nodes) return movement_.last_movement(own_.logs(), clock_());
   Nanoseconds last = own_heartbeat_.last_movement;
   for (const Node& node : hub_.nodes()) {
     // Of a node that is silent nothing is known.
@@ -109,26 +140,25 @@ Nanoseconds HeartbeatMonitor::last_movement() {
   return last;
 }
 
-bool HeartbeatMonitor::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
+bool Monitor::has_seen_ranks() { return !own_.logs().empty() || !hub_.nodes().empty(); }
 
-std::size_t HeartbeatMonitor::count_own_ranks() const {
-  return static_cast<std::size_t>(std::ranges::count_if(
-      own_.logs(), [&](const RankLog* log) { return !log->observation.is_gone && !job_file_.stop_of(log->name()); }));
+std::size_t Monitor::count_own_ranks() const {
+  return static_cast<std::size_t>(std::ranges::count_if(own_.logs(), [&](const RankLog* log) {
+    return is_local(*log) && !log->observation.is_gone && !job_file_.stop_of(log->name());
+  }));
 }
 
-std::size_t HeartbeatMonitor::count_living_ranks() {
+std::size_t Monitor::count_living_ranks() {
   std::size_t living = count_own_ranks();
   for (const Node& node : hub_.nodes()) living += is_at_work(node) ? node.heartbeat().living : 0;
   return living;
 }
 
-bool HeartbeatMonitor::has_work_left() {
-  return count_own_ranks() != 0 || std::ranges::any_of(hub_.nodes(), is_at_work);
-}
+bool Monitor::has_work_left() { return count_own_ranks() != 0 || std::ranges::any_of(hub_.nodes(), is_at_work); }
 
 // A finished node is let go so that its scheduler learns of its end, and can replace it. A collector that a rank
 // started asks for its release itself.
-void HeartbeatMonitor::release_finished_nodes(Nanoseconds now) {
+void Monitor::release_finished_nodes(Nanoseconds now) {
   std::vector<Node*> finished = nodes_in_touch();
   std::erase_if(finished, [&](const Node* node) {
     if (!node->heartbeat().exit_status || is_at_work(*node)) return true;
@@ -137,7 +167,7 @@ void HeartbeatMonitor::release_finished_nodes(Nanoseconds now) {
   release(finished);
 }
 
-void HeartbeatMonitor::release(const std::vector<Node*>& nodes) {
+void Monitor::release(const std::vector<Node*>& nodes) {
   for (const std::string& name : gather_logs(nodes, folder_, job_file_)) own_.expect(name);
   for (Node* node : nodes) {
     node->send(message::Farewell{});
@@ -145,13 +175,13 @@ void HeartbeatMonitor::release(const std::vector<Node*>& nodes) {
   }
 }
 
-void HeartbeatMonitor::release_collectors() {
+void Monitor::release_collectors() {
   std::vector<Node*> collectors = nodes_in_touch();
   std::erase_if(collectors, std::mem_fn(&Node::has_own_job));
   release(collectors);
 }
 
-bool HeartbeatMonitor::has_heard_all_ranks() {
+bool Monitor::has_heard_all_ranks() {
   std::map<std::string, int> missing;
   const auto add = [&](const message::RankList& rank_list) {
     if (!rank_list.ranks.empty())
@@ -163,7 +193,7 @@ bool HeartbeatMonitor::has_heard_all_ranks() {
   return std::ranges::any_of(missing, [](const auto& entry) { return entry.second <= 0; });
 }
 
-void HeartbeatMonitor::await_nodes() {
+void Monitor::await_nodes() {
   const auto are_ready = [&] { return has_heard_all_ranks() && std::ranges::none_of(hub_.nodes(), is_at_work); };
   for (const Nanoseconds deadline = clock_() + kPatienceAtEnd; !are_ready() && clock_() < deadline;)
     hub_.run(kPollInterval, {}, are_ready);
@@ -174,12 +204,10 @@ void HeartbeatMonitor::await_nodes() {
   while (std::ranges::any_of(hub_.nodes(), is_in_doubt)) hub_.run(kPollInterval);
 }
 
-bool HeartbeatMonitor::gather() {
+bool Monitor::gather() {
   own_.refresh();
   if (hub_.is_open()) {
-    heartbeat_source_.read(true);
-    if (const message::Heartbeat last = heartbeat_source_.take(clock_()); last.rank_list)
-      own_rank_list_ = *last.rank_list;
+    take_own_heartbeat();
     await_nodes();
   }
   std::vector<Node*> nodes = nodes_in_touch();
@@ -198,7 +226,7 @@ bool HeartbeatMonitor::gather() {
          }) == 0;
 }
 
-int HeartbeatMonitor::exit_status_of_nodes() {
+int Monitor::exit_status_of_nodes() {
   for (const Node& node : hub_.nodes()) {
     if (!node.is_retired() && node.heartbeat().exit_status.value_or(0) != 0)
       return node.heartbeat().exit_status.value_or(0);

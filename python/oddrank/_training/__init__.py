@@ -1,0 +1,1 @@
+"""Records what should agree between the ranks of a training job, for the aggregator to compare."""

@@ -1,0 +1,63 @@
+"""Records the inputs of a data-parallel model, which should differ from rank to rank."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from .. import _meshes
+from .._native import encode
+from .._world import World
+from . import claims, fingerprints, wrappers
+
+_MOST_ITEMS = 256
+
+
+def record(step: int) -> bool:
+    """Returns whether such a model is running."""
+    frame: Any = sys._getframe()
+    calls = []
+    while frame := frame.f_back:
+        if frame.f_code is torch.nn.Module._wrapped_call_impl.__code__:
+            calls.append(frame.f_locals)
+    call, peers = next(((call, peers) for call in reversed(calls) if (peers := _peers_of(call["self"]))), (None, None))
+    if call is None or peers is None:
+        return False
+    items = _flatten((call["args"], call["kwargs"]))
+    tensors = [item for item in items or () if isinstance(item, torch.Tensor)]
+    tickets = fingerprints.take(tensors)
+    if items and tickets and all(tickets):
+        others = _meshes.key_of(*(item for item in items if not isinstance(item, torch.Tensor)))
+        listed = [claims.Tensor(b"input", ticket) for ticket in tickets]
+        claims.write("batch", peers, step, listed, settings=encode(others))
+    return True
+
+
+def _peers_of(module: Any) -> claims.Peers | None:
+    if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+        return wrappers.known.get(module)
+    if World.current and any(base.__name__ == "FSDPModule" for base in type(module).__mro__):
+        return claims.Peers(_meshes.key_of(type(module).__name__), World.current.size)
+    return None
+
+
+def _flatten(arguments: Any) -> list[Any] | None:
+    """The tensors, numbers and texts among the arguments. None if some part is unknown, and so might differ."""
+    items, unvisited = [], [arguments]
+    while unvisited and len(items) + len(unvisited) <= _MOST_ITEMS:
+        item = unvisited.pop()
+        if item is None or isinstance(item, torch.Tensor) or type(item) in (bool, int, float, str):
+            items.append(item)
+        elif isinstance(item, list | tuple):
+            unvisited += item
+        elif isinstance(item, Mapping):
+            unvisited += item.values()
+        elif dataclasses.is_dataclass(item):
+            unvisited += (getattr(item, field.name) for field in dataclasses.fields(item))
+        else:
+            return None
+    return None if unvisited else items

@@ -70,7 +70,8 @@ void add_silent_faults(const Evidence& evidence, std::optional<Nanoseconds> brok
   // Wrong values follow from any of the above, and from each other.
   std::optional<TimedFinding> values = find_non_finite(evidence);
   std::optional<TimedFinding> replicas = find_replica_divergence(evidence, has_broken);
-  if (replicas && (!values || replicas->time < values->time || replicas->finding.severity < values->finding.severity))
+  if (replicas && (!values || std::tie(replicas->finding.severity, replicas->time) <
+                                  std::tie(values->finding.severity, values->time)))
     values = std::move(replicas);
   for (auto find_cause : {find_unsafe_buffer, find_reordered_tensors}) {
     std::optional<TimedFinding> cause = find_cause(evidence);

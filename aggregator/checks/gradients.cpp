@@ -6,6 +6,29 @@
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
+namespace {
+
+// Adds the line that last scaled or reduced tensors, between the backward pass and the step.
+void trace_to_change(const Evidence& evidence, const GradientFault& fault, Finding& finding) {
+  const ReplicaClaim& claim = *fault.copies.front().claim;
+  const OperatorTrace* trace = evidence.histories != nullptr ? evidence.histories->of(claim.rank) : nullptr;
+  if (trace == nullptr) return;
+  const bool is_scaled = fault.kind == GradientFault::Kind::kScaledUnequally;
+  const Scope* last = nullptr;
+  for (const Scope& scope : trace->scopes()) {
+    if (scope.time > claim.time) break;
+    if (scope.entry.position.phase == Phase::kBackward) last = nullptr;
+    if (!scope.computes()) continue;
+    const std::string& name = *trace->dictionary().name(scope.entry.position.operation);
+    const auto is = [&](std::string_view word) { return name.find(word) != std::string::npos; };
+    if (is_scaled ? is("mul_") || is("div_") : is("allreduce") || is("all_reduce")) last = &scope;
+  }
+  if (last == nullptr) return;
+  add_cause(evidence, finding, claim.rank, is_scaled ? "scaled gradients" : "reduced gradients",
+            trace->dictionary().site(last->entry.site));
+}
+
+}  // namespace
 
 std::optional<Finding> find_wrong_gradient(const Evidence& evidence) {
   const TensorFaults faults = evidence.tensor_faults();
@@ -46,6 +69,7 @@ std::optional<Finding> find_wrong_gradient(const Evidence& evidence) {
   }
   finding.locations = locations.finish(finding.culprits);
   finding.may_have_old_cause = true;
+  trace_to_change(evidence, fault, finding);
   return finding;
 }
 

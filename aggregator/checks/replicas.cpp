@@ -156,10 +156,8 @@ TimedFinding explain_replicas(const Evidence& evidence, const TensorFaults& faul
       finding.details.push_back(
           fmt::format("On rank {} its name is {}.", fault.usual().rank, module_path(*fault.usual().tensor->name)));
     explain_step(faults, finding);
-    trace_to_draws(evidence, fault, finding);
-    if (claim.has(claim_flags::kLocalStep))
+    if (claim.record.bond == Bond::kDataParallel && claim.has(claim_flags::kLocalStep))
       finding.hint = "the last backward pass before a step must run outside no_sync, and through the wrapper.";
-    if (!fault.is_declared) add_way_to_suppress(finding);
   }
   if (fault.others != 0)
     finding.details.push_back(
@@ -174,6 +172,8 @@ TimedFinding explain_replicas(const Evidence& evidence, const TensorFaults& faul
     }
   }
   finding.locations = locations.finish(finding.culprits);
+  if (!claim.call) trace_to_draws(evidence, fault, finding);
+  if (!fault.is_declared) add_way_to_suppress(finding);
   return {std::move(finding), claim.time};
 }
 

@@ -116,6 +116,9 @@ void tell(const Evidence& evidence, const HistoryPair& histories, const Fork& fo
                   evidence.job.has_steps() ? fmt::format("in step {}, ", fork.step()) : "", leader.rank,
                   describe_run(evidence, leader, fork.runs[fork.leader()]), other.rank,
                   instead.empty() ? "did not" : describe_run(evidence, other, instead) + " instead"));
+  const Scope& first = *fork.runs[fork.leader()].front();
+  if (finding.kind == FindingKind::kReplicaDivergence && first.entry.kind != ScopeKind::kGradient)
+    add_cause(evidence, finding, leader.rank, "parted here", leader.trace->dictionary().site(first.entry.site));
 }
 
 void tell_outline(const Evidence& evidence, const HistoryPair& histories, std::span<const Fork> forks,
@@ -156,7 +159,9 @@ void trace_to_first_cause(const Evidence& evidence, Finding& finding) {
       finding.may_have_old_cause || finding.severity == Severity::kNote)
     return;
   const std::optional<HistoryPair> found = choose_histories(evidence, finding);
-  if (!found) return;
+  if (!found || (finding.kind == FindingKind::kReplicaDivergence &&
+                 evidence.job.parallelism().has_stages_among({(*found)[0].rank, (*found)[1].rank})))
+    return;
   const HistoryPair& histories = *found;
   const std::uint32_t step = std::min(histories[0].last_step(), histories[1].last_step());
   // A rank that has failed or is busy has simply not got as far. These also show only some time after their cause.

@@ -230,6 +230,15 @@ void name_parameter(Finding& finding, std::string_view parameter) {
                        : std::nullopt;
 }
 
+void add_cause(const Evidence& evidence, Finding& finding, Rank rank, const std::string& activity,
+               const RawStack* site) {
+  LocationList list(evidence);
+  list.add(rank, activity, site);
+  Location row = std::move(list.finish({}).front());
+  row.role = LineRole::kParting;
+  if (row.focus) finding.locations.push_back(std::move(row));
+}
+
 void place_in_group(Finding& finding, const Call& call) {
   if (!is_housekeeping(call.op)) place_in_model(finding, call);
   if (call.op == Op::kDeclareGroup || call.op == Op::kInit || call.op == Op::kFinalize) return;

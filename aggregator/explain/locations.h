@@ -61,6 +61,10 @@ std::string name_place(const Evidence& evidence, const RawStack* stack, const Ra
 // " at train.py:41", to follow a noun. Empty if there is no stack, as is common in dumps.
 std::string phrase_place(const Evidence& evidence, const RawStack* stack, const RawStack* other);
 
+// Adds a row for a line that has led to what the finding's other rows show.
+void add_cause(const Evidence& evidence, Finding& finding, Rank rank, const std::string& activity,
+               const RawStack* site);
+
 // Names the group and the call's number in a finding's heading.
 void place_in_group(Finding& finding, const Call& call);
 // Names the module and the step in a finding's heading.

@@ -38,7 +38,8 @@ std::vector<Draw> draws_of(const OperatorTrace& trace, const Copy& copy) {
     if (!scope.computes()) continue;
     const std::string* name = trace.dictionary().name(scope.entry.position.operation);
     const Scope* before = std::exchange(previous, &scope);
-    if (!is_random(*name)) continue;
+    // A draw with a generator of its own says nothing of the one that the others share.
+    if (!is_random(*name) || trace.spell(scope).arguments.find("<Generator>") != std::string::npos) continue;
     const bool has_input =
         before != nullptr && before->entry.position.phase == Phase::kForward && scope.entry.position.module != 0;
     draws.push_back({copy.rank, name, trace.dictionary().site(scope.entry.site), result_of(trace, scope),
@@ -102,7 +103,9 @@ void trace_to_draws(const Evidence& evidence, const ReplicaFault& fault, Finding
                   *unequal->name, name_place(evidence, unequal->site)));
   finding.hint = "ranks that hold the same activations must draw alike. Give them one seed.";
   finding.may_have_old_cause = true;
+  add_cause(evidence, finding, unequal->rank, "drew other numbers", unequal->site);
   if (lone == nullptr) return;
+  add_cause(evidence, finding, lone->rank, "drew alone", lone->site);
   finding.details.push_back(fmt::format("They had drawn alike until only rank {} ran {}, at {}.", lone->rank,
                                         *lone->name, name_place(evidence, lone->site)));
   finding.hint = "ranks that hold the same activations must draw alike. Give that draw a torch.Generator of its own.";

@@ -276,25 +276,29 @@ def straggler():
     train(DistributedDataParallel(nn.Sequential(nn.Linear(4, 4), Slow(4, 4))), steps=8)
 
 
-def run(scenario, number, own_rank, size):
+def run(scenarios, scenario, number, own_rank, size):
     global rank, is_odd, is_faulty
     name, _, twin = scenario.partition(":")
     rank, is_faulty = own_rank, not twin
     is_odd = is_faulty and rank == 1
     dist.init_process_group("gloo", f"file:///proc/self/cwd/store{number}", rank=rank, world_size=size)
     torch.manual_seed(0)
-    globals()[name]()
+    scenarios[name]()
     dist.barrier()
     dist.destroy_process_group()
 
 
-if __name__ == "__main__":
+def run_all(scenarios):
     for number, scenario in enumerate(sys.argv[1:]):
         size = RANKS.get(scenario.partition(":")[0], 3)
         fork = multiprocessing.get_context("fork").Process
-        ranks = [fork(target=run, args=(scenario, number, own, size)) for own in range(size)]
+        ranks = [fork(target=run, args=(scenarios, scenario, number, own, size)) for own in range(size)]
         for process in ranks:
             process.start()
         for process in ranks:
             process.join()
         assert not any(process.exitcode for process in ranks), scenario
+
+
+if __name__ == "__main__":
+    run_all(globals())

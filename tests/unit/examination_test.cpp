@@ -5,12 +5,13 @@
 
 #include <random>
 
+#include <deque>
 #include "launcher/analysis/examiner.h"
 #include "launcher/analysis/log_server.h"
 #include "tests/unit/event_writer.h"
 #include "tests/unit/script.h"
+#include "tracer/base/node_folder.h"
 #include "tracer/log/writer.h"
-#include <deque>
 
 namespace oddrank::test {
 namespace {
@@ -48,7 +49,8 @@ Diagnosis follow(const Script& script, std::uint64_t ring_bytes, int examination
       const double lag = round == examinations ? 0 : std::uniform_real_distribution(0.0, 0.9)(random);
       const auto end = static_cast<std::size_t>(static_cast<double>(events.size()) * (round - lag) / examinations);
       for (; written[rank] < end; ++written[rank])
-        std::visit(EventWriter<GrowingLog>{logs[rank], static_cast<Rank>(rank), script.size()}, events[written[rank]].body);
+        std::visit(EventWriter<GrowingLog>{logs[rank], static_cast<Rank>(rank), script.size()},
+                   events[written[rank]].body);
     }
     server.refresh();
     examiner.examine({.sources = {&server}, .job = job, .depth = depth});
@@ -64,8 +66,9 @@ Diagnosis follow(const Script& script, std::uint64_t ring_bytes, int examination
 std::string make_steps(int count, bool are_regular, std::mt19937& random) {
   std::string text;
   for (int step = 0; step < count; ++step) {
-    text += fmt::format("all: all_reduce f32[{0}] op=sum @10\n0: send f32[{0}] peer=2 @12\n2: recv f32[{0}] peer=0 @13\n",
-                        are_regular ? 4 : 1 + random() % 99);
+    text +=
+        fmt::format("all: all_reduce f32[{0}] op=sum @10\n0: send f32[{0}] peer=2 @12\n2: recv f32[{0}] peer=0 @13\n",
+                    are_regular ? 4 : 1 + random() % 99);
   }
   return text;
 }
@@ -73,15 +76,16 @@ std::string make_steps(int count, bool are_regular, std::mt19937& random) {
 TEST(Examinations, FindTheSameWhateverTheRingAndWheneverTheyCome) {
   constexpr int kSteps = 5000;
   constexpr std::array kFaults{"", "!2: all_reduce f32[4] op=sum @10\n2: all_reduce f32[4] op=max @10\n",
-                               "0: send i32[4] peer=2 @12\n2: recv f32[4] peer=0 @13\n", "1: send f32[3] peer=0 tag=7 @14\n"};
+                               "0: send i32[4] peer=2 @12\n2: recv f32[4] peer=0 @13\n",
+                               "1: send f32[3] peer=0 tag=7 @14\n"};
   std::mt19937 random(3);
   int inconclusive = 0;
   for (const std::string_view fault : kFaults) {
     for (const bool are_regular : {true, false}) {
       const int before = static_cast<int>(random() % (kSteps / 4));
       const Script script(3,
-                          fmt::format("{}{}{}all: finalize\nall: exit 0\n", make_steps(before, are_regular, random), fault,
-                                      make_steps(kSteps - before, are_regular, random)),
+                          fmt::format("{}{}{}all: finalize\nall: exit 0\n", make_steps(before, are_regular, random),
+                                      fault, make_steps(kSteps - before, are_regular, random)),
                           Api::kMpi);
       const Diagnosis whole = script.diagnose();
       ASSERT_EQ(whole.findings.empty(), fault.empty());

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import signal
 import statistics
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -63,6 +65,19 @@ def call_table() -> Table:
                 nanoseconds = (f"{statistics.median(times):.0f}" for times in (direct, traced))
                 target = judge(1.15, within) if tool == "oddrank" else ""
                 table.append([tool, f"{calls:,}", *nanoseconds, f"{within:.2f}", f"{between:.2f}", target])
+    return table
+
+
+def ring_table() -> Table:
+    table = [["Between the calls", "Calls made", "Calls that the log holds", "Target"]]
+    with compiled("slow_loop") as binary, tempfile.TemporaryDirectory() as folder:
+        for microseconds, calls in ((17, 7_000_000), (0, 100_000_000)):
+            out = f"{folder}/{microseconds}"
+            with started([*under_oddrank("--out", out), *TWO_RANKS, binary, str(calls), str(microseconds)]):
+                pass
+            report = subprocess.run(["oddrank", "analyze", out, "--format", "json"], capture_output=True, check=True)
+            held = json.loads(report.stdout)["coverage"]["collectives"]
+            table.append([f"{microseconds} µs", f"{calls:,}", f"{held:,}", judge(1, 4e6 / held)])
     return table
 
 

@@ -14,7 +14,7 @@ from common import HERE, Table, ask, judge, median_ratio, started, under_oddrank
 LAUNCHES = 2
 WARM_UP_TURNS = 3
 TURNS = 10
-LEVEL_TARGETS = {"comm": 1.01, "ops": 1.05, "values": 1.30}
+LEVEL_TARGETS = {"comm": 1.01, "ops": 1.04, "values": 1.30}
 SLOW_TOOLS = ("CommDebugMode", "DebugMode", "DebugMode with hashes")
 # Otherwise the C library returns memory to the kernel, and faults it in again, in some processes and not in others.
 STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
@@ -98,10 +98,15 @@ def operator_table() -> Table:
 
 
 def replica_table() -> Table:
-    with worker(under_oddrank(), 2) as plain, worker(under_oddrank("--check-replicas", "10"), 2) as checked:
-        seconds = take_turns({"plain": plain, "checked": checked}, "transformer 10", 1 + TURNS)
-    ratio = median_ratio(seconds["checked"][1:], seconds["plain"][1:])
-    return [
-        ["DistributedDataParallel on two ranks", "Ratio to `--level ops`", "Target"],
-        ["`--check-replicas 10`", f"{ratio:.3f}", judge(1.02, ratio)],
-    ]
+    """Steps take turns one by one. Their times are summed, since a median would leave out the steps that are checked."""
+    longest_interval = 256
+    options = {"none": ["--check-replicas", "0"], "the default": [], "`--check-replicas 10`": ["--check-replicas", "10"]}
+    with contextlib.ExitStack() as stack:
+        workers = {title: stack.enter_context(worker(under_oddrank(*words), 2)) for title, words in options.items()}
+        seconds = take_turns(workers, "transformer 1", 3 * longest_interval)
+    totals = {title: sum(times[longest_interval:]) for title, times in seconds.items()}
+    table = [["DistributedDataParallel on two ranks", "Ratio to `--check-replicas 0`", "Target"]]
+    for title, target in zip(list(options)[1:], (1.01, 1.02), strict=True):
+        ratio = totals[title] / totals["none"]
+        table.append([title, f"{ratio:.3f}", judge(target, ratio)])
+    return table

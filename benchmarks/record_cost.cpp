@@ -19,20 +19,21 @@ namespace {
 using PeerRecord = std::array<std::uint64_t, 8>;
 
 // A collective is two records, entry and completion, through the shipped library's public interface.
+template <bool kRepeats>
 void record_calls(benchmark::State& state) {
   Recorder& recorder = *oddrank_recorder();
   static const std::array members{0};
   if (!recorder.join({0, 1, "benchmark", identity_flags::kJoined})) return state.SkipWithError("cannot write a log");
   static const GroupId group = recorder.define_group({.key = 1, .api = Api::kMpi, .members = members, .name = "world"});
   const TypeId type = recorder.define_basic_type("f32", 4);
-  while (state.KeepRunningBatch(2)) {
+  for (std::int64_t index = 0; state.KeepRunningBatch(2); ++index) {
     CallSpec call{.op = Op::kAllReduce,
                   .group = group,
                   .flags = call_flags::kBlocking,
                   .reduction = Reduction::kSum,
                   .agreement = 8};
     OperandList operands(recorder.scratch());
-    operands.add(Role::kData, type, 2);
+    operands.add(Role::kData, type, kRepeats ? 2 : index * index);
     operands.attach_to(call);
     recorder.done(recorder.call(call), Outcome::kCompleted);
   }
@@ -57,9 +58,10 @@ void write_each(benchmark::State& state) {
 }
 
 // The first 500,000 records fit the log before it wraps, and so pay for growing the file.
-BENCHMARK(record_calls)->Name("growing")->Iterations(500'000);
-BENCHMARK(record_calls)->Name("wrapping")->Iterations(600'000);
-BENCHMARK(record_calls)->Name("ring")->Iterations(5'000'000);
+BENCHMARK(record_calls<false>)->Name("growing")->Iterations(500'000);
+BENCHMARK(record_calls<false>)->Name("wrapping")->Iterations(600'000);
+BENCHMARK(record_calls<false>)->Name("ring")->Iterations(5'000'000);
+BENCHMARK(record_calls<true>)->Name("loop")->Iterations(5'000'000);
 BENCHMARK(bare_ring)->Iterations(5'000'000);
 BENCHMARK(write_each)->Iterations(100'000);
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
-from common import BUILT, ENVIRONMENT, Table, Unavailable, judge
+from common import BUILT, ENVIRONMENT, HERE, Table, Unavailable, judge, median_ratio, started, under_oddrank
 
 ROUNDS = 5
 RECORD_BENCHMARK = BUILT / "oddrank_record_benchmark"
@@ -25,8 +27,9 @@ def record_table() -> Table:
     rounds = [measure(RECORD_BENCHMARK) for _ in range(ROUNDS)]
     table = [["Record", "ns", "Ratio to the bare ring", "Target"]]
     for key, title in (
-        ("ring", "oddrank, once the log has wrapped"),
-        ("growing", "oddrank, while the file grows"),
+        ("loop", "oddrank, in a loop"),
+        ("ring", "oddrank, spelt out, once the log has wrapped"),
+        ("growing", "oddrank, spelt out, while the file grows"),
         ("bare_ring", "bare ring: a timestamp and 64 bytes, in private memory"),
         ("write_each", "one `write` for each record"),
     ):
@@ -43,7 +46,7 @@ def device_table() -> Table:
     preload = str(BUILT.parent / "oddrank" / "lib" / "liboddrank_preload.so")
     hooks = {"LD_PRELOAD": preload, "ODDRANK_LEVEL": "ops"}
     rounds = [{**measure(RECORD_BENCHMARK), **measure(benchmark, **hooks)} for _ in range(ROUNDS)]
-    table = [["Added on the host", "ns", "Ratio to one record in a bare ring", "Target"]]
+    table = [["Added on the host", "ns", "Ratio to one record in a bare ring"]]
     for key, title in (
         ("call", "`ncclAllReduce`, with its two events"),
         ("call_growing", "the same, while the file grows"),
@@ -53,8 +56,25 @@ def device_table() -> Table:
         added = [costs[key] - (costs["bare_call"] if key.startswith("call") else 0) for costs in rounds]
         ratio = statistics.median(cost / costs["bare_ring"] for cost, costs in zip(added, rounds, strict=True))
         cost = statistics.median(added)
-        table.append([title, f"{cost:.0f}", f"{ratio:.1f}", judge(60, cost) if key == "call" else ""])
+        table.append([title, f"{cost:.0f}", f"{ratio:.1f}"])
     return table
+
+
+def nccl_table() -> Table:
+    sys.path.append(str(HERE.parent / "tests" / "integration"))
+    standins = importlib.import_module("standins")
+    if not standins.SHARED.exists():
+        raise Unavailable("run make test-tools, which builds the simulated device")
+
+    def time_call(tool: list[str]) -> float:
+        with started([*tool, "mpirun", "-n", "2", str(standins.SHARED), "overhead"], **standins.on_device()) as job:
+            return float(job.communicate()[0].partition("figures:")[2].split()[0])
+
+    rounds = [(time_call([]), time_call(under_oddrank("--level", "comm"))) for _ in range(3 * ROUNDS)]
+    plain, traced = zip(*rounds, strict=True)
+    ratio = median_ratio(traced, plain)
+    figures = (f"{statistics.median(plain):.0f}", f"{statistics.median(traced):.0f}", f"{ratio:.2f}")
+    return [["Call", "Plain, ns", "Traced, ns", "Ratio", "Target"], ["`ncclAllReduce`", *figures, judge(1.05, ratio)]]
 
 
 def fingerprint_table() -> Table:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from common import HERE, Table, Unavailable
 from footprint import footprint_table, start_table
-from mpi import call_table, lammps_table
+from mpi import call_table, lammps_table, ring_table
 from pytorch import gloo_table, operator_table, replica_table
-from records import device_table, fingerprint_table, record_table
+from records import device_table, fingerprint_table, nccl_table, record_table
 from verdict import verdict_table
 
 PAGE = HERE.parent / "docs" / "reference" / "performance.md"
@@ -24,7 +24,9 @@ TABLES: dict[str, Callable[[], Table]] = {
     "start": start_table,
     "footprint": footprint_table,
     "record": record_table,
+    "ring": ring_table,
     "device": device_table,
+    "nccl": nccl_table,
     "fingerprint": fingerprint_table,
     "verdict": verdict_table,
 }

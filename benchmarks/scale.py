@@ -1,8 +1,9 @@
-"""Usage: scale.py [peer] [ranks] [long] [traffic]. Measures what docs/guide/clusters.md states.
+"""Usage: scale.py [peer] [ranks] [views] [long] [traffic]. Measures what docs/guide/clusters.md states.
 
 The targets, which that page leaves out:
   peer      at least 100 times as fast as fr_trace
-  ranks     10,240 ranks in at most 12 times the time of 1,024, and in at most 1 GiB
+  ranks     ten times the ranks in at most 12 times the time, and 102,400 in at most 3 GiB
+  views     ten times the ranks in at most 12 times the time
   traffic   at most 1,000 bytes a rank a second
 """
 
@@ -145,15 +146,25 @@ def against_peer(folder: Path) -> None:
 
 
 def many_ranks(folder: Path) -> None:
-    culprits = {ranks: generate(folder / str(ranks), ranks, "packed") for ranks in (1024, 10240)}
+    culprits = {ranks: generate(folder / str(ranks), ranks, "packed") for ranks in (1024, 10240, 102400)}
     costs = alternate({str(ranks): ["oddrank", "analyze", folder / str(ranks)] for ranks in culprits})
-    print("| Ranks, packed logs | Time | Against 1,024 | Memory | Lines of report |\n|---|---|---|---|---|")
+    print("| Ranks, packed logs | Time | Against the row above | Memory | Lines of report |\n|---|---|---|---|---|")
     for ranks, culprit in culprits.items():
-        cost = costs[str(ranks)]
+        cost, smaller = costs[str(ranks)], costs.get(str(ranks // 10))
         expect_culprit(cost, culprit)
         lines = sum(not line.endswith(" logs") for line in cost.output.splitlines())
-        ratio = cost.seconds / costs["1024"].seconds
-        print(f"| {ranks:,} | {cost.seconds:.2f} s | {ratio:.1f} | {cost.megabytes:.0f} MB | {lines} |")
+        ratio = f"{cost.seconds / smaller.seconds:.1f}" if smaller else ""
+        print(f"| {ranks:,} | {cost.seconds:.2f} s | {ratio} | {cost.megabytes:.0f} MB | {lines} |")
+
+
+def views(folder: Path) -> None:
+    sizes = (1024, 10240)
+    for ranks in sizes:
+        generate(folder / str(ranks), ranks, "packed")
+    print("| Command | 1,024 ranks | 10,240 ranks | Times as long |\n|---|---|---|---|")
+    for command, options in (("summary", []), ("export", ["--output", "/dev/null"])):
+        few, many = alternate({str(size): ["oddrank", command, folder / str(size), *options] for size in sizes}).values()
+        print(f"| `{command}` | {few.seconds:.2f} s | {many.seconds:.1f} s | {many.seconds / few.seconds:.1f} |")
 
 
 def compile_program(name: str, folder: Path) -> Path:
@@ -220,7 +231,7 @@ def bytes_on_port(pid: int, port: int) -> int:
 
 
 def main() -> None:
-    tables = {"peer": against_peer, "ranks": many_ranks, "long": long_runs, "traffic": traffic}
+    tables = {"peer": against_peer, "ranks": many_ranks, "views": views, "long": long_runs, "traffic": traffic}
     if not shutil.which("time") or not set(sys.argv[1:]) <= set(tables):
         sys.exit(f"{__doc__}It needs GNU time.")
     for name in sys.argv[1:] or tables:

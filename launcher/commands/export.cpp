@@ -1,12 +1,10 @@
 #include <fmt/format.h>
-#include <sys/stat.h>
-
-#include <cstring>
-#include <fstream>
 
 #include "aggregator/digests/clock_alignment.h"
 #include "launcher/base/console.h"
+#include "launcher/base/progress.h"
 #include "launcher/commands/command.h"
+#include "launcher/commands/output_file.h"
 #include "launcher/runs/log_timeline.h"
 #include "launcher/runs/stored_run.h"
 #include "launcher/views/call_tracker.h"
@@ -25,43 +23,6 @@ struct ExportOptions {
 };
 
 namespace fs = std::filesystem;
-
-// Whole or not at all, and for its owner only, like the logs. A pipe or a device is written directly.
-class OutputFile {
- public:
-  explicit OutputFile(fs::path path) : path_(std::move(path)), partial_(path_) {
-    std::error_code error;
-    if (const auto status = fs::symlink_status(path_, error); !fs::exists(status) || fs::is_regular_file(status))
-      partial_ += fmt::format(".{}.partial", getpid());
-    const mode_t mask = umask(S_IRWXG | S_IRWXO);
-    stream_.open(partial_, std::ios::binary);
-    umask(mask);
-    check(stream_.good());
-  }
-  OutputFile(const OutputFile&) = delete;
-  OutputFile& operator=(const OutputFile&) = delete;
-  ~OutputFile() {
-    if (partial_ != path_) unlink(partial_.c_str());
-  }
-
-  std::ostream& stream() { return stream_; }
-
-  void check(bool is_well) const {
-    if (!is_well)
-      throw UsageError(
-          fmt::format("cannot write {}: {}. Choose another file with --output", path_.string(), std::strerror(errno)));
-  }
-
-  void commit() {
-    stream_.close();
-    check(stream_.good() && (partial_ == path_ || std::rename(partial_.c_str(), path_.c_str()) == 0));
-  }
-
- private:
-  fs::path path_;
-  fs::path partial_;
-  std::ofstream stream_;
-};
 
 bool is_meeting(const CallSpan& call) {
   const bool needs_all = call.op == Op::kAllReduce || call.op == Op::kAllGather || call.op == Op::kAllToAll ||
@@ -90,9 +51,12 @@ class TimelineExport {
   std::size_t write(OutputFile& output, const NumberSet& steps) {
     perfetto::TraceWriter writer(output.stream());
     std::size_t slices = 0;
+    ProgressLine progress;
+    progress.begin("writing", ranks_.size());
     for (const Rank rank : ranks_) {
       slices += write_rank(writer, rank, steps);
       output.check(output.stream().good());
+      progress.advance();
     }
     return slices;
   }

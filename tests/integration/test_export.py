@@ -1,12 +1,16 @@
 """oddrank export, read back with Perfetto's own protobuf classes."""
 
 import collections
+import contextlib
 import shutil
+import signal
 import stat
+import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
-from harness import INCONCLUSIVE, PROGRAMS, USAGE, mpirun
+from harness import INCONCLUSIVE, PROGRAMS, USAGE, mpirun, wait_until
 from made_up_logs import MICROSECOND, MILLISECOND, SECOND, Log
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackEvent
 from recordings import TRAFFIC
@@ -169,6 +173,21 @@ def test_hosts_that_never_met_fall_back_on_their_wall_clocks(export, tmp_path):
         log.write(tmp_path / "out", log.start + 2 * SECOND)
     timeline = export(tmp_path / "out", says="the wall clocks were trusted")
     assert [piece.begin for piece in timeline.of("module")] == [SECOND, SECOND]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_an_export_that_is_cut_short_leaves_nothing(ending, oddrank, compiled):
+    run = oddrank.run(mpirun(2, compiled(PROGRAMS / "long_run.c"), 300_000, -1))
+    (folder := oddrank.folder / "timelines").mkdir()
+    with subprocess.Popen(["oddrank", "export", run.out, "--output", folder / "timeline"]) as process:
+
+        def is_writing():
+            with contextlib.suppress(FileNotFoundError):
+                return any(link.readlink().parent == folder for link in Path(f"/proc/{process.pid}/fd").iterdir())
+
+        wait_until(is_writing)
+        process.send_signal(ending)
+    assert (process.returncode, list(folder.iterdir())) == (-ending, [])
 
 
 def test_options_select_and_trouble_is_named(export, oddrank, recorded, tmp_path):

@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
-from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, marked_lines, mpirun
+from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, lines_of, marked_lines, mpirun
 
 LONG_RUN = PROGRAMS / "long_run.c"
+CROWDED = PROGRAMS / "crowded.py"
 
 
 def analyze_under(launcher, run, *options, env=None):
@@ -21,6 +23,32 @@ def test_a_mismatch_after_millions_of_calls_keeps_its_line(oddrank, compiled):
     finding = run.expect_finding("argument-mismatch", [], marked_lines(LONG_RUN, "@reduce"))
     assert finding["call"] == 699_001
     assert all(log.stat().st_size <= 128 * 2**20 for log in run.logs)
+
+
+@pytest.mark.parametrize(("fault", "kind"), [("mistyped", "argument-mismatch"), ("unreceived", "missing-collective")])
+def test_an_early_message_keeps_its_line_in_the_smallest_log(fault, kind, oddrank, compiled):
+    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 500_000, 3, fault), ["--log-limit", 1])
+    assert (run.status, [finding["kind"] for finding in run.findings]) == (FAULT, [kind]), run.stderr
+    assert lines_of(run.findings[0]) & marked_lines(LONG_RUN, "@send")
+    assert json.loads(oddrank("analyze", run.out, "--format", "json").stdout)["findings"][0] == run.findings[0]
+
+
+def test_a_long_healthy_run_is_clean_because_every_call_was_compared(oddrank, compiled):
+    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 1_000_000, -1))
+    run.expect_clean()
+    coverage = run.report["coverage"]
+    assert (coverage["complete"], coverage["collectives"], coverage["messages"]) == (True, 1_000_000, 2_000_000)
+
+
+def test_freed_communicators_use_up_nothing(oddrank, compiled):
+    """The log's room for definitions would hold a tenth of them."""
+    run = oddrank.run(mpirun(2, compiled(LONG_RUN), 60_000, 59_990, "churn"), ["--log-limit", 4])
+    run.expect_finding("argument-mismatch", [], marked_lines(LONG_RUN, "@reduce"))
+
+
+def test_the_stacks_of_many_threads_do_not_evict_a_crash(oddrank):
+    run = oddrank.run(mpirun(2, sys.executable, CROWDED), ["--log-limit", 1])
+    assert "SIGSEGV" in run.expect_finding("rank-failure", [1], marked_lines(CROWDED, "@crash"))["message"]
 
 
 def test_several_processes_find_what_one_does(oddrank, compiled):

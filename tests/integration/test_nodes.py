@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import FAULT, INCONCLUSIVE, PROGRAMS, USAGE, marked_lines, mpirun, wait_until
+from harness import FAULT, INCONCLUSIVE, PROGRAMS, USAGE, lines_of, marked_lines, mpirun, wait_until
 from hosts import Hosts, can_make_hosts
 
 pytestmark = pytest.mark.skipif(not can_make_hosts(), reason="namespaces need root and iproute2")
@@ -136,6 +136,22 @@ def test_status_strangers_and_a_mismatch_that_is_later_overwritten(hosts, compil
     (later,) = findings_of(hosts.run(0, ["oddrank", "analyze", "out", "--format", "json"]))
     assert (later["culprit_ranks"], "overwritten" in later["message"]) == ([2], True)
     assert not any(secret.encode() in file.read_bytes() for file in run.out.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("fault", ["mistyped", "unreceived", "none"])
+def test_every_message_of_a_long_run_is_compared_across_hosts(fault, hosts, compiled):
+    source, steps = PROGRAMS / "long_run.c", 20_000
+    words = [compiled(source), steps, -1 if fault == "none" else 3, fault]
+    job = ["mpirun.openmpi", "-H", "node0:1,node1:1", "-n", 2, *words]
+    run = hosts.run(0, watched(*job, options=["--log-limit", 1, "--stream", "findings.jsonl"]))
+    streamed = [json.loads(line) for line in (hosts.folder / "findings.jsonl").read_text().splitlines()]
+    if fault == "none":
+        run.expect_clean()
+        assert (run.report["coverage"]["complete"], run.report["coverage"]["messages"]) == (True, 2 * steps)
+    else:
+        assert (run.status, len(run.findings)) == (FAULT, 1), run.stderr
+        assert lines_of(run.findings[0]) & marked_lines(source, "@send")
+        assert run.findings[0]["message"] in [finding["message"] for finding in streamed]
 
 
 def test_mpirun_with_a_killed_host(hosts, compiled):

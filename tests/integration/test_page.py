@@ -86,6 +86,11 @@ def test_a_run_leaves_a_page_with_the_finding_first_and_the_odd_call_marked(visi
     assert page.locator(".finding, .culprit, td.odd, td.unfinished, td.absent, #waits").count() == 0
 
 
+def test_a_straggler_has_a_row_of_its_own_although_its_calls_are_the_others(visit, oddrank, compiled):
+    run = oddrank.run(mpirun(9, compiled(PROGRAMS / "late_rank.c"), 4))
+    assert texts(visit(run.out / "report.html"), ".grid tbody th") == ["rank 4", "ranks 0-3,5-8"]
+
+
 def test_the_keyboard_reaches_the_grid_and_both_themes_are_readable(visit, samples):
     page = visit(samples / "nccl-skipped")
     backgrounds = []
@@ -143,6 +148,8 @@ def test_memory_is_drawn_for_each_device(visit, oddrank):
     assert page.text_content("#memory figure.culprit figcaption") == "rank 1 device 1"
     peak = max(device["memory"]["driver"]["peak_bytes"] for device in run.report["devices"] if device["memory"])
     assert f"driver, up to {peak / 2**30:.1f} GiB" in page.text_content("#memory figure.culprit .legend")
+    axes = [chart.locator("text").all_text_contents() for chart in page.locator("#memory .chart").all()]
+    assert axes == [axes[0]] * 3
 
 
 @needs_device

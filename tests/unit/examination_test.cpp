@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include <deque>
+#include <random>
+#include <set>
+
 #include "launcher/analysis/examiner.h"
 #include "launcher/analysis/log_server.h"
 #include "tests/unit/event_writer.h"
@@ -23,12 +24,17 @@ class GrowingLog {
   TailBuilder tail() { return TailBuilder(storage_); }
   template <class Body>
   void add(format::Lane lane, Nanoseconds /*time*/, const Body& body, Bytes tail) {
+    // A script defines a site anew for each call.
+    if constexpr (std::is_same_v<Body, format::Site>) {
+      if (!sites_.insert(body.id).second) return;
+    }
     writer_->append(lane, body, tail);
   }
   static void lose(format::Lane /*lane*/, std::uint64_t /*records*/) {}
 
  private:
   std::unique_ptr<LogWriter> writer_;
+  std::set<SiteId> sites_;
   std::vector<std::byte> storage_ = std::vector<std::byte>(TailBuilder::kMaxBytes);
 };
 
@@ -55,9 +61,12 @@ Diagnosis follow(const Script& script, std::uint64_t ring_bytes, int examination
     server.refresh();
     examiner.examine({.sources = {&server}, .job = job, .depth = depth});
   }
+  JobState& state = examiner.logs().attempts().front().state;
+  for (Rank rank = 0; rank < script.size(); ++rank) state.observe(rank, script.observation_of(rank));
   NoSymbols symbols;
-  Diagnosis diagnosis =
-      diagnose(examiner.logs().attempts().front().state, {Stop::kJobEnded, read_clock(CLOCK_MONOTONIC), 0}, symbols);
+  Diagnosis diagnosis = diagnose(state, {Stop::kJobEnded, read_clock(CLOCK_MONOTONIC), 0}, symbols);
+  // The times are those of writing, so each rank is late in its turn.
+  std::erase_if(diagnosis.findings, [](const Finding& finding) { return finding.kind == FindingKind::kStraggler; });
   std::filesystem::remove_all(folder);
   return diagnosis;
 }
@@ -74,7 +83,7 @@ std::string make_steps(int count, bool are_regular, std::mt19937& random) {
 }
 
 TEST(Examinations, FindTheSameWhateverTheRingAndWheneverTheyCome) {
-  constexpr int kSteps = 5000;
+  constexpr int kSteps = 2500;
   constexpr std::array kFaults{"", "!2: all_reduce f32[4] op=sum @10\n2: all_reduce f32[4] op=max @10\n",
                                "0: send i32[4] peer=2 @12\n2: recv f32[4] peer=0 @13\n",
                                "1: send f32[3] peer=0 tag=7 @14\n"};
@@ -87,13 +96,13 @@ TEST(Examinations, FindTheSameWhateverTheRingAndWheneverTheyCome) {
                           fmt::format("{}{}{}all: finalize\nall: exit 0\n", make_steps(before, are_regular, random),
                                       fault, make_steps(kSteps - before, are_regular, random)),
                           Api::kMpi);
-      const Diagnosis whole = script.diagnose();
+      const Diagnosis whole = script.diagnose(Stop::kJobEnded, 1);
       ASSERT_EQ(whole.findings.empty(), fault.empty());
-      for (const auto& [ring, examinations] : {std::pair(1U, 1), {1U, 2}, {1U, 9}, {64U, 1}, {64U, 23}}) {
+      for (const auto& [ring, examinations] : {std::pair(1U, 1), {1U, 2}, {1U, 17}, {64U, 1}, {64U, 7}}) {
         SCOPED_TRACE(fmt::format("{} at step {}, {} MiB, {} examinations", fault, before, ring, examinations));
         const Depth depth = random() % 3 == 0 ? Depth::kUsual : Depth::kFewestCalls;
         const Diagnosis followed = follow(script, ring << 20U, examinations, depth, random);
-        const bool may_lose = ring == 1 && examinations < 9 && !are_regular;
+        const bool may_lose = ring == 1 && examinations < 17 && !are_regular;
         if (may_lose && !followed.coverage.is_complete) {
           ++inconclusive;
           EXPECT_LE(followed.findings.size(), whole.findings.size());

@@ -11,10 +11,10 @@
 #include <span>
 #include <thread>
 
+#include <set>
 #include "tracer/log/tail_builder.h"
 #include "tracer/log/writer.h"
 #include "tracer/reader/reader.h"
-#include <set>
 
 namespace oddrank {
 namespace {
@@ -51,7 +51,8 @@ class Log : public testing::Test {
 
   static void append(LogWriter& writer, std::uint64_t sequence) {
     const std::array<format::Operand, 2> operands{};
-    writer.append(Lane::kCommunication, format::Call{.sequence = sequence},
+    // The digests keep the calls from making a loop.
+    writer.append(Lane::kCommunication, format::Call{.sequence = sequence, .digest = sequence * sequence},
                   std::as_bytes(std::span(operands).first(sequence % 3)));
   }
 
@@ -134,13 +135,15 @@ TEST_F(Log, TheRingGoesRoundAPinnedChunk) {
     if (code == 5'000) writer->pin(Lane::kLife);
   }
   std::set<std::int32_t> codes;
+  std::uint64_t lost = 0;
   LogReader reader(path_);
   while (reader.read_some([&](Event&& event) {
     if (const auto* life = std::get_if<event::Life>(&event.body)) codes.insert(life->code);
+    if (const auto* gap = std::get_if<event::LifeGap>(&event.body)) lost += gap->records;
   })) {
   }
   EXPECT_TRUE(codes.contains(5'000) && codes.contains(99'999) && !codes.contains(50'000));
-  EXPECT_EQ(codes.size() + reader.header().lanes[static_cast<std::size_t>(Lane::kLife)].overwritten, 100'000U);
+  EXPECT_EQ(codes.size() + lost, 100'000U);
 }
 
 TEST_F(Log, IsPrivateAndNeverOverwritten) {

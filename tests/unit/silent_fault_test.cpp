@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include <random>
 
@@ -122,6 +122,18 @@ TEST(SilentFault, ReductionsFromDifferentLinesAreIdiomaticInMpi) {
   EXPECT_EQ(outline(Script(2, calls, Api::kMpi).diagnose()), "");
 }
 
+// The launcher has ended rank 3 before it came to the DTensor.
+TEST(SilentFault, LayoutsAreComparedAmongTheRanksThatGotThere) {
+  const Script script(4, R"(
+      0,2: declare S(0) f32[6] @5
+      1: declare S(1) f32[6] @5
+      0,2: all_gather send:f32[2] recv_split:f32[8] blocks @6
+      1: all_gather send:f32[3] recv_split:f32[12] blocks @6
+      1: signal 6
+      !1: signal 15 launcher)");
+  EXPECT_EQ(outline(script.diagnose()), "error sharding-divergence [1] 5,5");
+}
+
 TEST(SilentFault, OnlyARankThatIsOftenLateIsAStraggler) {
   const auto late = [](int times) {
     std::string text;
@@ -130,6 +142,24 @@ TEST(SilentFault, OnlyARankThatIsOftenLateIsAStraggler) {
   };
   EXPECT_EQ(late(1), "");
   EXPECT_EQ(late(5), "note straggler [2] 3");
+}
+
+TEST(SilentFault, WaitsThatOverlapCountOnce) {
+  std::string text;
+  for (int round = 0; round < 5; ++round)
+    text += "x200 !2: all_reduce f32[1] async @3\nall: sleep 1\nx200 2: all_reduce f32[1] async @3\nall: wait\n";
+  EXPECT_THAT(Script(3, text + "all: exit 0").diagnose().findings.at(0).message,
+              testing::HasSubstr("waiting for 5.0 s of 5.0 s"));
+}
+
+// The hosts make each call together, and run ahead of their devices.
+TEST(SilentFault, ASlowDeviceIsAStraggler) {
+  std::string text;
+  for (int step = 0; step < 6; ++step)
+    text += "!2: all_reduce f32[1] started @3\n2: all_reduce f32[1] @3\nall: sleep 0.5\nall: ran\n";
+  const Diagnosis diagnosis = Script(3, text + "all: exit 0", Api::kNccl).diagnose();
+  ASSERT_EQ(outline(diagnosis), "note straggler [2] 3");
+  EXPECT_THAT(diagnosis.findings.front().message, testing::StartsWith("the device of rank 2 came last"));
 }
 
 }  // namespace

@@ -63,17 +63,17 @@ struct Lanes {
 
   // Converts half floats' magnitudes exactly, subnormals included. The largest exponent gives an infinity, which sends
   // the block the slow way.
-  [[gnu::always_inline]] static Floats of_halves(Words halves) {
-    const Words bits = halves & 0x7FFF;
+  [[gnu::always_inline]] static Floats of_halves(const std::byte* place) {
+    Vector<unsigned short, kBytes / 2> halves;
+    std::memcpy(&halves, place, sizeof halves);
 #if defined(__x86_64__) && !defined(__clang__)
     if constexpr (kBytes > 16) {
-      Floats converted;
-      asm("vcvtph2ps %1, %0"
-          : "=v"(converted)
-          : "v"(__builtin_convertvector(bits, Vector<unsigned short, kBytes / 2>)));
-      return converted;
+      Words converted;
+      asm("vcvtph2ps %1, %0" : "=v"(converted) : "vm"(halves));
+      return reinterpret_cast<Floats>(converted & 0x7FFFFFFFU);
     }
 #endif
+    const Words bits = __builtin_convertvector(halves, Words) & 0x7FFF;
     const Floats subnormal = __builtin_convertvector(reinterpret_cast<Vector<int, kBytes>>(bits), Floats) * 0x1p-24F;
     const Words normal = (bits << 13) + (bits >= 0x7C00 ? Words{} + (224U << 23) : Words{} + (112U << 23));
     return bits < 0x400 ? subnormal : reinterpret_cast<Floats>(normal);
@@ -99,7 +99,8 @@ struct Lanes {
         products += multiply_low_halves(pairs, keys) + multiply_low_halves(pairs >> 32, keys >> 32);
         if constexpr (kElement == Element::kF32) floats[part] += reinterpret_cast<Floats>(words & 0x7FFFFFFFU);
         if constexpr (kElement == Element::kF64) doubles[part] += reinterpret_cast<Doubles>(pairs & ~(1ULL << 63));
-        if constexpr (kElement == Element::kF16) floats[part] += of_halves(words) + of_halves(words >> 16);
+        if constexpr (kElement == Element::kF16)
+          floats[part] += of_halves(stride + part * kBytes / 2) + of_halves(stride + (kStrideBytes + part * kBytes) / 2);
         if constexpr (kElement == Element::kBf16) {
           floats[part] +=
               reinterpret_cast<Floats>(words & 0x7FFF0000U) + reinterpret_cast<Floats>(words << 16 & 0x7FFF0000U);

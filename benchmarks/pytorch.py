@@ -98,9 +98,13 @@ def operator_table() -> Table:
 
 
 def replica_table() -> Table:
-    """Steps take turns one by one. Their times are summed, since a median would leave out the steps that are checked."""
+    """Single steps take turns. Their times are summed, since a median would leave out those that are checked."""
     longest_interval = 256
-    options = {"none": ["--check-replicas", "0"], "the default": [], "`--check-replicas 10`": ["--check-replicas", "10"]}
+    options = {
+        "none": ["--check-replicas", "0"],
+        "the default": [],
+        "`--check-replicas 10`": ["--check-replicas", "10"],
+    }
     with contextlib.ExitStack() as stack:
         workers = {title: stack.enter_context(worker(under_oddrank(*words), 2)) for title, words in options.items()}
         seconds = take_turns(workers, "transformer 1", 3 * longest_interval)

@@ -163,7 +163,9 @@ def views(folder: Path) -> None:
         generate(folder / str(ranks), ranks, "packed")
     print("| Command | 1,024 ranks | 10,240 ranks | Times as long |\n|---|---|---|---|")
     for command, options in (("summary", []), ("export", ["--output", "/dev/null"])):
-        few, many = alternate({str(size): ["oddrank", command, folder / str(size), *options] for size in sizes}).values()
+        few, many = alternate(
+            {str(size): ["oddrank", command, folder / str(size), *options] for size in sizes}
+        ).values()
         print(f"| `{command}` | {few.seconds:.2f} s | {many.seconds:.1f} s | {many.seconds / few.seconds:.1f} |")
 
 

@@ -250,6 +250,8 @@ void Examiner::observe(const JobFile& job) {
       } else if (offer != offers_.end()) {
         log.observation = shifted(offer->second.info.observation, log.reader.clock_offset());
       }
+      // Only the source sees that a log has been removed or emptied, since such a log gains nothing to be read.
+      if (offer != offers_.end() && log.defect.empty()) log.defect = offer->second.info.observation.log_defect;
       log.observation.main_thread = log.reader.header().pid;
       log.observation.log_defect = offer == offers_.end() ? "is out of reach"
                                    : !log.defect.empty()  ? log.defect

@@ -70,6 +70,7 @@ Reply LogServer::reply_to(request::List request) {
     const format::FileHeader header = log->reader.header();
     if (request.with_links) log->find_links();
     log->reader.refresh(header);
+    log->observation.log_defect = defect_of(log->reader);
     const event::Identity& identity = log->reader.identity();
     listing.logs.push_back({log->name(), header, static_cast<const format::Identity&>(identity), identity.job,
                             log->observation, is_own(*log), log->links});

@@ -25,6 +25,7 @@ class LogServer final : public LogSource {
 
   // Finds new logs, and looks at their processes. Throws NewerLogFormat.
   void refresh();
+  void add_folder(const std::filesystem::path& folder) { finder_.add_folder(folder); }
   // Takes the logs of other hosts for this host's own, as when containers share a folder and a clock.
   void follow_foreign_logs(bool follows) { follows_foreign_logs_ = follows; }
   [[nodiscard]] Backlog measure_backlog();

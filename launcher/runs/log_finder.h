@@ -1,6 +1,7 @@
 // Opens the logs in some folders as they appear.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <set>
 #include <string>
@@ -16,6 +17,9 @@ class LogFinder {
 
   // Returns the logs that are new since the last call, the oldest first. Throws NewerLogFormat.
   std::vector<LogReader> find_new();
+  void add_folder(const std::filesystem::path& folder) {
+    if (std::ranges::count(folders_, folder) == 0) folders_.push_back(folder);
+  }
   // Lets the log be found again, whether it is plain or packed by then.
   void forget(const std::string& name) { seen_.erase(name); }
 

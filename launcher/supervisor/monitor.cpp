@@ -31,8 +31,8 @@ Monitor::Monitor(RunContext& context)
       hub_(context.hub),
       job_file_(context.job_file),
       own_folder_(context.own_logs),
-      folder_(context.folder.logs()),
-      own_({own_folder_, folder_}, LogServer::Time::kLive),
+      folder_(context.folder),
+      own_({own_folder_, folder_.logs()}, LogServer::Time::kLive),
       schedule_(waits_of(context.options)) {}
 
 std::optional<Job::Interruption> Monitor::sleep(Job& job) {
@@ -42,6 +42,7 @@ std::optional<Job::Interruption> Monitor::sleep(Job& job) {
 }
 
 std::optional<Nanoseconds> Monitor::keep_up() {
+  own_.add_folder(folder_.logs());
   own_.follow_foreign_logs(!job_file_.spans_nodes);
   own_.refresh();
   if (job_file_.spans_nodes) take_own_heartbeat();
@@ -112,8 +113,8 @@ void Monitor::catch_up() {
   budget_.spend(clock_(), read_clock(CLOCK_THREAD_CPUTIME_ID) - began, is_spread ? std::optional(bytes) : std::nullopt);
 }
 
-void Monitor::catch_up_with_gathered(const RunFolder& folder) {
-  gathered_ = std::make_unique<LogServer>(folder.log_folders(job_file_.local_folder), LogServer::Time::kPostMortem);
+void Monitor::catch_up_with_gathered() {
+  gathered_ = std::make_unique<LogServer>(folder_.log_folders(job_file_.local_folder), LogServer::Time::kPostMortem);
   examiner_.examine({{gathered_.get()}, job_file_, Depth::kFewestCalls});
 }
 
@@ -168,7 +169,7 @@ void Monitor::release_finished_nodes(Nanoseconds now) {
 }
 
 void Monitor::release(const std::vector<Node*>& nodes) {
-  for (const std::string& name : gather_logs(nodes, folder_, job_file_)) own_.expect(name);
+  for (const std::string& name : gather_logs(nodes, folder_.logs(), job_file_)) own_.expect(name);
   for (Node* node : nodes) {
     node->send(message::Farewell{});
     node->retire();
@@ -211,7 +212,7 @@ bool Monitor::gather() {
     await_nodes();
   }
   std::vector<Node*> nodes = nodes_in_touch();
-  const std::vector<std::string> brought = gather_logs(nodes, folder_, job_file_);
+  const std::vector<std::string> brought = gather_logs(nodes, folder_.logs(), job_file_);
   std::set<std::string> present(brought.begin(), brought.end());
   for (const RankLog* log : own_.logs()) {
     present.insert(log->name());
@@ -219,10 +220,10 @@ bool Monitor::gather() {
   }
   hub_.run(0);
   job_file_.outages.assign(hub_.outages().begin(), hub_.outages().end());
-  if (!hub_.nodes().empty() || own_folder_ != folder_) move_logs(own_, own_folder_, folder_, false);
+  if (!hub_.nodes().empty() || own_folder_ != folder_.logs()) move_logs(own_, own_folder_, folder_.logs(), false);
   return std::erase_if(job_file_.observations, [&](const auto& entry) {
            return !present.contains(entry.first) &&
-                  !std::filesystem::exists(folder_ / (entry.first + std::string(kPackedSuffix)));
+                  !std::filesystem::exists(folder_.logs() / (entry.first + std::string(kPackedSuffix)));
          }) == 0;
 }
 

@@ -44,7 +44,7 @@ class Monitor {
   // Brings all logs into the run's folder. Returns false if a log that the job file needs is missing.
   bool gather();
   // Examines the rest of the logs that have been gathered.
-  void catch_up_with_gathered(const RunFolder& folder);
+  void catch_up_with_gathered();
   // The status of the first other node whose command failed, or 0 if none did.
   [[nodiscard]] int exit_status_of_nodes();
 
@@ -63,7 +63,7 @@ class Monitor {
   Hub& hub_;
   JobFile& job_file_;
   std::filesystem::path own_folder_;  // where this host's ranks write
-  std::filesystem::path folder_;      // where all logs end up
+  const RunFolder& folder_;           // where all logs end up; a guest moves
   LogServer own_;
   std::unique_ptr<LogServer> gathered_;
   std::vector<LogSource*> sources_;

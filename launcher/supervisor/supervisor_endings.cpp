@@ -163,7 +163,7 @@ Report Supervisor::finish() {
 Report Supervisor::report_on_whole_run() {
   if (job_file_.spans_nodes) {
     for (auto& [name, observation] : job_file_.observations) observation.is_gone |= !observation.stopped;
-    ranks_.catch_up_with_gathered(context_.folder);
+    ranks_.catch_up_with_gathered();
     Report report = store_and_review(unreviewed_report_at(job_file_.situation));
     if (has_all_logs_ || !report_at_stop_ || report.verdict() == Verdict::kFault) return report;
     return *report_at_stop_;

@@ -22,7 +22,7 @@ from . import (
     _triton,
 )
 from ._native import encode
-from ._training import steps
+from ._training.steps import watch as watch_training
 
 
 @functools.cache
@@ -64,7 +64,7 @@ def record(rank: int) -> None:
         _life_cycle.find_module = _operators.find_module
         _layouts.watch()
         if (interval := os.environ.get("ODDRANK_CHECK_REPLICAS")) != "0":
-            steps.watch(int(interval) if interval else None)
+            watch_training(int(interval) if interval else None)
     _operators.is_recording = True
 
 

@@ -168,12 +168,12 @@ class Oddrank:
             **keywords,
         )
 
-    def start(self, job, options=(), env=None):
+    def start(self, job, options=(), env=None, out="out"):
         folder = self.folder / f"run{len(self.runs)}"
         folder.mkdir()
         with (folder / "stdout").open("w") as stdout, (folder / "stderr").open("w") as stderr:
             process = subprocess.Popen(
-                [str(word) for word in (self.command, "run", "--out", "out", *options, "--", *job)],
+                [str(word) for word in (self.command, "run", "--out", out, *options, "--", *job)],
                 cwd=folder,
                 env={**ENVIRONMENT, **os.environ, **(env or {})},
                 stdin=subprocess.DEVNULL,

@@ -19,7 +19,9 @@ with open(sys.argv[1], "a") as file:
 
 
 def lines_in(path):
-    return [json.loads(line) for line in path.read_text().splitlines(True) if line.endswith("\n")] if path.exists() else []
+    return (
+        [json.loads(line) for line in path.read_text().splitlines(True) if line.endswith("\n")] if path.exists() else []
+    )
 
 
 def samples_in(path):
@@ -37,8 +39,8 @@ def test_a_finding_reaches_all_three_while_the_job_runs(oddrank, compiled):
     # The name of the run's folder would do harm in a shell.
     out = folder / 'a "run"; $(touch hacked)'
     command = shlex.join([sys.executable, "-c", KEEPER, str(heard)])
-    options = ["--stream", stream, "--on-finding", command, "--metrics", metrics, "--out", out]
-    run = oddrank.start(mpirun(3, compiled(PACED), folder), options)
+    options = ["--stream", stream, "--on-finding", command, "--metrics", metrics]
+    run = oddrank.start(mpirun(3, compiled(PACED), folder), options, out=out)
     wait_until(lambda: value_in(metrics, "collectives_total") > 0)
     assert (value_in(metrics, "running"), value_in(metrics, "ranks")) == (1, 3)
 
@@ -59,7 +61,11 @@ def test_a_finding_reaches_all_three_while_the_job_runs(oddrank, compiled):
     (finding,) = filter(is_mismatch, lines_in(stream))
     (told,) = (line for line in lines_in(heard) if is_mismatch(line["input"]))
     assert (told["input"], finding["culprits"][0]["host"]) == (finding, socket.gethostname())
-    assert [told[f"ODDRANK_FINDING_{name}"] for name in ("RANKS", "HOSTS", "FOLDER")] == ["2", socket.gethostname(), str(out)]
+    assert [told[f"ODDRANK_FINDING_{name}"] for name in ("RANKS", "HOSTS", "FOLDER")] == [
+        "2",
+        socket.gethostname(),
+        str(out),
+    ]
     assert list(folder.rglob("hacked")) == []
     (slowest,) = (sample for sample in samples_in(metrics) if sample.name == "oddrank_slowest_rank_delay_seconds")
     assert (slowest.labels["rank"], slowest.labels["run"], value_in(metrics, "running")) == ("2", str(out), 0)
@@ -72,7 +78,11 @@ def test_a_command_that_fails_changes_no_verdict(oddrank, compiled):
 
 @pytest.mark.parametrize(
     ("option", "says"),
-    [("--stream", "cannot write the stream"), ("--metrics", "cannot write the metrics"), ("--on-finding", "no program")],
+    [
+        ("--stream", "cannot write the stream"),
+        ("--metrics", "cannot write the metrics"),
+        ("--on-finding", "no program"),
+    ],
 )
 def test_a_place_that_cannot_be_reached_is_refused_before_the_job_starts(option, says, oddrank):
     result = oddrank("run", "--out", "out", option, "absent/file", "--", "touch", "started")

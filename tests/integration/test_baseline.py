@@ -157,7 +157,7 @@ def test_nccl_communicators_have_the_same_names_in_every_run(oddrank):
 
 
 def test_a_wrapped_log_makes_no_baseline(oddrank, compiled):
-    job = mpirun(2, compiled(PROGRAMS / "long_run.c"), 2000, -1)
+    job = mpirun(2, compiled(PROGRAMS / "long_run.c"), 2000, -1, "ragged")
     run = oddrank.run(job, ["--log-limit", 1, "--save-baseline", FILE])
     assert (run.status, (run.folder / FILE).exists()) == (INCONCLUSIVE, False)
     assert "the baseline was not saved" in run.stderr

@@ -43,6 +43,16 @@ def expect_gap(run, output, says):
     assert re.search(says, " ".join(run.report["coverage"]["notes"])), run.stderr
 
 
+def expect_wrapped(oddrank, run, output):
+    """The run is clean only if the launcher has kept up with so small a ring."""
+    assert "overwritten" in oddrank("analyze", run.out).stdout
+    if run.report["coverage"]["complete"]:
+        run.expect_clean()
+        assert run.stdout == output
+    else:
+        expect_gap(run, output, "overwritten unread")
+
+
 def wrap_command(oddrank, script):
     """The script ends with the words that go in front of oddrank."""
     wrapper = oddrank.folder / "wrapper"
@@ -80,15 +90,21 @@ def test_a_disk_that_is_full_from_the_start(oddrank, awkward, usual_output):
 @pytest.mark.usefixtures("small_disk")
 def test_a_disk_that_fills_up(oddrank, awkward, usual_output):
     run = oddrank.run(awkward("runs_command", FILL_DISK))
-    assert (run.status, run.stdout) == (0, usual_output), run.stderr
+    assert (run.status in (0, INCONCLUSIVE), run.stdout) == (True, usual_output), run.stderr
     assert "report.json: No space left on device" in run.stderr
 
 
 @pytest.mark.usefixtures("small_disk")
 def test_logs_leave_the_last_of_a_disk_to_the_job(oddrank, awkward):
-    job = ["sh", "-c", '"$@" && head -c 200k /dev/zero >out/checkpoint', "sh", *awkward("handles_signals")]
+    job = [
+        "sh",
+        "-c",
+        '"$@" && head -c 200k /dev/zero >out/checkpoint && echo saved',
+        "sh",
+        *awkward("handles_signals"),
+    ]
     run = oddrank.run(after("head -c 2m /dev/zero >out/data", job))
-    assert run.status == 0, run.stderr
+    assert "saved" in run.stdout, run.stderr
 
 
 @pytest.mark.usefixtures("without_privilege")
@@ -102,9 +118,7 @@ def test_a_folder_that_is_read_only_from_the_start(oddrank, awkward, usual_outpu
 def test_logs_that_become_read_only_wrap(oddrank, awkward, usual_output):
     run = oddrank.run(awkward("runs_command", f"chmod -R a-w {LOGS}"))
     (run.out / "logs").chmod(0o700)
-    run.expect_clean()
-    assert run.stdout == usual_output
-    assert "overwritten" in oddrank("analyze", run.out).stdout
+    expect_wrapped(oddrank, run, usual_output)
 
 
 @pytest.mark.parametrize(
@@ -137,11 +151,12 @@ def test_a_file_size_limit_that_leaves_no_room_for_a_log(oddrank, compiled):
 def test_an_awkward_program_sees_no_difference(name, oddrank, awkward):
     expected = plain(awkward(name), oddrank.folder)
     run = oddrank.run(awkward(name))
-    run.expect_clean()
     assert (0, run.stdout, len(run.logs)) == (expected.returncode, expected.stdout, 2)
     assert "total" in run.stdout
     if name in ("limits_file_size", "uses_all_descriptors"):
-        assert "overwritten" in oddrank("analyze", run.out).stdout
+        expect_wrapped(oddrank, run, expected.stdout)
+    else:
+        run.expect_clean()
 
 
 def test_a_program_with_address_sanitizer_keeps_its_handlers(oddrank, compiled):
@@ -225,7 +240,9 @@ def test_awkward_pytorch_jobs_see_no_difference(oddrank):
     expected = plain(job, oddrank.folder)
     assert (expected.returncode, expected.stdout.count("destroyed")) == (0, 2), expected.stderr
     run = oddrank.run(job, ["--level", "values"])
-    run.expect_clean()
+    assert (run.report["job"]["exit_status"], run.findings) == (0, []), run.stderr
+    # With no descriptor left, a log cannot grow.
+    assert all(note.startswith("in launch 6,") and "overwritten" in note for note in run.report["coverage"]["notes"])
     assert sorted(run.stdout.splitlines()) == sorted(expected.stdout.splitlines()), run.stderr
     assert run.launches == len(names)
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, lines_of, marked_lines, mpirun
+from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, lines_of, marked_lines, mpirun, wait_until
 
 LONG_RUN = PROGRAMS / "long_run.c"
 CROWDED = PROGRAMS / "crowded.py"
@@ -38,6 +38,16 @@ def test_a_long_healthy_run_is_clean_because_every_call_was_compared(oddrank, co
     run.expect_clean()
     coverage = run.report["coverage"]
     assert (coverage["complete"], coverage["collectives"], coverage["messages"]) == (True, 1_000_000, 2_000_000)
+
+
+def test_calls_that_were_compared_before_they_were_overwritten_leave_the_run_clean(oddrank, compiled):
+    (oddrank.folder / "flood").touch()
+    run = oddrank.start(mpirun(2, compiled(PROGRAMS / "paced.c"), oddrank.folder), ["--log-limit", 4])
+    wait_until(lambda: "step 150" in run.stdout)
+    (oddrank.folder / "end").touch()
+    run.finish().expect_clean()
+    later = oddrank("analyze", run.out)
+    assert (later.returncode, "overwritten since `oddrank run` compared them" in later.stdout) == (0, True)
 
 
 def test_freed_communicators_use_up_nothing(oddrank, compiled):

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import ENVIRONMENT, FAULT, INCONCLUSIVE, PROGRAMS, is_alive, marked_lines, mpirun
+from harness import ENVIRONMENT, FAULT, INCONCLUSIVE, LIMIT_S, PROGRAMS, findings_in, is_alive, marked_lines, mpirun
 
 FAULTS = PROGRAMS / "faults.c"
 EXPECTED = {
@@ -155,18 +155,18 @@ def test_a_rebuilt_binary_gives_no_lines(oddrank, compiled, tmp_path):
 
 
 @pytest.mark.parametrize("faulty_step", [-1, 10, 29_990])
-def test_a_log_that_wraps(faulty_step, oddrank, compiled):
-    source = PROGRAMS / "long_run.c"
-    run = oddrank.run(mpirun(3, compiled(source), 30_000, faulty_step), ["--log-limit", 1])
-    assert all(log.stat().st_size <= 2**20 for log in run.logs)
-    later = json.loads(oddrank("analyze", run.out, "--format", "json").stdout)
-    assert "overwritten" in later["coverage"]["notes"][0]
+def test_a_log_that_wraps_unread(faulty_step, oddrank, compiled):
+    """With `env` and no `watch`, nothing reads the logs while the job runs."""
+    variables = json.loads(oddrank("env", "out", "--log-limit", 1, "--format", "json").stdout)
+    job = mpirun(3, compiled(PROGRAMS / "long_run.c"), 30_000, faulty_step, "ragged")
+    subprocess.run(list(map(str, job)), env={**ENVIRONMENT, **os.environ, **variables}, check=True, timeout=LIMIT_S)
+    assert all(log.stat().st_size <= 2**20 for log in (oddrank.folder / "out" / "logs").glob("*.oddlog"))
+    later = json.loads(oddrank("analyze", "out", "--format", "json").stdout)
+    assert any("overwritten unread" in note for note in later["coverage"]["notes"])
     if faulty_step < 0:
-        run.expect_clean()
-        assert later["verdict"] == "clean"
+        assert later["verdict"] == "inconclusive"
     else:
-        assert run.status == FAULT
-        (finding,) = later["findings"]
+        (finding,) = findings_in(later)
         assert finding["culprit_ranks"] == [1]
         assert ("overwritten" in finding["message"]) == (faulty_step == 10)
 

@@ -16,24 +16,10 @@ CTYPES = PROGRAMS / "ctypes_nccl.py"
 BY_NAME = {scenario.name: scenario for scenario in TORCH_FAULTS}
 # Otherwise a watchdog waits up to a minute for Flight Recorder's dump.
 HASTY_WATCHDOG = {"TORCH_NCCL_WAIT_TIMEOUT_DUMP_MILSEC": "100"}
+# The simulated device runs no kernel, which oddrank must notice before it compares any sums.
+NOTHING_COMPUTED = "replicas on the device were not compared: it did not compute a known number"
 
 on_each_torch = pytest.mark.parametrize("torch", ["newest", OLDER_TORCH])
-
-
-def in_turns(name, cases):
-    """CI gives each case to one release. `make test-nccl` runs every case on both."""
-    releases = ("newest", OLDER_TORCH)
-    parameters = [
-        pytest.param(
-            torch,
-            case,
-            id=f"{getattr(case, 'name', case)}-{torch}",
-            marks=[pytest.mark.exhaustive] * (index % 2 != turn),
-        )
-        for index, case in enumerate(cases)
-        for turn, torch in enumerate(releases)
-    ]
-    return pytest.mark.parametrize(("torch", name), parameters)
 
 
 def expect(oddrank, scenario, env, options=()):
@@ -48,12 +34,13 @@ def expect(oddrank, scenario, env, options=()):
 def expect_clean(oddrank, scenario, env):
     run = oddrank.run(forking_torchrun(scenario.ranks, TRAIN, scenario.name, "healthy"), env=env)
     run.expect_clean()
-    assert notes(run) == ""
+    assert notes(run) == (NOTHING_COMPUTED if scenario.name in ("ddp", "fsdp") else "")
     assert "notice" not in run.stderr
     return run
 
 
-@in_turns("name", BY_NAME)
+@on_each_torch
+@pytest.mark.parametrize("name", BY_NAME)
 def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, torch, name):
     finding = expect(oddrank, BY_NAME[name], with_torch(torch))
     assert not any(place["activity"].startswith("ncclS") for place in finding["locations"])
@@ -65,7 +52,8 @@ def test_a_c10d_call_and_its_nccl_calls_give_one_finding(oddrank, torch, name):
     )
 
 
-@in_turns("scenario", TORCH_HEALTHY)
+@on_each_torch
+@pytest.mark.parametrize("scenario", TORCH_HEALTHY, ids=lambda scenario: scenario.name)
 def test_a_correct_program_is_clean(oddrank, torch, scenario):
     expect_clean(oddrank, scenario, with_torch(torch))
 

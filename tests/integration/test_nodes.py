@@ -40,7 +40,9 @@ def start_paced_mpi(hosts, compiled, options=(), **keywords):
 def start_torchrun(hosts, options=(), launch=(), **keywords):
     """Returns when the ranks are at work. The first run is that of rank 0's node."""
     runs = []
-    for number in range(2):
+    for number in (1, 0):
+        # In a shared folder, the aggregator then begins as the other node's guest.
+        wait_until(lambda: not runs or not keywords.get("is_shared") or (runs[0].out / "job.json").exists())
         meeting = launch or ["--node-rank", number, "--master-addr", "node0", "--master-port", 29500]
         job = ["torchrun", "--nnodes", 2, "--nproc-per-node", 1, *meeting, PACED_PY, hosts.folder]
         runs.append(hosts.start(number, watched(*job, options=["--level", "comm", *options]), **keywords))
@@ -129,12 +131,12 @@ def test_status_strangers_and_a_mismatch_that_is_later_overwritten(hosts, compil
     (hosts.folder / "pause").unlink()
     wait_until(lambda: "argument-mismatch" in run.stderr)
     (hosts.folder / "flood").touch()
-    await_steps(run, 2)
+    await_steps(run, 5)
     (hosts.folder / "end").touch()
     run.finish().expect_finding("argument-mismatch", [2], marked_lines(PACED_C, "@reduces"))
     assert "1 connection without the job's secret was refused" in run.stderr
-    (later,) = findings_of(hosts.run(0, ["oddrank", "analyze", "out", "--format", "json"]))
-    assert (later["culprit_ranks"], "overwritten" in later["message"]) == ([2], True)
+    later = hosts.run(0, ["oddrank", "analyze", "out", "--format", "json"])
+    assert (findings_of(later), "overwritten" in later.stdout) == (run.report["findings"], True)
     assert not any(secret.encode() in file.read_bytes() for file in run.out.rglob("*") if file.is_file())
 
 
@@ -143,7 +145,7 @@ def test_every_message_of_a_long_run_is_compared_across_hosts(fault, hosts, comp
     source, steps = PROGRAMS / "long_run.c", 20_000
     words = [compiled(source), steps, -1 if fault == "none" else 3, fault]
     job = ["mpirun.openmpi", "-H", "node0:1,node1:1", "-n", 2, *words]
-    run = hosts.run(0, watched(*job, options=["--log-limit", 1, "--stream", "findings.jsonl"]))
+    run = hosts.run(0, watched(*job, options=["--log-limit", 1, "--stream", hosts.folder / "findings.jsonl"]))
     streamed = [json.loads(line) for line in (hosts.folder / "findings.jsonl").read_text().splitlines()]
     if fault == "none":
         run.expect_clean()

@@ -88,7 +88,7 @@ def test_a_run_leaves_a_page_with_the_finding_first_and_the_odd_call_marked(visi
 
 def test_a_straggler_has_a_row_of_its_own_although_its_calls_are_the_others(visit, oddrank, compiled):
     run = oddrank.run(mpirun(9, compiled(PROGRAMS / "late_rank.c"), 4))
-    assert texts(visit(run.out / "report.html"), ".grid tbody th") == ["rank 4", "ranks 0-3,5-8"]
+    assert texts(visit(run.out / "report.html"), ".grid tbody th") == ["rank 4", "ranks 0-3,5-8 (8)"]
 
 
 def test_the_keyboard_reaches_the_grid_and_both_themes_are_readable(visit, samples):

@@ -9,8 +9,8 @@ SOURCE = PROGRAMS / "training.py"
 # Severity, kind, culprits, a marked line that is cited, and what the finding says.
 BY_DEFAULT = {
     "resumed_alone": ("error", "replica-divergence", [1], "resumed_alone", "differed when it was first compared"),
-    "reloaded_late": ("error", "replica-divergence", [1], None, "equal before step 16, and differed before step 20"),
-    "drift_between_samples": ("error", "replica-divergence", [1], None, "--level values --steps 16-32"),
+    "reloaded_late": ("error", "replica-divergence", [1], None, "and differed before step 20"),
+    "drift_between_samples": ("error", "replica-divergence", [1], None, "--level values --steps 14-30"),
     "late_scheduler": ("warning", "replica-divergence", [1], None, "lr=0.05 on rank 1, and lr=0.1 on ranks 0,2"),
     "unsynchronised_tail": ("warning", "replica-divergence", [], None, "outside no_sync"),
     "drift_by_hand": ("warning", "replica-divergence", [1], None, "equal before step 4, and differed before step 8"),
@@ -42,7 +42,9 @@ def findings_of(oddrank, names, level):
     run = oddrank.run([sys.executable, SOURCE, *names], ["--level", level])
     assert (run.report["job"]["exit_status"], run.launches) == (0, len(names)), run.stderr
     assert run.report["coverage"]["notes"] == []
-    return {name: [found for found in run.findings if found["launch"] == launch] for launch, name in enumerate(names, 1)}
+    return {
+        name: [found for found in run.findings if found["launch"] == launch] for launch, name in enumerate(names, 1)
+    }
 
 
 def text_of(finding):

@@ -32,8 +32,10 @@ static void reduce(int times) {
   static int calls;
   for (int turn = 0; turn < times; ++turn) {
     unsigned long sum = total * 31 + (unsigned long)rank + 1;
-    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG, MPI_SUM,
-                  ++calls % 100 == 0 ? MPI_COMM_WORLD : MPI_COMM_SELF);
+    const int is_shared = ++calls % 100 == 0;
+    /* The operation varies, since calls that repeat would take no room in the log. */
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_UNSIGNED_LONG, is_shared || sum % 3 ? MPI_SUM : MPI_MAX,
+                  is_shared ? MPI_COMM_WORLD : MPI_COMM_SELF);
     total = sum % 1000003;
   }
 }

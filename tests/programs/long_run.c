@@ -1,5 +1,6 @@
 /* Usage: long_run STEPS FAULTY_STEP [FAULT]. In that step, rank 1 reduces with another operation. With the fault
- * `mistyped` or `unreceived` it sends such a message instead. With `churn`, each step has a communicator of its own. */
+ * `mistyped` or `unreceived` it sends such a message instead. With `churn`, each step has a communicator of its own.
+ * With `ragged` the sizes follow no pattern, so that the log can hold no loop. */
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,8 +17,9 @@ int main(int argc, char** argv) {
   for (int step = 0; step < atoi(argv[1]); ++step) {
     MPI_Comm comm = MPI_COMM_WORLD;
     if (churns) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    MPI_Sendrecv_replace(values, 1 + step % 7, MPI_INT, (rank + 1) % size, step % 3, (rank + size - 1) % size, step % 3,
-                         comm, MPI_STATUS_IGNORE);
+    const int count = 1 + (strcmp(fault, "ragged") == 0 ? (int)((unsigned)step * step * 2654435761U >> 20) : step) % 7;
+    MPI_Sendrecv_replace(values, count, MPI_INT, (rank + 1) % size, step % 3, (rank + size - 1) % size, step % 3, comm,
+                         MPI_STATUS_IGNORE);
     const int is_now = step == atoi(argv[2]);
     const int sends = is_now && (strcmp(fault, "mistyped") == 0 || strcmp(fault, "unreceived") == 0);
     if (sends && rank == 1) MPI_Send(values, 1, MPI_INT, 0, 9, comm);  // @send

@@ -22,7 +22,8 @@ int main(int argc, char** argv) {
     has_differed |= differs;
     int value = 1;
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, differs ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);  // @reduces
-    for (int call = exists(argv[1], "flood") ? 2000 : 0; call > 0; --call) MPI_Barrier(MPI_COMM_SELF);
+    for (int call = exists(argv[1], "flood") ? 100 : 0; call > 0; --call)
+      MPI_Bcast(&value, (int)((unsigned)(step + call) * call * 2654435761U >> 31), MPI_INT, 0, MPI_COMM_SELF);
     ends = exists(argv[1], "end");
     MPI_Allreduce(MPI_IN_PLACE, &ends, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
     if (rank == 0 && step % 10 == 0) printf("step %d\n", step);

@@ -276,7 +276,9 @@ def local_sgd_by_hand():
 def post_local_sgd():
     model = DistributedDataParallel(network())
     alone, _ = dist.new_subgroups(1)
-    model.register_comm_hook(post_localSGD_hook.PostLocalSGDState(None, alone, 2), post_localSGD_hook.post_localSGD_hook)
+    model.register_comm_hook(
+        post_localSGD_hook.PostLocalSGDState(None, alone, 2), post_localSGD_hook.post_localSGD_hook
+    )
     optimizer = PostLocalSGDOptimizer(torch.optim.SGD(model.parameters(), lr=0.1), PeriodicModelAverager(3, 2))
     train(model, steps=10, optimizer=optimizer)
 
@@ -341,7 +343,9 @@ def sharpness_aware():
 def overlapped_sums():
     model, works = network(), []
     for parameter in model.parameters():
-        parameter.register_post_accumulate_grad_hook(lambda done: works.append(dist.all_reduce(done.grad, async_op=True)))
+        parameter.register_post_accumulate_grad_hook(
+            lambda done: works.append(dist.all_reduce(done.grad, async_op=True))
+        )
 
     def finish(step, _):
         while works:

@@ -57,7 +57,8 @@ void LifeLog::write_interpreter_stacks(StackSource& source) {
   if (!log_.lock(kLane).lock_or_give_up()) return;
   const std::lock_guard guard(log_.lock(kLane), std::adopt_lock);
   ++samples_;
-  constexpr std::size_t kMaxThreads = 256;
+  // The main thread comes last, so the limit is only there in case the list has been corrupted.
+  constexpr std::size_t kMaxThreads = 8192;
   for (std::size_t index = 0; index < kMaxThreads; ++index) {
     format::Life record{.code = samples_, .stage = LifeStage::kStack};
     TailBuilder tail(storage_);

@@ -49,7 +49,7 @@ struct OperatorInfo {
   bool is_autocast_on_cpu = false;
   bool is_autocast_on_device = false;
   bool makes_no_values = false;  // it gives a view, or memory that holds nothing yet
-  bool reads_no_values = false;  // it looks only at its arguments' shapes, or only passes them on
+  bool reads_no_values = false;  // it looks only at its arguments' shapes
   bool returns_nothing = false;
   bool is_collective = false;
   bool is_functional_collective = false;
@@ -147,9 +147,9 @@ class OperatorTable {
     info->makes_no_values =
         moves_no_data(name) || (!schema.returns().empty() && schema.returns()[0].alias_info() != nullptr &&
                                 !schema.returns()[0].alias_info()->isWrite());
-    info->reads_no_values = info->makes_no_values || name.starts_with("_c10d_functional") || name.ends_with("_like") ||
-                            name.starts_with("aten::new_") || name.starts_with("aten::is_") ||
-                            name.starts_with("aten::_has_") || name.starts_with("aten::sym_");
+    info->reads_no_values = info->makes_no_values || name.ends_with("_like") || name.starts_with("aten::new_") ||
+                            name.starts_with("aten::is_") || name.starts_with("aten::_has_") ||
+                            name.starts_with("aten::sym_");
     if (const auto handle = c10::Dispatcher::singleton().findSchema(schema.operator_name())) {
       const auto has = [&](c10::DispatchKey key) { return handle->hasKernelForDispatchKey(key); };
       const bool is_composite =

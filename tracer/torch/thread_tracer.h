@@ -187,7 +187,7 @@ class ThreadTracer {
   static void guard_buffers(const OperatorInfo& info, Inputs inputs) {
     static const std::atomic<BufferGuard*>& published = tracing.recorder->buffer_guard();
     BufferGuard* guard = published.load(std::memory_order_acquire);
-    if (guard == nullptr || info.reads_no_values) return;
+    if (guard == nullptr || info.reads_no_values || info.base_name.starts_with("_c10d_functional")) return;
     for (std::size_t index = 0; index < std::min(inputs.size(), info.parameters.size()); ++index) {
       for_each_tensor(inputs[index], [&](const at::Tensor& tensor) {
         const auto bytes = tensor.is_cpu() ? bytes_of(tensor) : std::span<const std::byte>();

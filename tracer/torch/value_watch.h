@@ -83,7 +83,7 @@ class ValueWatch {
   static Fingerprints::Use use_by(const OperatorInfo& info, Inputs inputs, const at::Tensor& output) {
     const auto* first = static_cast<const char*>(output.const_data_ptr());
     bool is_used = false;
-    for (const c10::IValue& input : info.makes_no_values ? Inputs() : inputs) {
+    for (const c10::IValue& input : info.reads_no_values ? Inputs() : inputs) {
       for_each_tensor(input, [&](const at::Tensor& tensor) {
         const auto view = view_of(tensor);
         is_used |= view && storage_of(tensor) == storage_of(output) &&

@@ -18,32 +18,30 @@ def last_due(step: int, interval: int | None) -> int:
 
 @dataclass
 class Clock:
-    """Under DistributedDataParallel's Join the ranks step unequally, but make the same collectives. So those count."""
+    """A rank that has left out steps, as under Join, has still made its peers' collectives. So those are counted."""
 
     interval: int | None
+    origin: int = 0  # the collectives that had been made before the first step began
     steps: int = -1
     ticks: int = -1
     collectives: int = 0
     steps_without: int = 0
     collectives_per_step: int = 0
-    collectives_when_learnt: int = 0
 
     def advance(self, collectives: int = 0) -> bool:
         """Begins a step, and returns whether it is to be checked."""
         self.steps += 1
         made, self.collectives = collectives - self.collectives, collectives
         self.steps_without = 0 if made else self.steps_without + 1
-        before = self.ticks
-        if self.steps <= _STEPS_TO_LEARN:
-            self.ticks, self.collectives_when_learnt = self.steps, collectives
-            if self.steps and made:
-                self.collectives_per_step = min(self.collectives_per_step or made, made)
-        elif made and self.collectives_per_step:
-            counted = _STEPS_TO_LEARN + (collectives - self.collectives_when_learnt) // self.collectives_per_step
-            self.ticks = max(counted, before)
-        else:
-            self.ticks += 1
-            self.collectives_when_learnt -= self.collectives_per_step
+        before, self.ticks = self.ticks, self.ticks + 1
+        if self.steps <= _STEPS_TO_LEARN and self.steps and made:
+            self.collectives_per_step = min(self.collectives_per_step or made, made)
+        if not made:
+            self.origin -= self.collectives_per_step
+        elif self.steps >= _STEPS_TO_LEARN and self.collectives_per_step:
+            self.ticks = (collectives - self.origin) // self.collectives_per_step - 1
+        if self.interval is None and self.steps <= _STEPS_TO_LEARN and made:
+            return True
         return self.interval == 1 or last_due(self.ticks, self.interval) > before
 
     @property

@@ -134,7 +134,7 @@ class Plan:
         due = [series for series in self.series if series.is_due]
         parameters = _parameters_of(optimizer) if due else []
         for series in due:
-            if series.bond != "shard" or (series.raw_gradients and Flag.AFTER_STEP not in flags):
+            if series.bond != "shard" or (self.interval is not None and Flag.AFTER_STEP not in flags):
                 self._claim_series(series, [parameters[place] for place in series.places], flags, settings)
             series.raw_gradients = []
 

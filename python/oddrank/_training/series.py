@@ -42,7 +42,9 @@ def divide(parameters: list[Any], world: World, interval: int | None) -> list[Se
     owners = {id(parameter): wrapper for wrapper in wrappers.known for parameter in wrapper._module_parameters}
     # An embedding with max_norm changes the rows that this rank looks up.
     modules = [module for root in _roots() for module, _ in _operators.name_modules(root)]
-    renormed = {id(module.weight) for module in modules if vars(module).get("max_norm") and "weight" in module._parameters}
+    renormed = {
+        id(module.weight) for module in modules if vars(module).get("max_norm") and "weight" in module._parameters
+    }
     all_series: dict[tuple[str, Peers], Series] = {}
     for place, (parameter, name) in enumerate(zip(parameters, names, strict=True)):
         is_left_out = interval is None and (not parameter.requires_grad or id(parameter) in renormed)
@@ -50,12 +52,15 @@ def divide(parameters: list[Any], world: World, interval: int | None) -> list[Se
             continue
         wrapper = None if hasattr(parameter, "_spec") else owners.get(id(parameter))
         for bond, peers in _bonds_of(parameter, wrapper, world):
-            owner = weakref.ref(wrapper) if wrapper is not None else None
-            series = all_series.setdefault((bond, peers), Series(bond, peers, Clock(interval), owner))
+            if (bond, peers) not in all_series:
+                owner = weakref.ref(wrapper) if wrapper is not None else None
+                origin = wrappers.collectives_when_made[wrapper] if owner else 0
+                all_series[bond, peers] = Series(bond, peers, Clock(interval, origin), owner)
+            series = all_series[bond, peers]
             series.places.append(place)
             series.names.append(name)
     for series in all_series.values():
-        # The ranks may hold different plain parameters, so their optimizers are paired in the order of their first steps.
+        # The ranks may hold different plain parameters, so optimizers pair up in the order of their first steps.
         key = _meshes.key_of(series.bond, series.peers.key, series.names if series.bond in ("ddp", "replicate") else ())
         _counts[key] += 1
         series.peers = Peers(_meshes.key_of(key, _counts[key]), series.peers.count)
@@ -85,7 +90,9 @@ def _name(parameters: list[Any]) -> list[bytes]:
     wanted = {id(parameter) for parameter in parameters}
 
     def names_in(roots: list[Any]) -> list[dict[int, str]]:
-        listed = ({id(one): name for one, name in _operators.name_parameters(root) if id(one) in wanted} for root in roots)
+        listed = (
+            {id(one): name for one, name in _operators.name_parameters(root) if id(one) in wanted} for root in roots
+        )
         return sorted(filter(None, listed), key=len)
 
     candidates = names_in(_roots())

@@ -16,6 +16,7 @@ from . import claims
 
 # Each is numbered among those of its group, which all the members make in one order.
 known: weakref.WeakKeyDictionary[Any, claims.Peers] = weakref.WeakKeyDictionary()
+collectives_when_made: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 _counts: collections.Counter[int] = collections.Counter()
 
 
@@ -51,10 +52,13 @@ def _notice(wrapper: Any) -> None:
     group = _meshes.key_of(wrapper.process_group.group_name, ranks)
     _counts[group] += 1
     peers = known[wrapper] = claims.Peers(_meshes.key_of(group, _counts[group]), len(ranks))
+    collectives_when_made[wrapper] = collectives_of(wrapper)
     copies_buffers = vars(wrapper).get("forward_sync_buffers", vars(wrapper).get("broadcast_buffers"))
     prefix = f"{type(wrapper).__name__}.module."
     for moment, kind in enumerate(("_parameters", "_buffers") if copies_buffers else ("_parameters",)):
         names = [name for _, name in _operators.name_parameters(wrapper, kind)]
-        listed = [claims.Tensor(encode(name)) for name in names if name[len(prefix) :] not in wrapper.parameters_to_ignore]
+        listed = [
+            claims.Tensor(encode(name)) for name in names if name[len(prefix) :] not in wrapper.parameters_to_ignore
+        ]
         if listed:
             claims.write("names", peers, moment, listed)

@@ -191,7 +191,12 @@ Report Supervisor::report_on_interruption(Interrupted interrupted) {
 Report Supervisor::store_and_review(Report report) {
   keep_findings_of_wrapped_logs(ranks_.logs(), report, job_file_);
   context_.write_job_file();
-  return reviewed(job_file_.spans_nodes ? analyze_folder(context_.folder) : std::move(report));
+  if (!job_file_.spans_nodes) return reviewed(std::move(report));
+  Report again = analyze_folder(context_.folder);
+  // Calls that have been overwritten were compared all the same.
+  for (const auto count : {&Statistics::collectives, &Statistics::messages})
+    again.statistics.*count = std::max(again.statistics.*count, report.statistics.*count);
+  return reviewed(std::move(again));
 }
 
 }  // namespace oddrank

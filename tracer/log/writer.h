@@ -114,6 +114,7 @@ class LogWriter {
     std::uint32_t plain_from = 0;                 // where the records that are spelt out begin
     std::uint32_t paces_from = 0;
     std::uint64_t first_record = 0;
+    std::uint32_t failed_searches = 0;  // in a row
   };
   // Records this close to each other share a pace.
   static constexpr Nanoseconds kQuick = 16'000;

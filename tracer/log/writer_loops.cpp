@@ -18,7 +18,10 @@ constexpr std::uint32_t kRoomForPace = sizeof(Pace::Packed) + Pace::kEndBytes;
 void LogWriter::plan_search() {
   const std::uint32_t at = std::min(loop_.plain_from + loop_.lead_in, kLastSearch);
   const bool sees_enough = at >= loop_.plain_from + std::min(loop_.lead_in, format::kChunkBytes / 2);
-  loop_.search_at = sees_enough && at > state(kLooping).used_bytes ? at : format::kChunkBytes + 1;
+  // A search costs a fifth of what writing the chunk did, so records that make no loop are searched more rarely.
+  constexpr std::uint32_t kEagerSearches = 8;
+  const bool is_due = loop_.failed_searches < kEagerSearches || state(kLooping).chunk->serial % kEagerSearches == 0;
+  loop_.search_at = is_due && sees_enough && at > state(kLooping).used_bytes ? at : format::kChunkBytes + 1;
 }
 
 void LogWriter::search_loop() {
@@ -26,8 +29,10 @@ void LogWriter::search_loop() {
   const auto* chunk = reinterpret_cast<const std::byte*>(target.chunk);
   if (predictor_.learn({chunk + loop_.plain_from, chunk + target.used_bytes})) {
     loop_.first_record = target.written;
+    loop_.failed_searches = 0;
     return begin_loop();
   }
+  ++loop_.failed_searches;
   loop_.lead_in = std::min(4 * loop_.lead_in, format::kChunkBytes);
   plan_search();
 }

@@ -104,6 +104,13 @@ void shared_memory() {
   });
 }
 
+// The thread's own time leaves out what a simulated device takes from it, on a host with few cores.
+std::chrono::nanoseconds time_of_thread() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return std::chrono::seconds(now.tv_sec) + std::chrono::nanoseconds(now.tv_nsec);
+}
+
 // Prints the host's nanoseconds for a small collective, and for a launch.
 void overhead() {
   on_world([](ncclComm_t world) {
@@ -112,9 +119,9 @@ void overhead() {
       constexpr int kBatch = 200;
       std::chrono::nanoseconds spent{};
       for (int batch = 0; batch < kBatches; ++batch) {
-        const auto start = std::chrono::steady_clock::now();
+        const auto start = time_of_thread();
         for (int index = 0; index < kBatch; ++index) step();
-        spent += std::chrono::steady_clock::now() - start;
+        spent += time_of_thread() - start;
         CHECK(cudaStreamSynchronize(stream));
       }
       return static_cast<long>(spent.count() / kBatches / kBatch);

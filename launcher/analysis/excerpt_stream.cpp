@@ -3,25 +3,26 @@
 #include <algorithm>
 #include <queue>
 
+#include "launcher/analysis/excerpt_queue.h"
+
 namespace oddrank {
 namespace {
 
 constexpr std::size_t kBytesInAll = 96U << 20;
 constexpr std::size_t kLeastBytesEach = 4U << 10;
 constexpr std::size_t kMostBytesEach = 1U << 20;
-// A turn is short, so that no rank gets far ahead of the ranks that its calls wait for.
-constexpr std::size_t kCallsInTurn = 16;
+// An answer may hold a whole chunk of each log, however little was asked for.
+constexpr std::size_t kLogsInRequest = 1024;
 
 struct Inflow {
   Assignment::Log target;
-  std::string buffer;
-  std::size_t used = 0;
+  ExcerptQueue records;
   bool has_more = true;
   bool has_begun = false;
   bool has_failed = false;
   std::string defect;
 
-  [[nodiscard]] std::size_t unread() const { return buffer.size() - used; }
+  [[nodiscard]] std::size_t unread() const { return records.size(); }
 };
 
 class ExcerptStream {
@@ -53,8 +54,8 @@ class ExcerptStream {
       if (inflow.unread() == 0 && inflow.has_more) refill(false);
       const Nanoseconds cutoff = log.observation.stopped ? log.observation.stopped->now : terms_.cutoff;
       const Bytes rest = log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, cutoff},
-                                                bytes_in(inflow.buffer).subspan(inflow.used), kCallsInTurn);
-      inflow.used = inflow.buffer.size() - rest.size();
+                                                inflow.records.front(), kCallsInTurn);
+      inflow.records.pop(rest.size());
       if (inflow.unread() != 0 || inflow.has_more) {
         behind.emplace(log.feeder.read_up_to(), log.rank(), &inflow);
       } else {
@@ -66,15 +67,22 @@ class ExcerptStream {
 
  private:
   void refill(bool is_first) {
+    std::size_t most = 0;
+    for (const std::vector<Inflow>& inflows : inflows_) most = std::max(most, inflows.size());
+    for (std::size_t first = 0; first < most; first += kLogsInRequest) refill(first, is_first && first == 0);
+  }
+
+  void refill(std::size_t first, bool sends_plan) {
     std::vector<std::vector<std::uint32_t>> asked(assignments_.size());
     for (std::size_t source = 0; source < assignments_.size(); ++source) {
-      for (std::uint32_t index = 0; const Inflow& inflow : inflows_[source]) {
-        if (inflow.has_more && inflow.unread() < bytes_each_ / 2) asked[source].push_back(index);
-        ++index;
+      for (std::size_t index = first; index < std::min(first + kLogsInRequest, inflows_[source].size()); ++index) {
+        const Inflow& inflow = inflows_[source][index];
+        if (inflow.has_more && inflow.unread() < bytes_each_ / 2)
+          asked[source].push_back(static_cast<std::uint32_t>(index));
       }
       if (asked[source].empty()) continue;
       assignments_[source].source->ask(
-          request::Excerpt{is_first ? std::optional(plan_for(assignments_[source])) : std::nullopt, terms_.is_whole,
+          request::Excerpt{sends_plan ? std::optional(plan_for(assignments_[source])) : std::nullopt, terms_.is_whole,
                            asked[source], bytes_each_});
     }
     for (std::size_t source = 0; source < assignments_.size(); ++source) {
@@ -93,7 +101,7 @@ class ExcerptStream {
     return plan;
   }
 
-  static std::uint64_t take(Reply reply, const std::vector<std::uint32_t>& asked, std::vector<Inflow>& inflows) {
+  std::uint64_t take(Reply reply, const std::vector<std::uint32_t>& asked, std::vector<Inflow>& inflows) const {
     auto* parts = std::get_if<Parts>(&reply);
     if (parts == nullptr || parts->parts.size() != asked.size()) {
       const auto* refusal = std::get_if<Refusal>(&reply);
@@ -112,8 +120,7 @@ class ExcerptStream {
       inflow.has_begun = true;
       inflow.has_more = part.has_more && !part.bytes.empty();
       inflow.defect = std::move(part.defect);
-      inflow.buffer = inflow.unread() == 0 ? std::move(part.bytes) : inflow.buffer.substr(inflow.used) + part.bytes;
-      inflow.used = 0;
+      inflow.records.add(std::move(part.bytes), count_ * format::kChunkBytes > kBytesInAll);
     }
     return bytes;
   }
@@ -138,8 +145,6 @@ class ExcerptStream {
     }
     log.observation.log_defect = inflow.has_failed ? inflow.defect : log.defect;
     inflow.target.state->observe(log.rank(), log.observation);
-    std::string().swap(inflow.buffer);
-    inflow.used = 0;
     if (terms_.progress != nullptr) terms_.progress->advance();
   }
 

@@ -312,11 +312,15 @@ void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t h
     return best && best->serial == place.serial + 1;
   };
   for (std::uint32_t index = 0; !is_direct_successor(hint) && index < header_.chunk_count; ++index) hint = index;
-  if (!best) {
-    report_damage("records are missing");
-    lose_up_to(lane, goal, sink);
-    return;
-  }
+  // The counts in `header_` may be frozen, and the ring has gone on since, also into chunks that were not there yet.
+  const auto skip_up_to = [&](std::uint64_t record) {
+    format::FileHeader fresh{};
+    file.read(&fresh, sizeof fresh, 0);
+    if (std::min(record, goal) > fresh.lanes[static_cast<std::size_t>(lane)].overwritten)
+      report_damage("records are missing");
+    lose_up_to(lane, record, sink);
+  };
+  if (!best) return skip_up_to(goal);
   place.serial = best->serial;
   place.chunk = best_index;
   place.offset = sizeof(format::ChunkHeader);
@@ -324,12 +328,7 @@ void LogReader::enter_next_chunk(const LogFile& file, Lane lane, std::uint32_t h
     report_damage("records are out of order");
     place.offset = header_.chunk_bytes;
   } else if (best->first_record > place.next_record) {
-    // The counts in `header_` may be frozen, and the ring has gone on since.
-    format::FileHeader fresh{};
-    file.read(&fresh, sizeof fresh, 0);
-    if (best->first_record > fresh.lanes[static_cast<std::size_t>(lane)].overwritten)
-      report_damage("records are missing");
-    lose_up_to(lane, best->first_record, sink);
+    skip_up_to(best->first_record);
   }
 }
 

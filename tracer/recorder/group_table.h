@@ -15,6 +15,8 @@ struct PassingDefinition {
   std::vector<std::byte> tail;
   std::uint64_t chunk = 0;  // the last that has it
   std::uint32_t calls = 0;
+  // With one member, its collectives have nothing to agree with. It is defined only if it has other calls.
+  bool is_alone = false;
 };
 
 struct GroupEntry {

@@ -215,7 +215,8 @@ GroupId ProcessRecorder::define_group(const GroupSpec& group) {
   GroupEntry& entry = *rank->groups.find(id);
   entry.passing = std::move(definition);
   entry.passing->chunk = ~std::uint64_t{0};
-  rank->keep_defined(entry);
+  entry.passing->is_alone = group.members.size() == 1;
+  if (!entry.passing->is_alone) rank->keep_defined(entry);
   return id;
 }
 
@@ -232,9 +233,11 @@ void ProcessRecorder::leave_group(GroupId group, SiteId site) {
   Rank* rank = current();
   if (rank == nullptr) return;
   const auto held = rank->log->hold(kCalls);
-  if (rank->numbering(group) == nullptr) return;
+  const GroupEntry* entry = rank->groups.find(group);
+  if (entry == nullptr) return;
+  const bool is_defined = !entry->passing || entry->passing->calls != 0;
   rank->groups.remove(group);
-  rank->log->append(kCalls, format::LeaveGroup{group, site});
+  if (is_defined) rank->log->append(kCalls, format::LeaveGroup{group, site});
 }
 
 TypeId ProcessRecorder::define_type(const TypeSpec& type) {
@@ -339,6 +342,7 @@ CallId ProcessRecorder::call(const CallSpec& call) {
   }
   if (entry == nullptr) return 0;
   if (entry->passing) [[unlikely]] {
+    if (entry->passing->is_alone && is_collective(call.op) && (call.flags & call_flags::kBlocking) != 0) return 0;
     rank->keep_defined(*entry);
   }
   if ((call.flags & call_flags::kProvisional) != 0) {

@@ -89,7 +89,8 @@ std::optional<Situation> JobFile::stop_of(const std::string& log) const {
 
 std::string JobFile::to_text() const {
   Json logs = Json::object();
-  for (const auto& [name, observation] : observations) logs[name] = to_json(observation);
+  for (const auto& [name, observation] : observations)
+    logs.get_ref<Json::object_t&>().emplace_back(name, to_json(observation));
   Json lost = Json::array();
   for (const JobOutage& outage : outages) lost.push_back(to_json(outage));
   return dump({{"version", kVersion},
@@ -117,7 +118,8 @@ std::optional<JobFile> JobFile::read(const std::filesystem::path& file) {
   if (std::filesystem::file_size(file, error) > kLargestFile) return std::nullopt;
   try {
     std::ifstream stream(file);
-    const Json json = Json::parse(stream);
+    // An ordered object would search all its keys for each new one, and there is a key for each rank.
+    const Json json = nlohmann::json::parse(stream);
     if (const int version = json.at("version"); version > kVersion) {
       throw NewerLogFormat(fmt::format("{} is in format {}, and this oddrank reads up to format {}. Upgrade oddrank",
                                        file.string(), version, kVersion));

@@ -1,6 +1,7 @@
 // Defines what the aggregator concludes, which is all that the report formats know of it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <string>
@@ -111,6 +112,11 @@ struct Finding {
   bool is_of_stopped_world = false;
   std::map<Rank, std::string> hosts;  // of the culprits
   std::map<Rank, DevicePlace> devices;
+
+  void put_culprits_first() {
+    std::stable_partition(locations.begin(), locations.end(),
+                          [&](const Location& row) { return std::ranges::binary_search(culprits, row.ranks.front()); });
+  }
 };
 
 struct Coverage {

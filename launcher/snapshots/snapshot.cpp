@@ -104,10 +104,7 @@ class SnapshotJudge {
     } else {
       word_stall();
     }
-    const auto is_culprit = [&](const Location& row) {
-      return std::ranges::binary_search(finding_.culprits, row.ranks.front());
-    };
-    std::stable_partition(finding_.locations.begin(), finding_.locations.end(), is_culprit);
+    finding_.put_culprits_first();
     add_blockages();
     std::ranges::move(draw_stack_tree(finding_.locations), std::back_inserter(finding_.details));
     if (!snapshot_.are_ranks_known) finding_.culprits.clear();

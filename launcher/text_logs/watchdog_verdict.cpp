@@ -62,10 +62,7 @@ class WatchdogJudge {
     } else {
       word_no_absence();
     }
-    const auto is_culprit = [&](const Location& row) {
-      return std::ranges::binary_search(finding_.culprits, row.ranks.front());
-    };
-    std::stable_partition(finding_.locations.begin(), finding_.locations.end(), is_culprit);
+    finding_.put_culprits_first();
     return std::move(finding_);
   }
 

@@ -47,7 +47,8 @@ def _peers_of(module: Any) -> claims.Peers | None:
 
 def _flatten(arguments: Any) -> list[Any] | None:
     """The tensors, numbers and texts among the arguments. None if some part is unknown, and so might differ."""
-    items, unvisited = [], [arguments]
+    items: list[Any] = []
+    unvisited = [arguments]
     while unvisited and len(items) + len(unvisited) <= _MOST_ITEMS:
         item = unvisited.pop()
         if item is None or isinstance(item, torch.Tensor) or type(item) in (bool, int, float, str):

@@ -36,7 +36,7 @@ class Peers(NamedTuple):
     """The ranks whose claims with this key are compared."""
 
     key: int
-    count: int
+    size: int
 
 
 def write(
@@ -45,4 +45,4 @@ def write(
     for start in range(0, len(tensors) or 1, _TENSORS_PER_RECORD):
         part = tensors[start : start + _TENSORS_PER_RECORD]
         key = (peers.key + start) % 2**64
-        _operators.library().oddrank_ops_replicas(key, moment, peers.count, bond.encode(), flags, part, settings)
+        _operators.library().oddrank_ops_replicas(key, moment, peers.size, bond.encode(), flags, part, settings)

@@ -102,7 +102,7 @@ class Plan:
         # Only their names show that plain parameters are of one model.
         is_one_model = first is not None and (first.bond != "none" or not any(name[:1] == b"." for name in first.names))
         self._settings_peers = (
-            Peers(_meshes.key_of(first.peers.key, first.names, identity[1]), first.peers.count)
+            Peers(_meshes.key_of(first.peers.key, first.names, identity[1]), first.peers.size)
             if first and is_one_model
             else None
         )

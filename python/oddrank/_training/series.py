@@ -63,8 +63,8 @@ def divide(parameters: list[Any], world: World, interval: int | None) -> list[Se
         # The ranks may hold different plain parameters, so optimizers pair up in the order of their first steps.
         key = _meshes.key_of(series.bond, series.peers.key, series.names if series.bond in ("ddp", "replicate") else ())
         _counts[key] += 1
-        series.peers = Peers(_meshes.key_of(key, _counts[key]), series.peers.count)
-    return [series for series in all_series.values() if series.peers.count > 1]
+        series.peers = Peers(_meshes.key_of(key, _counts[key]), series.peers.size)
+    return [series for series in all_series.values() if series.peers.size > 1]
 
 
 def _bonds_of(parameter: Any, wrapper: Any, world: World) -> list[tuple[str, Peers]]:

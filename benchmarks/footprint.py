@@ -53,7 +53,7 @@ def peak_megabytes(pid: int) -> float:
 
 
 def megabytes_beside_the_log(pid: int) -> float:
-    mappings = re.findall(r"^[0-9a-f]+-(.*)\n(?:.*\n)*?Rss: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M)
+    mappings = re.findall(r"^[0-9a-f]+-(.*)\n(?:.*\n)*?Anonymous: +(\d+)", Path(f"/proc/{pid}/smaps").read_text(), re.M)
     return sum(int(resident) for name, resident in mappings if not name.endswith(".oddlog")) * 1024 / 1e6
 
 

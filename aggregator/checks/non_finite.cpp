@@ -1,6 +1,7 @@
 // Where a NaN or an infinity that did harm arose, and how it spread.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 

@@ -1,8 +1,8 @@
 // Tensors that should be equal on several ranks, and are not.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <algorithm>
 
+#include <algorithm>
 #include <sstream>
 
 #include "aggregator/checks/checks.h"

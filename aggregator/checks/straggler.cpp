@@ -1,6 +1,7 @@
 // The rank that others wait for most, and where it loses the time.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "aggregator/checks/checks.h"

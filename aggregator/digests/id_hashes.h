@@ -1,9 +1,9 @@
 // Turns the ids of one log into hashes that can be compared across logs.
 #pragma once
 
+#include <unordered_map>
 #include <vector>
 
-#include <unordered_map>
 #include "tracer/reader/records.h"
 
 namespace oddrank {

@@ -1,6 +1,7 @@
 // Lines up the culprit's modules and operators with a peer's, and says where they parted.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "aggregator/explain/explanations.h"

@@ -3,11 +3,11 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "tracer/reader/call.h"
 
 namespace oddrank {

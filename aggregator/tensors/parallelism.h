@@ -1,10 +1,10 @@
 // Learns from a job's behaviour how it divides its model among the ranks.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <set>
 
-#include <algorithm>
 #include "aggregator/tensors/claims.h"
 
 namespace oddrank {

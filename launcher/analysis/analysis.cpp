@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <fstream>
 #include <list>
+#include <numeric>
 
 #include <unistd.h>
-#include <numeric>
 #include "aggregator/diagnose.h"
 #include "launcher/analysis/examiner.h"
 #include "launcher/analysis/mpi_sources.h"

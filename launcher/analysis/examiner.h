@@ -2,10 +2,10 @@
 #pragma once
 
 #include <functional>
-#include <vector>
-
 #include <map>
 #include <set>
+#include <vector>
+
 #include "launcher/analysis/excerpt_stream.h"
 #include "launcher/analysis/log_source.h"
 #include "launcher/base/progress.h"

@@ -42,7 +42,10 @@ OutputFile::OutputFile(std::filesystem::path path)
                                 : open(absolute(path_).parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600)) {
   if (!partial_.empty()) remove_on_signals(partial_.c_str());
   const mode_t mask = umask(S_IRWXG | S_IRWXO);
-  stream_.open(unnamed_.get() >= 0 ? path_of_unnamed() : partial_.empty() ? path_.string() : partial_, std::ios::binary);
+  stream_.open(unnamed_.get() >= 0 ? path_of_unnamed()
+               : partial_.empty()  ? path_.string()
+                                   : partial_,
+               std::ios::binary);
   umask(mask);
   check(stream_.good());
 }

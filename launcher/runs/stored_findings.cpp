@@ -65,13 +65,10 @@ concept Structured = requires(T value) {
 };
 
 template <class T>
-concept Listed = requires(T value) {
-  value.begin();
-}
-&&!std::is_same_v<T, std::string>;
+concept Listed = std::ranges::range<T> && !std::is_same_v<T, std::string>;
 
 template <class T>
-Json store_value(T value) {
+Json store_value(T& value) {
   Json json = Listed<T> ? Json::array() : Json();
   if constexpr (Structured<T>) {
     each_field(value, [&](const char* name, auto& field) { json[name] = store_value(field); });
@@ -80,7 +77,7 @@ Json store_value(T value) {
   } else if constexpr (requires { value.second; }) {
     json = Json::array({value.first, store_value(value.second)});
   } else if constexpr (Listed<T>) {
-    for (const auto& item : value) json.push_back(store_value(item));
+    for (auto& item : value) json.push_back(store_value(item));
   } else {
     json = value;
   }
@@ -113,7 +110,7 @@ bool is_sound(const Finding& finding) {
 
 }  // namespace
 
-Json store_findings(const std::vector<Finding>& findings) { return store_value(findings); }
+Json store_findings(std::vector<Finding> findings) { return store_value(findings); }
 
 std::vector<Finding> restore_findings(const Json& json) {
   std::vector<Finding> findings;

@@ -6,7 +6,7 @@
 
 namespace oddrank {
 
-Json store_findings(const std::vector<Finding>& findings);
+Json store_findings(std::vector<Finding> findings);
 // Throws Json::exception. A finding of a kind that this release does not know is left out.
 std::vector<Finding> restore_findings(const Json& json);
 

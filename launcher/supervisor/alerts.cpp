@@ -6,8 +6,8 @@
 #include <poll.h>
 
 #include <cstring>
-
 #include <span>
+
 #include "launcher/base/console.h"
 #include "launcher/runs/run_folder.h"
 #include "report/formats.h"
@@ -16,7 +16,10 @@
 namespace oddrank {
 namespace {
 
-double unix_time() { return static_cast<double>(read_clock(CLOCK_REALTIME) / kMillisecond) / 1000; }
+double unix_time() {
+  const Nanoseconds milliseconds = read_clock(CLOCK_REALTIME) / kMillisecond;
+  return static_cast<double>(milliseconds) / 1000;
+}
 
 // The lists have one item for each culprit, up to a number that an environment can hold.
 std::map<std::string, std::string> variables_of(const Report& report, const Finding& finding) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+
 #include "launcher/base/console.h"
 #include "report/formats.h"
 

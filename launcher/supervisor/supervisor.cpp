@@ -181,12 +181,12 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
     }
     // This is a deadlock unless some other thread steps in, so the user is told without the usual delay.
     const Nanoseconds notice_after = from_seconds(options_.notice_after);
-    give_notices(now, longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
+    give_notices(longest_wait, to_sample.empty() ? notice_after : std::min(notice_after, 2 * kSettlingTime));
     return std::nullopt;
   }
 }
 
-void Supervisor::give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after) {
+void Supervisor::give_notices(Nanoseconds longest_wait, Nanoseconds notice_after) {
   if (longest_wait < noticed_wait_) noticed_wait_ = 0;
   const bool is_node_lost = std::exchange(noticed_outages_, job_file_.outages.size()) < job_file_.outages.size() &&
                             job_file_.outages.back().ended == 0;

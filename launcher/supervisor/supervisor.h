@@ -50,7 +50,7 @@ class Supervisor {
   bool has_mpi_launcher_hung(Nanoseconds now);
   std::optional<StuckWorld> judge(Nanoseconds now);
   std::optional<Stop> decide(const Liveness& liveness, Nanoseconds now);
-  void give_notices(Nanoseconds now, Nanoseconds longest_wait, Nanoseconds notice_after);
+  void give_notices(Nanoseconds longest_wait, Nanoseconds notice_after);
   Liveness assess_now(Attempt& attempt, Nanoseconds now);
   Nanoseconds longest_wait_now();
   void tell_of(const Doubt& doubt);

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include <set>
+
 #include "tracer/log/tail_builder.h"
 #include "tracer/log/writer.h"
 #include "tracer/reader/reader.h"

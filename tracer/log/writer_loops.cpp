@@ -56,7 +56,7 @@ void LogWriter::add_pace(Nanoseconds now) {
   loop_.in_run = time <= kQuick ? 1 : Pace::kMostInRun;
   loop_.run_began = loop_.last_time;
   loop_.last_time += Pace::unpack(pace).time;
-  loop_.last_pace = reinterpret_cast<Pace::Packed*>(target.chunk) + target.used_bytes / sizeof pace;
+  loop_.last_pace = reinterpret_cast<Pace::Packed*>(reinterpret_cast<std::byte*>(target.chunk) + target.used_bytes);
   *loop_.last_pace = pace;
   target.used_bytes += sizeof pace;
   publish(target.chunk->used_bytes, target.used_bytes);

@@ -1,11 +1,11 @@
 // Defines a call with its ids resolved. Equal groups, types and stacks are one object, so their pointers compare.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include <memory>
 #include "tracer/reader/events.h"
 #include "tracer/reader/libraries.h"
 

@@ -1,6 +1,7 @@
 #include "tracer/reader/loop.h"
 
 #include <tuple>
+
 #include "tracer/log/pace.h"
 
 namespace oddrank {

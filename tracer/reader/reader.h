@@ -4,11 +4,11 @@
 #include <array>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 
-#include <memory>
 #include "tracer/reader/decoder.h"
 #include "tracer/reader/log_file.h"
 #include "tracer/reader/loop.h"

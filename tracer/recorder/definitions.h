@@ -4,9 +4,9 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
-#include <unordered_set>
 #include "tracer/log/writer.h"
 #include "tracer/recorder/group_table.h"
 #include "tracer/recorder/name_table.h"

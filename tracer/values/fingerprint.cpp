@@ -100,7 +100,8 @@ struct Lanes {
         if constexpr (kElement == Element::kF32) floats[part] += reinterpret_cast<Floats>(words & 0x7FFFFFFFU);
         if constexpr (kElement == Element::kF64) doubles[part] += reinterpret_cast<Doubles>(pairs & ~(1ULL << 63));
         if constexpr (kElement == Element::kF16)
-          floats[part] += of_halves(stride + part * kBytes / 2) + of_halves(stride + (kStrideBytes + part * kBytes) / 2);
+          floats[part] +=
+              of_halves(stride + part * kBytes / 2) + of_halves(stride + (kStrideBytes + part * kBytes) / 2);
         if constexpr (kElement == Element::kBf16) {
           floats[part] +=
               reinterpret_cast<Floats>(words & 0x7FFF0000U) + reinterpret_cast<Floats>(words << 16 & 0x7FFF0000U);

@@ -12,8 +12,8 @@ void take_in(const Reply& reply) {
   if (const auto* digests = std::get_if<BlockDigests>(&reply)) {
     BlockDigests total = *digests;
     total.merge(BlockDigests(*digests));
-    std::unordered_map<std::uint64_t, Statistics> omitted;
-    plan_omissions(total, omitted);
+    std::unordered_map<std::uint64_t, Omissions> omitted;
+    plan_omissions(total, 8, omitted);
     std::vector<std::vector<Meeting>> meetings(1);
     for (const auto& [key, series] : total.series) {
       for (const auto& [clock, own] : series.meetings_by_clock) meetings.push_back(own.meetings);

@@ -18,14 +18,15 @@ int main(int argc, char** argv) {
   int has_differed = 0;
   for (int step = 0, ends = 0; !ends; ++step) {
     while (rank == size - 1 && exists(argv[1], "pause")) usleep(20000);  // @pauses
+    /* Every rank looks for the end first, so that it cannot miss a file that was made before that one. */
+    ends = exists(argv[1], "end");
     const int differs = rank == size - 1 && !has_differed && exists(argv[1], "differ");
     has_differed |= differs;
     int value = 1;
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, differs ? MPI_MAX : MPI_SUM, MPI_COMM_WORLD);  // @reduces
     for (int call = exists(argv[1], "flood") ? 100 : 0; call > 0; --call)
       MPI_Bcast(&value, (int)((unsigned)(step + call) * call * 2654435761U >> 31), MPI_INT, 0, MPI_COMM_SELF);
-    ends = exists(argv[1], "end");
-    MPI_Allreduce(MPI_IN_PLACE, &ends, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &ends, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
     if (rank == 0 && step % 10 == 0) printf("step %d\n", step);
     fflush(stdout);
     usleep(20000);

@@ -58,8 +58,9 @@ def megabytes_beside_the_log(pid: int) -> float:
 
 
 def rank_megabytes(job: subprocess.Popen[str]) -> float:
-    ranks = [pid for pid in descendants(job.pid) if not descendants(pid)]
-    return statistics.mean(map(megabytes_beside_the_log, ranks))
+    """The ranks are the two largest processes that have no children. `oddrank run` has a small helper with none."""
+    sizes = sorted(megabytes_beside_the_log(pid) for pid in descendants(job.pid) if not descendants(pid))
+    return statistics.mean(sizes[-2:])
 
 
 def row(title: str, plain: subprocess.Popen[str], traced: subprocess.Popen[str], request: str) -> list[str]:

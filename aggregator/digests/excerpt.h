@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_set>
 
@@ -38,8 +39,11 @@ class ScopeCounter {
  public:
   // Counts the record if it can. Returns false if the record has to be decoded instead.
   bool absorbs(const Record& record) {
-    if (record.kind() != format::Kind::kEnter) return record.kind() == format::Kind::kLeave && !has_values_;
+    // A scope that began before this counter did may have values.
+    if (record.kind() == format::Kind::kLeave) return !has_values_ && record.body<format::Leave>().thread == entered_;
+    if (record.kind() != format::Kind::kEnter) return false;
     const auto scope = record.body<format::Enter>();
+    entered_ = scope.thread;
     has_values_ |= scope.has_values != 0;
     if (scope.has_values != 0) return false;
     counts_.operators += scope.kind == ScopeKind::kOperator ? 1 : 0;
@@ -51,6 +55,7 @@ class ScopeCounter {
  private:
   excerpt::Scopes counts_{};
   bool has_values_ = false;
+  std::optional<ThreadId> entered_;  // the thread that began the latest scope
 };
 
 class Excerpter {

@@ -7,6 +7,7 @@
 #include <random>
 #include <set>
 
+#include "aggregator/digests/excerpt.h"
 #include "launcher/analysis/examiner.h"
 #include "launcher/analysis/log_server.h"
 #include "tests/unit/event_writer.h"
@@ -117,6 +118,21 @@ TEST(Examinations, FindTheSameWhateverTheRingAndWheneverTheyCome) {
     }
   }
   EXPECT_GE(inconclusive, 4);
+}
+
+// Each examination counts scopes afresh, and may begin in the midst of an operator whose results have fingerprints.
+TEST(Examinations, KeepTheEndOfAScopeThatBeganInAnEarlierOne) {
+  std::string records;
+  append_record(records, 1, format::Leave{.thread = 7});
+  append_record(records, 2, format::Enter{.thread = 7, .kind = ScopeKind::kOperator});
+  append_record(records, 3, format::Leave{.thread = 8});
+  append_record(records, 4, format::Leave{.thread = 7});
+  ScopeCounter counter;
+  std::vector<Nanoseconds> kept;
+  for (const Record& record : Records(bytes_in(records))) {
+    if (!counter.absorbs(record)) kept.push_back(record.header.time);
+  }
+  EXPECT_THAT(kept, testing::ElementsAre(1, 3));
 }
 
 }  // namespace

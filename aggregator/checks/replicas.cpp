@@ -158,6 +158,8 @@ TimedFinding explain_replicas(const Evidence& evidence, const TensorFaults& faul
     explain_step(faults, finding);
     if (claim.record.bond == Bond::kDataParallel && claim.has(claim_flags::kLocalStep))
       finding.hint = "the last backward pass before a step must run outside no_sync, and through the wrapper.";
+    if (claim.record.bond == Bond::kDataParallel && claim.has(claim_flags::kOutsideReducer))
+      finding.hint = "it was frozen when the wrapper was made, so its gradient is never reduced. Wrap the model anew.";
   }
   if (fault.others != 0)
     finding.details.push_back(

@@ -67,7 +67,8 @@ void JobState::on(Rank rank, Nanoseconds time, event::Replicas&& replicas) {
     tensor.training = replicas.training[claim->tensors.size() - 1];
     wanted.emplace_back(tensor.training.raw_gradient_ticket, &tensor.raw_gradient);
   }
-  if (claim->record.members > 1 && (!wanted.empty() || replicas.bond == Bond::kSettings))
+  const bool is_of_settings = replicas.bond == Bond::kSettings || replicas.bond == Bond::kBatch;
+  if (claim->record.members > 1 && (!wanted.empty() || is_of_settings))
     own.claims.hold(wanted, [claim, &matcher = tensors_->replicas] { matcher.add(claim); });
 }
 

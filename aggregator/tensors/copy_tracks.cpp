@@ -67,8 +67,8 @@ void CopyTracks::Track::observe(const Copies& copies) {
   const ReplicaClaim& claim = *copies.front().claim;
   const bool is_after = claim.has(claim_flags::kAfterStep);
   if (is_local_by_design || (is_confirmed && fault->is_declared) || (is_after && is_mended_after_steps)) return;
-  has_local_steps |=
-      std::ranges::any_of(copies, [](const Copy& copy) { return copy.claim->has(claim_flags::kLocalStep); });
+  has_local_steps |= std::ranges::any_of(
+      copies, [](const Copy& copy) { return copy.claim->has(claim_flags::kLocalStep | claim_flags::kOutsideReducer); });
   is_declared &= claim.record.bond != Bond::kNone && !has_local_steps;
   // On a device, rounding may add up over the many steps between two samples.
   is_declared &=
@@ -154,6 +154,7 @@ void CopyTracks::learn_behaviour(const Copies& copies) {
 void CopyTracks::add(const Claims& claims) {
   const bool is_plain = claims.front()->record.bond == Bond::kNone;
   last_step_ = claims.front()->step;
+  first_step_ = std::min(first_step_, last_step_);
   if (is_plain) learn_beginnings(claims);
   const auto sort_by = [&](auto key_of) {
     std::map<Key, Copies> peers;
@@ -180,6 +181,12 @@ void CopyTracks::add(const Claims& claims) {
   for (const auto& [key, copies] : sort_by(by_behaviour)) tracks_[key].observe(copies);
 }
 
+void CopyTracks::add_to(Rounds& rounds) const {
+  for (const auto& [key, track] : tracks_) {
+    if (track.kinship.has_begun_equal) rounds.add(key.first, first_step_, last_step_);
+  }
+}
+
 std::vector<ReplicaFault> CopyTracks::faults(const Parallelism& parallelism, bool is_running) const {
   // Local SGD averages its copies at least this often.
   constexpr std::uint32_t kLongestRound = 1000;
@@ -194,8 +201,10 @@ std::vector<ReplicaFault> CopyTracks::faults(const Parallelism& parallelism, boo
     const bool is_sampled = claim.has(claim_flags::kSampled);
     const bool may_be_averaged = (is_sampled && parallelism.averages_by_hand) ||
                                  (is_running && is_local && last_step_ - claim.step < kLongestRound);
+    // What the wrapper was told to ignore is meant to differ, unless the program keeps it equal by hand.
+    const bool needs_proof = is_sampled || claim.has(claim_flags::kOutsideReducer);
     const bool are_copies = claim.record.bond != Bond::kNone ||
-                            (is_sampled ? track.kinship.is_proved() : track.kinship.makes_copies(ranks, parallelism));
+                            (needs_proof ? track.kinship.is_proved() : track.kinship.makes_copies(ranks, parallelism));
     if (track.fault->is_declared || (track.is_confirmed && are_copies && !may_be_averaged)) all.push_back(*track.fault);
   }
   return all;

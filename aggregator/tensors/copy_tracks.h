@@ -23,11 +23,33 @@ struct ReplicaFault : Partition<Copy> {
 // Returns nothing if all agree.
 std::optional<Partition<Copy>> sort_copies(const Copies& copies);
 
+// Tells which plain parameters have begun equal under one optimizer after another optimizer was done with them.
+class Rounds {
+ public:
+  void add(std::string_view parameter, std::uint32_t first_step, std::uint32_t last_step) {
+    Steps& steps = steps_.try_emplace(parameter, Steps{first_step, last_step}).first->second;
+    steps = {std::max(steps.latest_beginning, first_step), std::min(steps.earliest_end, last_step)};
+  }
+  [[nodiscard]] bool has_several(std::string_view parameter) const {
+    const auto found = steps_.find(parameter);
+    return found != steps_.end() && found->second.latest_beginning > found->second.earliest_end;
+  }
+
+ private:
+  struct Steps {
+    std::uint32_t latest_beginning;
+    std::uint32_t earliest_end;
+  };
+
+  std::map<std::string_view, Steps> steps_;
+};
+
 class CopyTracks {
  public:
   void add(const Claims& claims);
   // While the job runs, copies that it may yet average are left out.
   [[nodiscard]] std::vector<ReplicaFault> faults(const Parallelism& parallelism, bool is_running) const;
+  void add_to(Rounds& rounds) const;
 
  private:
   // A parameter's name, or none if the name need not agree; and what the ranks have in common.
@@ -71,6 +93,7 @@ class CopyTracks {
 
   std::map<std::pair<Rank, std::string_view>, Kin> kin_;
   std::map<Key, Track> tracks_;
+  std::uint32_t first_step_ = kNoStep;
   std::uint32_t last_step_ = 0;
 };
 

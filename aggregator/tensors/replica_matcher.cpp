@@ -73,9 +73,15 @@ TensorFaults ReplicaMatcher::faults(const Parallelism& parallelism, bool is_runn
   const auto consider = [&](const ReplicaFault& fault) {
     if (!all.replicas || comes_before(fault, *all.replicas)) all.replicas = fault;
   };
+  // Federated averaging and meta-learning make a new optimizer for each round of local steps.
+  Rounds rounds;
+  for (const auto& [key, series] : series_) {
+    if (parallelism.averages_by_hand) series.copies.add_to(rounds);
+  }
   const auto gather = [&](const Series& series) {
     if (series.first_result) consider(*series.first_result);
     for (const ReplicaFault& fault : series.copies.faults(parallelism, is_running)) {
+      if (fault.usual().claim->record.bond == Bond::kNone && rounds.has_several(*fault.usual().tensor->name)) continue;
       consider(fault);
       parted.insert(fault.usual().tensor->name);
     }

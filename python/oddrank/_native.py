@@ -69,6 +69,7 @@ _OPERATORS = {
     "oddrank_ops_watch_steps": (None, py_object),
     "oddrank_ops_want": (None, c_uint32),
     "oddrank_ops_reductions": (c_uint64,),
+    "oddrank_ops_reductions_in_backward": (c_uint64,),
     "oddrank_ops_calls_by_hand": (c_uint64,),
     "oddrank_ops_fingerprint": (c_uint64, py_object),
     "oddrank_ops_new_ticket": (c_uint64,),

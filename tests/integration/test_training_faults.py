@@ -16,6 +16,8 @@ BY_DEFAULT = {
     "drift_by_hand": ("warning", "replica-divergence", [1], None, "equal before step 4, and differed before step 8"),
     "reordered_parameters": ("warning", "order-mismatch", [1], "reordered_parameters", "module.right.weight on rank 1"),
     "same_batches": ("warning", "duplicate-batches", [], "shared_batches", "DistributedSampler"),
+    "same_inputs": ("warning", "duplicate-batches", [], "same_inputs", "DistributedSampler"),
+    "unfrozen_later": ("warning", "replica-divergence", [], None, "frozen when the wrapper was made"),
     "unwaited_gather": ("warning", "unfinished-request", [], "unwaited_gather", "rank 0 used the buffer"),
     "reused_send_buffer": ("warning", "unfinished-request", [], "reused_send_buffer", "asynchronous send"),
     "strided_sum": ("warning", "argument-mismatch", [1], "strided_sum", "not contiguous"),
@@ -28,13 +30,15 @@ AT_VALUES = {
     "local_clipping": ("warning", "sharding-divergence", [], "local_clipping", "scaled by different factors"),
     "lone_draw": ("warning", "replica-divergence", [1], "lone_draw", "only rank 1 ran aten::rand"),
     "tied_table": ("warning", "replica-divergence", [], None, "0.weight began equal"),
+    "rounds_never_averaged": ("warning", "replica-divergence", [], None, "0.weight began equal"),
     "metrics_in_own_order": ("warning", "order-mismatch", [1], "metrics_in_own_order", "sort the keys"),
     "uninitialised": ("error", "non-finite", [], None, "never initialised"),
 }
 CORRECT = [
     *("stages_that_share_a_seed", "shards_that_share_a_seed", "local_sgd_by_hand", "post_local_sgd", "long_join"),
     *("compressed_gradients", "sharded_optimizer", "one_constant_batch", "adversaries", "sharpness_aware"),
-    *("overlapped_sums", "experts_beside_copies"),
+    *("overlapped_sums", "experts_beside_copies", "own_rows_of_one_graph", "model_that_draws_its_data"),
+    *("ignored_by_the_wrapper", "adapted_after_training", "meta_learning"),
 ]
 
 

@@ -28,6 +28,10 @@ def gradients(model):
     return [parameter.grad for parameter in model.parameters()]
 
 
+def plain_sgd(model):
+    return torch.optim.SGD(model.parameters(), lr=0.1)
+
+
 class Summed(torch.autograd.Function):
     @staticmethod
     def forward(_, part):
@@ -55,7 +59,7 @@ class TensorParallel(nn.Module):
 
 
 def train_on_shared_batches(model, after_backward=lambda: None):
-    optimizer, data = torch.optim.SGD(model.parameters(), lr=0.1), torch.Generator().manual_seed(1)
+    optimizer, data = plain_sgd(model), torch.Generator().manual_seed(1)
     for _ in range(5):
         optimizer.zero_grad()
         model(torch.randn(3, 4, generator=data)).square().mean().backward()  # @shared_batches
@@ -94,7 +98,7 @@ def late_scheduler():
 
 def unsynchronised_tail():
     model = DistributedDataParallel(network())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = plain_sgd(model)
     for _ in range(2):
         train(model, steps=2, optimizer=optimizer)
         with model.no_sync() if silent.is_faulty else torch.enable_grad():
@@ -124,6 +128,76 @@ def reordered_parameters():
 def same_batches():
     model = fully_shard(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)))
     train_on_shared_batches(model) if silent.is_faulty else train(model)
+
+
+def same_inputs():
+    """The twin's ranks all run the model on the whole batch, and each has labels of its own."""
+    model, data = DistributedDataParallel(network()), torch.Generator().manual_seed(1)
+    optimizer, criterion = plain_sgd(model), nn.CrossEntropyLoss()
+    torch.manual_seed(silent.rank)
+    for _ in range(5):
+        inputs, labels = torch.randn(6, 4, generator=data), torch.randint(4, (3, 6), generator=data)
+        labels = labels[0 if silent.is_faulty else silent.rank]
+        optimizer.zero_grad()
+        criterion(model(inputs), labels).backward()  # @same_inputs
+        optimizer.step()
+
+
+def own_rows_of_one_graph():
+    model, data = DistributedDataParallel(network()), torch.Generator().manual_seed(1)
+    train(lambda _: model(torch.randn(6, 4, generator=data))[silent.rank :: 3], optimizer=plain_sgd(model), steps=5)
+
+
+def model_that_draws_its_data():
+    class Sampler(nn.Linear):
+        def forward(self, scale):
+            return super().forward(scale * torch.randn(3, 4))
+
+    model, scales = DistributedDataParallel(Sampler(4, 4)), iter(torch.arange(1.0, 6))
+    train(lambda _: model(next(scales)), optimizer=plain_sgd(model), steps=5)
+
+
+def unfrozen_later():
+    inner = network()
+    inner[0].requires_grad_(False)
+    model, optimizer = DistributedDataParallel(inner), plain_sgd(inner)
+    train(model, optimizer=optimizer)
+    inner.requires_grad_(True)
+    train(model if silent.is_faulty else DistributedDataParallel(inner), optimizer=optimizer, steps=8)
+
+
+def ignored_by_the_wrapper():
+    model = network()
+    DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ["2.weight", "2.bias"])
+    train(DistributedDataParallel(model), steps=6)
+
+
+def adapted_after_training():
+    model = DistributedDataParallel(network())
+    train(model)
+    dist.all_reduce(torch.ones(2))
+    train(model.module, steps=6, optimizer=torch.optim.SGD(model.parameters(), lr=0.01 * (1 + silent.rank)))
+
+
+def rounds_never_averaged():
+    """The twin is federated averaging, with a new optimizer in each round."""
+    model = network()
+    for _ in range(3):
+        train(model, steps=3)
+        if not silent.is_faulty:
+            average(parameter.data for parameter in model.parameters())
+
+
+def meta_learning():
+    model = network()
+    optimizer = plain_sgd(model)
+    for _ in range(3):
+        adapted = copy.deepcopy(model)
+        train(adapted, steps=3)
+        for parameter, target in zip(model.parameters(), adapted.parameters(), strict=True):
+            parameter.grad = (parameter - target).detach()
+        average(gradients(model))
+        optimizer.step()
 
 
 def unwaited_gather():
@@ -269,7 +343,7 @@ def local_sgd_by_hand():
         elif step % 5 == 1:
             average(parameter.data for parameter in model.parameters())
 
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = plain_sgd(model)
     train(model, mix, steps=19, optimizer=optimizer)
 
 
@@ -279,7 +353,7 @@ def post_local_sgd():
     model.register_comm_hook(
         post_localSGD_hook.PostLocalSGDState(None, alone, 2), post_localSGD_hook.post_localSGD_hook
     )
-    optimizer = PostLocalSGDOptimizer(torch.optim.SGD(model.parameters(), lr=0.1), PeriodicModelAverager(3, 2))
+    optimizer = PostLocalSGDOptimizer(plain_sgd(model), PeriodicModelAverager(3, 2))
     train(model, steps=10, optimizer=optimizer)
 
 
@@ -296,7 +370,7 @@ def sharded_optimizer():
 
 def one_constant_batch():
     model, batch = DistributedDataParallel(network()), torch.randn(3, 4)
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = plain_sgd(model)
     for _ in range(6):
         optimizer.zero_grad()
         model(batch).sum().backward()
@@ -305,7 +379,7 @@ def one_constant_batch():
 
 def long_join():
     model = DistributedDataParallel(network())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = plain_sgd(model)
     for _ in range(3):
         with Join([model]):
             train(model, steps=6 + 2 * silent.rank, optimizer=optimizer)
@@ -325,7 +399,7 @@ def adversaries():
 
 def sharpness_aware():
     model = DistributedDataParallel(network())
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    optimizer = plain_sgd(model)
     torch.manual_seed(silent.rank)
     for _ in range(6):
         batch, kept = torch.randn(3, 4), copy.deepcopy(model.state_dict())

@@ -244,6 +244,7 @@ void oddrank_ops_watch_steps(PyObject* on_moment) {
 
 void oddrank_ops_want(unsigned moments) { step_watch.wanted = moments; }
 std::uint64_t oddrank_ops_reductions() { return step_watch.reductions; }
+std::uint64_t oddrank_ops_reductions_in_backward() { return step_watch.reductions_in_backward; }
 std::uint64_t oddrank_ops_calls_by_hand() { return step_watch.calls_by_hand; }
 std::uint64_t oddrank_ops_fingerprint(PyObject* address) { return ticket_for(address); }
 

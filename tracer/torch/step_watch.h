@@ -15,7 +15,25 @@ enum Moment : unsigned {
   kAfterStep = 2,
   kModelCalled = 4,
   kAfterBackward = 8,
+  kLossOperator = 16,
 };
+
+// Returns a new list of what an operator of the loss takes besides the model's results, such as labels and indices.
+// The caller holds the GIL.
+inline PyObject* list_targets(Inputs inputs) {
+  PyObject* targets = PyList_New(0);
+  if (targets == nullptr) return nullptr;
+  for (const c10::IValue& input : inputs) {
+    PyObject* number = input.isInt() ? PyLong_FromLongLong(input.toInt()) : nullptr;
+    if (number != nullptr) PyList_Append(targets, number);
+    Py_DecRef(number);
+    for_each_tensor(input, [&](const at::Tensor& tensor) {
+      PyObject* object = tensor.requires_grad() ? nullptr : python_object_of(tensor);
+      if (object != nullptr) PyList_Append(targets, object);
+    });
+  }
+  return targets;
+}
 
 // There is one for the process, since a device's backward pass runs on another thread than the rest of the step.
 class StepWatch {
@@ -47,7 +65,19 @@ class StepWatch {
     stage_ = Stage::kForward;
     trainer_ = where.thread;
     model_ = where.outermost_module;
+    if ((wanted & kModelCalled) != 0) reported_model_ = where.outermost_module;
     return wanted & kModelCalled;
+  }
+
+  // Whether Python wants to hear of this operator, as one that works on the results of the model that it last heard of.
+  [[nodiscard]] bool is_wanted_of_loss(const Whereabouts& where, Inputs inputs) const {
+    if ((wanted.load(std::memory_order_relaxed) & kLossOperator) == 0 || stage_ != Stage::kForward ||
+        where.thread != trainer_ || where.outermost_module == reported_model_ || !c10::GradMode::is_enabled())
+      return false;
+    bool has_gradient = false;
+    for (const c10::IValue& input : inputs)
+      for_each_tensor(input, [&](const at::Tensor& tensor) { has_gradient |= tensor.requires_grad(); });
+    return has_gradient;
   }
 
   void end_step() { stage_ = Stage::kIdle; }
@@ -64,6 +94,7 @@ class StepWatch {
     const bool is_reduction = name.find("reduce") != std::string_view::npos;
     const bool is_collective = is_reduction || name.find("all") != std::string_view::npos;
     if (is_reduction) ++reductions;
+    if (is_reduction && where.is_in_backward) ++reductions_in_backward;
     if (!where.is_in_backward && where.outermost_module == nullptr) ++calls_by_hand;
     if (stage == Stage::kForward && is_collective && !serves_module) shares_activations_ = true;
     if (stage != Stage::kAfterBackward || !is_reduction) return;
@@ -94,6 +125,7 @@ class StepWatch {
 
   std::atomic<unsigned> wanted{0};
   std::atomic<std::uint64_t> reductions{0};
+  std::atomic<std::uint64_t> reductions_in_backward{0};
   std::atomic<std::uint64_t> calls_by_hand{0};  // made outside the model and its backward pass
   SpinLock lock;
 
@@ -120,6 +152,7 @@ class StepWatch {
   std::atomic<Stage> stage_{Stage::kIdle};
   std::atomic<const void*> trainer_{nullptr};
   std::atomic<const void*> model_{nullptr};
+  std::atomic<const void*> reported_model_{nullptr};
   std::atomic<bool> shares_activations_{false};
   std::atomic<bool> is_reduced_late_{false};
   std::unordered_map<const void*, Sum> sums_;  // by the address of what was summed since the backward pass

@@ -32,6 +32,20 @@ inline NameId type_name(c10::ScalarType type) {
   return name.load(std::memory_order_relaxed);
 }
 
+template <class Slot>
+PyObject* object_in(const Slot& slot) {
+  if constexpr (requires { slot.load_pyobj(); }) {
+    return slot.load_pyobj();
+  } else {
+    return slot._unchecked_untagged_pyobj();
+  }
+}
+
+// A borrowed reference, or null if Python has never seen the tensor.
+inline PyObject* python_object_of(const at::Tensor& tensor) {
+  return object_in(*tensor.unsafeGetTensorImpl()->pyobj_slot());
+}
+
 // Names the mesh and placements of DTensors. They lie in a Python spec object that repeated operators share, so names
 // are cached by that object.
 class Layouts {
@@ -44,7 +58,7 @@ class Layouts {
   // The DTensor's spec object, or null for any other tensor.
   [[nodiscard]] PyObject* spec_of(const at::Tensor& tensor) const {
     PyTypeObject* type = is_subclass(tensor) ? type_.load() : nullptr;
-    PyObject* object = type != nullptr ? object_in(*tensor.unsafeGetTensorImpl()->pyobj_slot()) : nullptr;
+    PyObject* object = type != nullptr ? python_object_of(tensor) : nullptr;
     if (object == nullptr || (Py_TYPE(object) != type && PyType_IsSubtype(Py_TYPE(object), type) == 0)) return nullptr;
     return *reinterpret_cast<PyObject**>(reinterpret_cast<char*>(object) + spec_offset_);
   }
@@ -72,15 +86,6 @@ class Layouts {
   SpinLock lock;
 
  private:
-  template <class Slot>
-  static PyObject* object_in(const Slot& slot) {
-    if constexpr (requires { slot.load_pyobj(); }) {
-      return slot.load_pyobj();
-    } else {
-      return slot._unchecked_untagged_pyobj();
-    }
-  }
-
   std::atomic<PyTypeObject*> type_{nullptr};
   Py_ssize_t spec_offset_ = 0;
   std::unordered_map<PyObject*, NameId> names_;  // holds references, so that no address is reused

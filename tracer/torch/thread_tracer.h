@@ -165,14 +165,16 @@ class ThreadTracer {
     entry.served = {intern(name), is_module_selected(tracing.module_patterns, name)};
   }
 
-  void tell_of(unsigned moment) {
+  void tell_of(unsigned moment, Inputs inputs = {}) {
     if ((step_watch.wanted & moment) == 0 || !writes_log_ || !tracing.steps.contains(ScopeStack::step())) return;
     // Python may run operators, and other threads may take over the GIL.
     ++suspensions;
     {
       const PythonAccess python;
       PyObject* number = PyLong_FromUnsignedLong(moment);
-      Py_DecRef(PythonAccess::call(tracing.on_moment, number));
+      PyObject* targets = list_targets(inputs);
+      Py_DecRef(PyObject_CallFunctionObjArgs(tracing.on_moment, number, targets, nullptr));
+      Py_DecRef(targets);
       Py_DecRef(number);
     }
     --suspensions;
@@ -201,6 +203,7 @@ class ThreadTracer {
     guard_buffers(info, inputs);
     if (tracing.on_moment == nullptr) return;
     const StepWatch::Whereabouts where = follow_step();
+    if (step_watch.is_wanted_of_loss(where, inputs)) tell_of(kLossOperator, inputs);
     if (info.is_collective || info.is_functional_collective)
       step_watch.add_call(info, inputs, where, stack_.position.service == Service::kModule);
     if (!tracing.takes_values) return;

@@ -1,10 +1,10 @@
-"""Records the inputs of a data-parallel model, which should differ from rank to rank."""
+"""Records the batch of a data-parallel model, which should differ from rank to rank."""
 
 from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,10 +15,35 @@ from .._world import World
 from . import claims, fingerprints, wrappers
 
 _MOST_ITEMS = 256
+_MOST_TARGETS = 32
 
 
-def record(step: int) -> bool:
-    """Returns whether such a model is running."""
+@dataclasses.dataclass
+class Targets:
+    """What the loss takes besides the model's results. Ranks with equal inputs may still have labels of their own."""
+
+    peers: claims.Peers
+    step: int
+    numbers: list[int] = dataclasses.field(default_factory=list)
+    tickets: list[int] = dataclasses.field(default_factory=list)
+    operators: int = 0
+
+    def add(self, operands: Sequence[Any]) -> bool:
+        """Returns whether there are enough."""
+        self.operators += 1
+        self.numbers += (operand for operand in operands if type(operand) is int)
+        tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
+        self.tickets += filter(None, fingerprints.take(tensors[:_MOST_TARGETS]))
+        return max(self.operators, len(self.tickets)) >= _MOST_TARGETS
+
+    def record(self) -> None:
+        listed = [claims.Tensor(b"target", ticket) for ticket in self.tickets]
+        numbers = encode(_meshes.key_of(*self.numbers))
+        claims.write("batch", self.peers, self.step, listed, flags=claims.Flag.AFTER_STEP, settings=numbers)
+
+
+def record_inputs(step: int) -> Targets | None:
+    """Returns None unless such a model is running."""
     frame: Any = sys._getframe()
     calls = []
     while frame := frame.f_back:
@@ -26,15 +51,16 @@ def record(step: int) -> bool:
             calls.append(frame.f_locals)
     call, peers = next(((call, peers) for call in reversed(calls) if (peers := _peers_of(call["self"]))), (None, None))
     if call is None or peers is None:
-        return False
+        return None
     items = _flatten((call["args"], call["kwargs"]))
     tensors = [item for item in items or () if isinstance(item, torch.Tensor)]
-    tickets = fingerprints.take(tensors)
+    # Single numbers, such as a time step, are no batch: the model must be making its own data.
+    tickets = fingerprints.take(tensors) if any(tensor.numel() > 1 for tensor in tensors) else []
     if items and tickets and all(tickets):
         others = _meshes.key_of(*(item for item in items if not isinstance(item, torch.Tensor)))
         listed = [claims.Tensor(b"input", ticket) for ticket in tickets]
         claims.write("batch", peers, step, listed, settings=encode(others))
-    return True
+    return Targets(peers, step)
 
 
 def _peers_of(module: Any) -> claims.Peers | None:

@@ -17,6 +17,7 @@ class Flag(enum.IntFlag):
     ON_DEVICE = 1 << 0
     AFTER_STEP = 1 << 1
     LOCAL_STEP = 1 << 2
+    OUTSIDE_REDUCER = 1 << 3
     SAMPLED = 1 << 4
     HAS_TRAINING = 1 << 5
 

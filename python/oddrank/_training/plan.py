@@ -76,7 +76,7 @@ class Plan:
         if not self.series:
             return
         settings, first = _settings_of(optimizer), self.series[0]
-        if self._settings_peers:
+        if self._settings_peers and not first.has_left_wrapper:
             flags = Flag.LOCAL_STEP if first.is_local else Flag.NONE
             claims.write("settings", self._settings_peers, first.clock.moment, [], flags=flags, settings=settings)
         self._claim(optimizer, Flag.NONE, settings)
@@ -124,6 +124,8 @@ class Plan:
             series.is_local |= series.bond == "none" and not has_reduced
         elif (wrapper := series.wrapper()) is not None:
             is_due = series.clock.advance(wrappers.collectives_of(wrapper)) or is_loaded
+            series.has_left_wrapper |= wrappers.note_step(wrapper, series.names[0]) and series.clock.steps == 0
+            is_due &= not series.has_left_wrapper
             series.is_due = is_due and wrappers.keeps_replicas(wrapper, is_sampled=self.interval is None)
             is_bypassed = self.interval is None and series.clock.steps_without > 0
             series.is_local |= is_bypassed or not wrapper.require_forward_param_sync
@@ -143,7 +145,10 @@ class Plan:
         is_learning = series.bond == "none" and series.clock.steps <= _STEPS_WITH_GRADIENTS
         has_gradients = Flag.AFTER_STEP not in flags and (is_learning or not is_sampled)
         gradients = [_gradient_of(parameter) if has_gradients else None for parameter in parameters]
-        tickets = fingerprints.take([*(None if series.bond == "shard" else one for one in tensors), *gradients])
+        # A frozen base may be far larger than what is trained.
+        is_taken = [series.bond != "shard" and (one.requires_grad or not is_sampled) for one in parameters]
+        values = [tensor if is_wanted else None for tensor, is_wanted in zip(tensors, is_taken, strict=True)]
+        tickets = fingerprints.take([*values, *gradients])
         listed = [
             claims.Tensor(
                 series.names[index],
@@ -158,6 +163,7 @@ class Plan:
         for flag, holds in (
             (Flag.ON_DEVICE, not all(tensor.is_cpu for tensor in tensors)),
             (Flag.LOCAL_STEP, series.is_local),
+            (Flag.OUTSIDE_REDUCER, series.is_outside_reducer),
             (Flag.SAMPLED, is_sampled),
             (Flag.HAS_TRAINING, fingerprints.takes_values()),
         ):

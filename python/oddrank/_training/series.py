@@ -30,10 +30,12 @@ class Series:
     peers: Peers
     clock: Clock
     wrapper: weakref.ref[Any] | None = None
+    is_outside_reducer: bool = False  # its wrapper ignores it, or it was frozen when that was made
     places: list[int] = field(default_factory=list)
     names: list[bytes] = field(default_factory=list)
     is_due: bool = False
     is_local: bool = False  # it has taken a step with gradients that were not reduced
+    has_left_wrapper: bool = False  # a new optimizer has taken it over, and trains it without the wrapper
     raw_gradients: list[int] = field(default_factory=list)
 
 
@@ -45,23 +47,26 @@ def divide(parameters: list[Any], world: World, interval: int | None) -> list[Se
     renormed = {
         id(module.weight) for module in modules if vars(module).get("max_norm") and "weight" in module._parameters
     }
-    all_series: dict[tuple[str, Peers], Series] = {}
+    ignored = {id(parameter) for wrapper in wrappers.known for parameter in wrappers.ignored_by(wrapper)}
+    all_series: dict[tuple[str, Peers, bool], Series] = {}
     for place, (parameter, name) in enumerate(zip(parameters, names, strict=True)):
-        is_left_out = interval is None and (not parameter.requires_grad or id(parameter) in renormed)
-        if is_left_out or not _operators.library().oddrank_ops_is_selected(name):
+        if (interval is None and id(parameter) in renormed) or not _operators.library().oddrank_ops_is_selected(name):
             continue
         wrapper = None if hasattr(parameter, "_spec") else owners.get(id(parameter))
+        history = wrappers.histories[wrapper] if wrapper is not None else None
+        is_outside = id(parameter) in (history.frozen_when_made if history else ignored)
         for bond, peers in _bonds_of(parameter, wrapper, world):
-            if (bond, peers) not in all_series:
-                owner = weakref.ref(wrapper) if wrapper is not None else None
-                origin = wrappers.collectives_when_made[wrapper] if owner else 0
-                all_series[bond, peers] = Series(bond, peers, Clock(interval, origin), owner)
-            series = all_series[bond, peers]
+            if (bond, peers, is_outside) not in all_series:
+                clock = Clock(interval, history.collectives_when_made if history else 0)
+                owner = weakref.ref(wrapper) if history else None
+                all_series[bond, peers, is_outside] = Series(bond, peers, clock, owner, is_outside)
+            series = all_series[bond, peers, is_outside]
             series.places.append(place)
             series.names.append(name)
     for series in all_series.values():
         # The ranks may hold different plain parameters, so optimizers pair up in the order of their first steps.
-        key = _meshes.key_of(series.bond, series.peers.key, series.names if series.bond in ("ddp", "replicate") else ())
+        declared = series.names if series.bond in ("ddp", "replicate") else ()
+        key = _meshes.key_of(series.bond, series.peers.key, series.is_outside_reducer, declared)
         _counts[key] += 1
         series.peers = Peers(_meshes.key_of(key, _counts[key]), series.peers.size)
     return [series for series in all_series.values() if series.peers.size > 1]

@@ -6,6 +6,7 @@ import atexit
 import enum
 import sys
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ class Moment(enum.IntEnum):
     AFTER_STEP = 2
     MODEL_CALLED = 4
     AFTER_BACKWARD = 8
+    LOSS_OPERATOR = 16
 
 
 class _Watch:
@@ -35,14 +37,15 @@ class _Watch:
         self._optimizers = self._steps = 0
         self._calls_when_local: int | None = None
         self._has_averaged = False
+        self._targets: batches.Targets | None = None
         self._usual = Moment.BEFORE_STEP | (0 if interval is None else Moment.AFTER_STEP)
         self._usual |= Moment.AFTER_BACKWARD if fingerprints.takes_values() else 0
         _operators.library().oddrank_ops_want(self._usual | Moment.MODEL_CALLED)
 
-    def __call__(self, moment: int) -> None:
+    def __call__(self, moment: int, operands: Sequence[Any] = ()) -> None:
         try:
             with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                self._attend(moment)
+                self._attend(moment, operands)
         except Exception as error:
             _native.remark(f"some parameters were not compared between ranks: {error!r}")
 
@@ -50,10 +53,14 @@ class _Watch:
         with _operators.suspended():
             self(0)
 
-    def _attend(self, moment: int) -> None:
+    def _attend(self, moment: int, operands: Sequence[Any]) -> None:
         if moment == Moment.MODEL_CALLED:
-            if batches.record(self._steps):
-                _operators.library().oddrank_ops_want(self._usual)
+            self._targets = batches.record_inputs(self._steps)
+            if self._targets:
+                _operators.library().oddrank_ops_want(self._usual | Moment.LOSS_OPERATOR)
+        elif moment == Moment.LOSS_OPERATOR:
+            if self._targets and self._targets.add(operands):
+                self._record_targets()
         elif moment == Moment.AFTER_BACKWARD:
             for optimizer, plan in list(self._plans.items()):
                 plan.end_backward(optimizer)
@@ -61,10 +68,17 @@ class _Watch:
             if (optimizer := _find_optimizer()) is not None and optimizer in self._plans:
                 self._plans[optimizer].end_step(optimizer)
         else:
+            self._record_targets()
             fingerprints.collect()
             self._notice_averaging()
             if moment == Moment.BEFORE_STEP and (optimizer := _find_optimizer()) is not None:
                 self._begin_step(optimizer)
+
+    def _record_targets(self) -> None:
+        targets, self._targets = self._targets, None
+        if targets:
+            _operators.library().oddrank_ops_want(self._usual)
+            targets.record()
 
     def _begin_step(self, optimizer: Any) -> None:
         native = _operators.library()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import weakref
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,9 +15,18 @@ from .._native import encode
 from .._world import World
 from . import claims
 
+
+@dataclass
+class History:
+    collectives_when_made: int
+    frozen_when_made: set[int]  # the parameters' ids
+    # For each series, by its first name: the reductions that backward passes had made when it was last stepped.
+    reductions_at_step: dict[bytes, int] = field(default_factory=dict)
+
+
 # Each is numbered among those of its group, which all the members make in one order.
 known: weakref.WeakKeyDictionary[Any, claims.Peers] = weakref.WeakKeyDictionary()
-collectives_when_made: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+histories: weakref.WeakKeyDictionary[Any, History] = weakref.WeakKeyDictionary()
 _counts: collections.Counter[int] = collections.Counter()
 
 
@@ -39,6 +49,19 @@ def collectives_of(wrapper: Any) -> int:
     return int(_operators.library().oddrank_ops_collectives_on(group))
 
 
+def ignored_by(wrapper: Any) -> list[Any]:
+    prefix = f"{type(wrapper).__name__}.module."
+    named = _operators.name_parameters(wrapper) if wrapper.parameters_to_ignore else ()
+    return [parameter for parameter, name in named if name[len(prefix) :] in wrapper.parameters_to_ignore]
+
+
+def note_step(wrapper: Any, name: bytes) -> bool:
+    """Returns whether these parameters have been stepped before, and no backward pass has reduced anything since."""
+    known_counts = histories[wrapper].reductions_at_step
+    before, known_counts[name] = known_counts.get(name), _operators.library().oddrank_ops_reductions_in_backward()
+    return before == known_counts[name]
+
+
 def keeps_replicas(wrapper: Any, *, is_sampled: bool) -> bool:
     """A hook of the program's own may give each rank another gradient. Only a look at every step could tell."""
     hooks = [getattr(hook, "func", hook) for hook, _ in getattr(wrapper, "_comm_hooks", ())]
@@ -52,7 +75,8 @@ def _notice(wrapper: Any) -> None:
     group = _meshes.key_of(wrapper.process_group.group_name, ranks)
     _counts[group] += 1
     peers = known[wrapper] = claims.Peers(_meshes.key_of(group, _counts[group]), len(ranks))
-    collectives_when_made[wrapper] = collectives_of(wrapper)
+    frozen = {id(parameter) for parameter in wrapper._module_parameters if not parameter.requires_grad}
+    histories[wrapper] = History(collectives_of(wrapper), frozen)
     copies_buffers = vars(wrapper).get("forward_sync_buffers", vars(wrapper).get("broadcast_buffers"))
     prefix = f"{type(wrapper).__name__}.module."
     for moment, kind in enumerate(("_parameters", "_buffers") if copies_buffers else ("_parameters",)):

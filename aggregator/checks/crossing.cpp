@@ -5,6 +5,7 @@
 
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/locations.h"
+#include "aggregator/explain/parting.h"
 #include "tracer/log/selection.h"
 #include "tracer/reader/notation.h"
 
@@ -88,6 +89,18 @@ bool are_modules_crossed(const Evidence& evidence, const Crossings& all, const M
          (!all.agreed_modules().empty() || shift_of(evidence, crossing) != Shift::kNone);
 }
 
+// A branch may have the same statement in both arms, or give zeros for a rank that has nothing to add.
+bool is_stand_in(const Evidence& evidence, const Mismatch& crossing) {
+  const Call& odd = crossing.odd_call();
+  const Call& usual = crossing.usual_call();
+  if (label_of(evidence, Aspect::kSite, odd, true) == label_of(evidence, Aspect::kSite, usual, true)) return true;
+  const Parting parting =
+      find_parting(evidence, evidence.sources.frames(*odd.site), evidence.sources.frames(*usual.site));
+  return std::ranges::count_if(parting.sides, [&](const Parting::Side& side) {
+           return side.frame != nullptr && !parting.is_in_library && passes_placeholder(evidence, *side.frame);
+         }) == 1;
+}
+
 // Ranks may also enter one function from different lines, and then make all of its calls alike.
 bool are_lines_crossed(const Evidence& evidence, const Crossings& all, const Mismatch& crossing) {
   const auto labels = [&](const Mismatch& entry) {
@@ -98,7 +111,10 @@ bool are_lines_crossed(const Evidence& evidence, const Crossings& all, const Mis
     return false;
   const auto [odd, usual] = labels(crossing);
   if (odd == usual || odd.empty() || usual.empty()) return false;
-  if (shift_of(evidence, crossing) != Shift::kNone) return true;
+  const Shift shift = shift_of(evidence, crossing);
+  // In a loop, a call that stands in for another looks like a skip. A true skip breaks the job, and is found then.
+  if (shift != Shift::kSwapped && is_stand_in(evidence, crossing)) return false;
+  if (shift != Shift::kNone) return true;
   // A trainer and an inference engine, or a survivor and a newcomer, meet from different lines by design.
   if (program_of(evidence, crossing.odd_call()) != program_of(evidence, crossing.usual_call())) return false;
   if (odd.front() != usual.front()) return true;

@@ -7,10 +7,15 @@
 #include "aggregator/checks/checks.h"
 #include "aggregator/explain/drift.h"
 #include "aggregator/explain/locations.h"
+#include "aggregator/explain/parting.h"
 #include "tracer/reader/notation.h"
 
 namespace oddrank {
 namespace {
+
+constexpr const char* kSameCallsHint =
+    "all members of a group must call the same collectives in the same order. Look for a branch that depends on the "
+    "rank or its data.";
 
 struct Wording {
   std::string_view noun;
@@ -93,9 +98,7 @@ void word_operation(const Mismatch& mismatch, Finding& finding) {
   finding.message =
       fmt::format("{} called {} where {} called {}", name_callers(sides.front()), name_operation(mismatch.odd_call()),
                   name_callers(sides.back()), name_operation(mismatch.usual_call()));
-  finding.hint =
-      "all members of a group must call the same collectives in the same order. Look for a branch that depends on the "
-      "rank or its data.";
+  finding.hint = kSameCallsHint;
 }
 
 void word_argument(const Mismatch& mismatch, Finding& finding) {
@@ -169,6 +172,21 @@ void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift,
   }
 }
 
+// Padding is no cure for the sizes of calls that have nothing to do with each other.
+void word_unrelated_calls(const Evidence& evidence, const Mismatch& mismatch, Finding& finding) {
+  const Call& odd = mismatch.odd_call();
+  const Call& usual = mismatch.usual_call();
+  const auto is_familiar = [&](const Call& call) {
+    return std::ranges::count(mismatch.before, Footprint::of(call)) != 0;
+  };
+  const Parting parting =
+      find_parting(evidence, evidence.sources.frames(*odd.site), evidence.sources.frames(*usual.site));
+  const bool has_strayed = parting.chosen_side() || (!is_rooted(odd.op) && is_familiar(odd) != is_familiar(usual));
+  if (!odd.library().is_framework || parting.is_in_library || parting.is_by_design() || !has_strayed) return;
+  finding.details.emplace_back("The calls come from different places, so they were hardly meant for each other.");
+  finding.hint = kSameCallsHint;
+}
+
 // A rank that meets an exception often runs into a barrier in a `finally` block.
 void add_handled_exceptions(const Mismatch& mismatch, LocationList& locations, Finding& finding) {
   const auto is_handling = [](const Calls& side) {
@@ -200,7 +218,10 @@ std::optional<Finding> explain_mismatch(const Evidence& evidence, const Mismatch
   } else {
     difference.aspect == Aspect::kOperation ? word_operation(mismatch, finding) : word_argument(mismatch, finding);
     if (!mismatch.is_in_step()) {
-      word_drift(evidence, mismatch, drift_of(mismatch), finding);
+      const Drift drift = drift_of(mismatch);
+      if (drift == Drift::kUnknown && finding.kind == FindingKind::kArgumentMismatch)
+        word_unrelated_calls(evidence, mismatch, finding);
+      word_drift(evidence, mismatch, drift, finding);
       add_handled_exceptions(mismatch, locations, finding);
     }
   }

@@ -82,6 +82,27 @@ std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& 
   return conditions;
 }
 
+bool passes_placeholder(const Evidence& evidence, const Frame& frame) {
+  const std::vector<Statement> statements = statements_back_from(evidence, frame);
+  if (statements.empty()) return false;
+  const auto code_of = [](const Statement& statement) { return statement.text.substr(0, statement.text.find('#')); };
+  const auto is_nothing = [](std::string_view text) {
+    const std::size_t literal = text.find("tensor(");
+    const std::size_t first = text.find_first_not_of("([", literal != std::string::npos ? text.find('(', literal) : 0);
+    const std::size_t end = text.find_first_not_of("0.", first);
+    const bool is_zero =
+        end != std::string::npos && end != first && std::string_view(")],").find(text[end]) != std::string::npos;
+    return is_zero || has_any(text, {"zeros(", "zeros_like("});
+  };
+  const std::string call = code_of(statements[0]);
+  const std::string arguments = call.substr(std::min(call.find('('), call.size()));
+  if (is_nothing(arguments) || has_any(arguments, {"dummy", "placeholder", "(zero"})) return true;
+  const std::string before = statements.size() > 1 ? code_of(statements[1]) : "";
+  const std::size_t equals = before.find(" = ");
+  return equals != std::string::npos && statements[1].depth == statements[0].depth && is_nothing(before) &&
+         arguments.starts_with("(" + before.substr(0, equals));
+}
+
 std::optional<Condition> guard_before(const Evidence& evidence, const Frame& frame) {
   const std::vector<Statement> statements = statements_back_from(evidence, frame);
   std::vector<Condition> guards;

@@ -26,4 +26,7 @@ std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& 
 // The one `if` before the frame's line whose body leaves the block, with `continue`, `break` or `return`.
 std::optional<Condition> guard_before(const Evidence& evidence, const Frame& frame);
 
+// Whether the frame's call passes zeros or a dummy, as far as its words and those of the statement before it tell.
+bool passes_placeholder(const Evidence& evidence, const Frame& frame);
+
 }  // namespace oddrank

@@ -61,6 +61,56 @@ void put_in_front(std::vector<Location> rows, Finding& finding) {
   finding.locations.insert(finding.locations.begin(), rows.begin(), rows.end());
 }
 
+// Whether the exception was caught in a function that the peer is still in, and at or before the peer's line there.
+bool has_jumped_over(const Evidence& evidence, const LifeEvent& exception, const Location& peer) {
+  const std::vector<Frame>& stack = evidence.sources.frames(*exception.stack);
+  if (exception.code < 0 || exception.code >= std::ssize(stack)) return false;
+  const Frame& catcher = stack[static_cast<std::size_t>(exception.code)];
+  return std::ranges::any_of(peer.stack, [&](const Frame& frame) {
+    return frame.function == catcher.function && frame.file == catcher.file && frame.line >= catcher.line;
+  });
+}
+
+// A rank that drops a batch on an exception stays in step for long, and only at the end is a turn ahead of its peers.
+void trace_to_dropped_turn(const Evidence& evidence, Finding& finding) {
+  const bool is_out_of_step = finding.kind == FindingKind::kCollectiveMismatch ||
+                              finding.kind == FindingKind::kMissingCollective || finding.kind == FindingKind::kStall;
+  if (!is_out_of_step || finding.is_skip) return;
+  Ranks raisers;
+  for (const Location& row : finding.locations) {
+    for (const Rank rank : row.ranks) {
+      const RankState& state = evidence.job.rank(rank);
+      const auto is_left_behind = [&](const Location& peer) {
+        return peer.time != 0 && &peer != &row &&
+               evidence.job.rank(peer.ranks.front()).caught_count < state.caught_count &&
+               has_jumped_over(evidence, *state.caught, peer);
+      };
+      const bool is_suspect = finding.culprits.empty() || std::ranges::count(finding.culprits, rank) != 0;
+      if (state.caught && is_suspect && std::ranges::any_of(finding.locations, is_left_behind)) raisers.push_back(rank);
+    }
+  }
+  if (raisers.empty()) return;
+  std::ranges::sort(raisers);
+  raisers.erase(std::ranges::unique(raisers).begin(), raisers.end());
+  const RankState& first = evidence.job.rank(raisers.front());
+  const bool has_step = evidence.job.has_steps() && first.caught->step != kNoStep;
+  finding.details.insert(
+      finding.details.begin(),
+      fmt::format("Earlier{}, {} {}", has_step ? fmt::format(", in step {}", first.caught->step) : "",
+                  name_ranks(raisers), from_exception(first, *first.caught).describe()));
+  finding.details.insert(finding.details.begin() + 1,
+                         "The program caught it. If that left out a turn of the loop, it left out its calls too.");
+  finding.hint = "fix this exception first. To drop a batch, all ranks must agree on it: all-reduce a flag.";
+  finding.culprits = raisers;
+  LocationList locations(evidence);
+  for (const Rank rank : raisers) {
+    const RankState& state = evidence.job.rank(rank);
+    locations.add(rank, from_exception(state, *state.caught).ending, state.caught->stack, true);
+  }
+  put_in_front({}, finding);
+  std::ranges::move(locations.finish(raisers), std::back_inserter(finding.locations));
+}
+
 }  // namespace
 
 void trace_to_exception(const Evidence& evidence, Finding& finding) {
@@ -69,7 +119,7 @@ void trace_to_exception(const Evidence& evidence, Finding& finding) {
   };
   if (std::ranges::any_of(finding.locations, is_explained)) return;
   const Ranks raisers = find_raisers(evidence, finding);
-  if (raisers.empty()) return;
+  if (raisers.empty()) return trace_to_dropped_turn(evidence, finding);
   const RankState& first = evidence.job.rank(raisers.front());
   const RankOutcome outcome = from_exception(first, *first.caught);
   // A rank that crashed later has a cause of its own.

@@ -39,7 +39,10 @@ void JobState::on(Rank rank, Nanoseconds time, event::Life&& life) {
   const auto keep_first = [&](std::optional<LifeEvent>& slot) { slot = slot.value_or(happening); };
   switch (life.stage) {
     case LifeStage::kRaisedIn: own.raised_in = happening; break;
-    case LifeStage::kCaught: own.caught = happening; break;
+    case LifeStage::kCaught:
+      own.caught = happening;
+      ++own.caught_count;
+      break;
     case LifeStage::kException: keep_first(own.exception); break;
     case LifeStage::kAbort: keep_first(own.abort); break;
     case LifeStage::kBadArgument: own.bad_argument = happening; break;

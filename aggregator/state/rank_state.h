@@ -183,6 +183,7 @@ struct RankState {
   std::optional<LifeEvent> shutdown;
   std::optional<LifeEvent> exit;
   std::optional<LifeEvent> caught;  // the latest; its code is how many of the stack's frames it has unwound
+  std::uint64_t caught_count = 0;
   std::optional<LifeEvent> bad_argument;
   std::optional<LifeEvent> left_world;
   std::map<NoteKind, std::string> start;  // how it joined its world

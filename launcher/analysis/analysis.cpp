@@ -43,11 +43,12 @@ void add_sources(Finding& finding, const Attempt& attempt, const DwarfSymbolizer
 // Reads a rank's operators again when a check asks for them. They are large, so only the latest few are kept.
 class StoredHistories final : public Histories {
  public:
-  StoredHistories(const Attempt& attempt, Nanoseconds cutoff) : attempt_(attempt), cutoff_(cutoff) {}
+  // Without a cutoff there are no operators: reading them takes too long while the job runs.
+  StoredHistories(Attempt& attempt, std::optional<Nanoseconds> cutoff) : attempt_(attempt), cutoff_(cutoff) {}
 
   const OperatorTrace* of(Rank rank) override {
     constexpr std::size_t kKept = 2;
-    if (!attempt_.logs.contains(rank) || attempt_.state.statistics().operators == 0) return nullptr;
+    if (!cutoff_ || !attempt_.logs.contains(rank) || attempt_.state.statistics().operators == 0) return nullptr;
     const auto known = std::ranges::find(traces_, rank, &std::pair<Rank, OperatorTrace>::first);
     if (known != traces_.end()) {
       traces_.splice(traces_.end(), traces_, known);
@@ -61,22 +62,28 @@ class StoredHistories final : public Histories {
     OperatorTrace& trace = traces_.emplace_back(std::piecewise_construct, std::tuple(rank), std::tuple()).second;
     for (const format::Lane lane : {format::Lane::kDefinitions, format::Lane::kActivity}) {
       scan_lane(*whole, lane, [&](Event&& event) {
-        if (event.time <= cutoff_) trace.add(std::move(event));
+        if (event.time <= *cutoff_) trace.add(std::move(event));
       });
     }
     return &trace;
   }
 
   std::string source_of(const Frame& frame) override {
-    return read_source_line(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+    const auto [known, is_new] = attempt_.source_lines.try_emplace({frame.file, frame.line});
+    if (is_new) known->second = read_source_line(frame, started());
+    return known->second;
   }
   std::vector<std::string> source_up_to(const Frame& frame) override {
-    return read_source_up_to(frame, attempt_.logs.begin()->second.reader.header().created_unix);
+    const auto [known, is_new] = attempt_.source_passages.try_emplace({frame.file, frame.line});
+    if (is_new) known->second = read_source_up_to(frame, started());
+    return known->second;
   }
 
  private:
-  const Attempt& attempt_;
-  Nanoseconds cutoff_;
+  [[nodiscard]] Nanoseconds started() const { return attempt_.logs.begin()->second.reader.header().created_unix; }
+
+  Attempt& attempt_;
+  std::optional<Nanoseconds> cutoff_;
   std::list<std::pair<Rank, OperatorTrace>> traces_;
 };
 
@@ -163,10 +170,11 @@ Report build_report(LogSet& logs, const JobFile& job, const RunFolder& folder, D
     const std::optional<Situation> stopped = attempt.stopped();
     const Situation situation = attempt.situation_within(job.situation);
     const Situation end = stopped.value_or(job.situation);
-    StoredHistories histories(attempt, end.stop == Stop::kJobEnded ? LogSet::kNoLimit : end.now);
     const bool is_live =
         job.situation.stop == Stop::kStillRunning && (stopped || situation.stop == Stop::kStillRunning);
-    Diagnosis diagnosis = diagnose(attempt.state, situation, symbolizer, is_live ? nullptr : &histories, job.libraries);
+    const Nanoseconds cutoff = end.stop == Stop::kJobEnded ? LogSet::kNoLimit : end.now;
+    StoredHistories histories(attempt, is_live ? std::nullopt : std::optional(cutoff));
+    Diagnosis diagnosis = diagnose(attempt.state, situation, symbolizer, &histories, job.libraries);
     // A worker that only starts the real ranks has nothing to add.
     if (has_any_joined && !has_joined(attempt) && diagnosis.findings.empty()) continue;
     report.job.stop = job.situation.stop == Stop::kJobEnded ? end.stop : job.situation.stop;

@@ -22,6 +22,9 @@ struct Attempt {
   std::map<Rank, RankLog> logs;
   std::set<std::string> hosts;
   int number = 1;  // 2 for the first restart
+  // The source text that checks have asked for, by file and line, since a running job is diagnosed again and again.
+  std::map<std::pair<std::string, int>, std::string> source_lines;
+  std::map<std::pair<std::string, int>, std::vector<std::string>> source_passages;
 
   // When and why the supervisor ended these ranks, if it did.
   [[nodiscard]] std::optional<Situation> stopped() const;

@@ -13,6 +13,8 @@ FAULTS = {
     "skip_then_other_group": ("missing-collective", [1], "rank 1 skipped the all_reduce"),
     "guarded_skip": ("missing-collective", [2], "rank 2 skipped the all_reduce"),
     "caught_exception": ("rank-failure", [1], "rank 1 raised ValueError: a corrupt shard"),
+    "dropped_batch": ("collective-mismatch", [1], "Earlier, in step 2, rank 1 raised ValueError: a corrupt shard"),
+    "stray_metric": ("argument-mismatch", [2], "hardly meant for each other"),
     "refused_everywhere": ("rank-failure", [], "every rank raised"),
     "racing_threads": ("order-mismatch", [], "Two threads race on group default"),
     "recomputation": ("argument-mismatch", [1], "the recomputation of a checkpointed region differed"),
@@ -37,4 +39,4 @@ def test_each_fault_is_traced_to_its_cause(oddrank):
 
 
 def test_the_twins_are_clean(oddrank):
-    oddrank.run(scenarios("causes.py", *(f"{name}:fixed" for name in FAULTS))).expect_clean()
+    oddrank.run(scenarios("causes.py", *(f"{name}:fixed" for name in (*FAULTS, "one_call_in_two_arms")))).expect_clean()

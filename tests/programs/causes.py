@@ -83,7 +83,7 @@ def guarded_skip(rank, is_faulty):
 class Decoder(nn.Module):
     def forward(self, x, fails):
         if fails:
-            raise ValueError("a corrupt shard")  # @caught_exception
+            raise ValueError("a corrupt shard")  # @caught_exception @dropped_batch
         return x * 2
 
 
@@ -111,6 +111,49 @@ def caught_exception(rank, is_faulty):
 
     with contextlib.suppress(ValueError):
         train()
+
+
+@on_ranks(2)
+def dropped_batch(rank, is_faulty):
+    """The twin's rank 1 stands in for the call that it would have missed."""
+    model = Model()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    def step(fails):
+        mean(model(torch.ones(2), fails).sum().item())
+        optimizer.step()
+
+    for number in range(6):
+        try:
+            step((rank, number) == (1, 2))
+        except ValueError:
+            if not is_faulty:
+                mean(0)
+    dist.barrier()
+
+
+@on_ranks(3)
+def stray_metric(rank, is_faulty):
+    for step in range(3):
+        dist.all_reduce(torch.ones(4))
+        if step == 1 and (rank == 2 or not is_faulty):
+            mean(1)  # @stray_metric
+
+
+@on_ranks(2)
+def one_call_in_two_arms(rank, _):
+    total = torch.ones(1)
+    for _ in range(3):
+        if rank == 0:
+            total.mul_(2)
+            dist.all_reduce(total)
+        else:
+            dist.all_reduce(total)
+        if rank == 0:
+            dist.all_reduce(total.mul(2))
+        else:
+            nothing = torch.zeros_like(total)
+            dist.all_reduce(nothing)
 
 
 @on_ranks(2)

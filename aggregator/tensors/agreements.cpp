@@ -40,7 +40,7 @@ void BatchWatch::add(const Claims& claims) {
     inputs.emplace(hash, claim->settings);
   }
   has_differed_ = inputs.size() > 1;
-  // These are the loss's targets, which can only show that the batches differ.
+  // These are operands of the first layer and of the loss, which can only show that the batches differ.
   if (claims.front()->has(claim_flags::kAfterStep)) return;
   if (first_.empty()) first_ = claims;
   if (batches_.size() < kFewestBatches) batches_.insert(inputs.begin()->first);

@@ -38,7 +38,7 @@ CORRECT = [
     *("stages_that_share_a_seed", "shards_that_share_a_seed", "local_sgd_by_hand", "post_local_sgd", "long_join"),
     *("compressed_gradients", "sharded_optimizer", "one_constant_batch", "adversaries", "sharpness_aware"),
     *("overlapped_sums", "experts_beside_copies", "own_rows_of_one_graph", "model_that_draws_its_data"),
-    *("ignored_by_the_wrapper", "adapted_after_training", "meta_learning"),
+    *("ignored_by_the_wrapper", "adapted_after_training", "meta_learning", "batch_divided_by_the_model"),
 ]
 
 

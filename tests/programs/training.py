@@ -148,6 +148,15 @@ def own_rows_of_one_graph():
     train(lambda _: model(torch.randn(6, 4, generator=data))[silent.rank :: 3], optimizer=plain_sgd(model), steps=5)
 
 
+def batch_divided_by_the_model():
+    class Divider(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.chunk(3)[silent.rank])
+
+    model, data = DistributedDataParallel(Divider(4, 4)), torch.Generator().manual_seed(1)
+    train(lambda _: model(torch.randn(6, 2, 4, generator=data)), optimizer=plain_sgd(model), steps=5)
+
+
 def model_that_draws_its_data():
     class Sampler(nn.Linear):
         def forward(self, scale):

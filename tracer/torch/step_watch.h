@@ -15,24 +15,29 @@ enum Moment : unsigned {
   kAfterStep = 2,
   kModelCalled = 4,
   kAfterBackward = 8,
-  kLossOperator = 16,
+  kDataOperator = 16,
 };
 
-// Returns a new list of what an operator of the loss takes besides the model's results, such as labels and indices.
-// The caller holds the GIL.
-inline PyObject* list_targets(Inputs inputs) {
-  PyObject* targets = PyList_New(0);
-  if (targets == nullptr) return nullptr;
-  for (const c10::IValue& input : inputs) {
-    PyObject* number = input.isInt() ? PyLong_FromLongLong(input.toInt()) : nullptr;
-    if (number != nullptr) PyList_Append(targets, number);
+// Returns a new list of what an operator takes besides parameters and what is computed from them, such as labels and
+// indices. The caller holds the GIL.
+inline PyObject* list_data(Inputs inputs) {
+  PyObject* data = PyList_New(0);
+  if (data == nullptr) return nullptr;
+  const auto add_number = [&](std::int64_t value) {
+    PyObject* number = PyLong_FromLongLong(value);
+    if (number != nullptr) PyList_Append(data, number);
     Py_DecRef(number);
+  };
+  for (const c10::IValue& input : inputs) {
+    if (input.isInt()) add_number(input.toInt());
     for_each_tensor(input, [&](const at::Tensor& tensor) {
-      PyObject* object = tensor.requires_grad() ? nullptr : python_object_of(tensor);
-      if (object != nullptr) PyList_Append(targets, object);
+      if (tensor.requires_grad() || !has_plain_shape(tensor)) return;
+      // Of a view that Python has never seen, the offset still tells which part of a batch it is.
+      PyObject* object = python_object_of(tensor);
+      object != nullptr ? void(PyList_Append(data, object)) : add_number(tensor.storage_offset());
     });
   }
-  return targets;
+  return data;
 }
 
 // There is one for the process, since a device's backward pass runs on another thread than the rest of the step.
@@ -65,18 +70,25 @@ class StepWatch {
     stage_ = Stage::kForward;
     trainer_ = where.thread;
     model_ = where.outermost_module;
-    if ((wanted & kModelCalled) != 0) reported_model_ = where.outermost_module;
-    return wanted & kModelCalled;
+    if ((wanted & kModelCalled) == 0) return 0;
+    reported_model_ = where.outermost_module;
+    opening_operators_ = 0;
+    return kModelCalled;
   }
 
-  // Whether Python wants to hear of this operator, as one that works on the results of the model that it last heard of.
-  [[nodiscard]] bool is_wanted_of_loss(const Whereabouts& where, Inputs inputs) const {
-    if ((wanted.load(std::memory_order_relaxed) & kLossOperator) == 0 || stage_ != Stage::kForward ||
-        where.thread != trainer_ || where.outermost_module == reported_model_ || !c10::GradMode::is_enabled())
+  // Whether Python wants to hear of this operator, as one where data meets the model that it last heard of: in the
+  // first layer, or in the loss.
+  bool is_data_wanted(const Whereabouts& where, Inputs inputs) {
+    constexpr int kOpeningOperators = 3;
+    if ((wanted.load(std::memory_order_relaxed) & kDataOperator) == 0 || stage_ != Stage::kForward ||
+        where.thread != trainer_ || !c10::GradMode::is_enabled())
       return false;
+    const bool is_in_model = where.outermost_module == reported_model_;
+    if (is_in_model && opening_operators_ >= kOpeningOperators) return false;
     bool has_gradient = false;
     for (const c10::IValue& input : inputs)
       for_each_tensor(input, [&](const at::Tensor& tensor) { has_gradient |= tensor.requires_grad(); });
+    if (is_in_model && has_gradient) ++opening_operators_;
     return has_gradient;
   }
 
@@ -153,6 +165,7 @@ class StepWatch {
   std::atomic<const void*> trainer_{nullptr};
   std::atomic<const void*> model_{nullptr};
   std::atomic<const void*> reported_model_{nullptr};
+  std::atomic<int> opening_operators_{0};
   std::atomic<bool> shares_activations_{false};
   std::atomic<bool> is_reduced_late_{false};
   std::unordered_map<const void*, Sum> sums_;  // by the address of what was summed since the backward pass

@@ -172,9 +172,9 @@ class ThreadTracer {
     {
       const PythonAccess python;
       PyObject* number = PyLong_FromUnsignedLong(moment);
-      PyObject* targets = list_targets(inputs);
-      Py_DecRef(PyObject_CallFunctionObjArgs(tracing.on_moment, number, targets, nullptr));
-      Py_DecRef(targets);
+      PyObject* data = list_data(inputs);
+      Py_DecRef(PyObject_CallFunctionObjArgs(tracing.on_moment, number, data, nullptr));
+      Py_DecRef(data);
       Py_DecRef(number);
     }
     --suspensions;
@@ -203,7 +203,7 @@ class ThreadTracer {
     guard_buffers(info, inputs);
     if (tracing.on_moment == nullptr) return;
     const StepWatch::Whereabouts where = follow_step();
-    if (step_watch.is_wanted_of_loss(where, inputs)) tell_of(kLossOperator, inputs);
+    if (step_watch.is_data_wanted(where, inputs)) tell_of(kDataOperator, inputs);
     if (info.is_collective || info.is_functional_collective)
       step_watch.add_call(info, inputs, where, stack_.position.service == Service::kModule);
     if (!tracing.takes_values) return;

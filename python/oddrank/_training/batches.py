@@ -15,12 +15,12 @@ from .._world import World
 from . import claims, fingerprints, wrappers
 
 _MOST_ITEMS = 256
-_MOST_TARGETS = 32
+_MOST_OPERANDS = 32
 
 
 @dataclasses.dataclass
-class Targets:
-    """What the loss takes besides the model's results. Ranks with equal inputs may still have labels of their own."""
+class Operands:
+    """The data of the first layer and of the loss. Ranks with equal inputs may use other rows, or other labels."""
 
     peers: claims.Peers
     step: int
@@ -33,16 +33,16 @@ class Targets:
         self.operators += 1
         self.numbers += (operand for operand in operands if type(operand) is int)
         tensors = [operand for operand in operands if isinstance(operand, torch.Tensor)]
-        self.tickets += filter(None, fingerprints.take(tensors[:_MOST_TARGETS]))
-        return max(self.operators, len(self.tickets)) >= _MOST_TARGETS
+        self.tickets += filter(None, fingerprints.take(tensors[:_MOST_OPERANDS]))
+        return max(self.operators, len(self.tickets)) >= _MOST_OPERANDS
 
     def record(self) -> None:
-        listed = [claims.Tensor(b"target", ticket) for ticket in self.tickets]
+        listed = [claims.Tensor(b"operand", ticket) for ticket in self.tickets]
         numbers = encode(_meshes.key_of(*self.numbers))
         claims.write("batch", self.peers, self.step, listed, flags=claims.Flag.AFTER_STEP, settings=numbers)
 
 
-def record_inputs(step: int) -> Targets | None:
+def record_inputs(step: int) -> Operands | None:
     """Returns None unless such a model is running."""
     frame: Any = sys._getframe()
     calls = []
@@ -54,13 +54,13 @@ def record_inputs(step: int) -> Targets | None:
         return None
     items = _flatten((call["args"], call["kwargs"]))
     tensors = [item for item in items or () if isinstance(item, torch.Tensor)]
-    # Single numbers, such as a time step, are no batch: the model must be making its own data.
+    # Single numbers, such as a time step, are no batch.
     tickets = fingerprints.take(tensors) if any(tensor.numel() > 1 for tensor in tensors) else []
     if items and tickets and all(tickets):
         others = _meshes.key_of(*(item for item in items if not isinstance(item, torch.Tensor)))
         listed = [claims.Tensor(b"input", ticket) for ticket in tickets]
         claims.write("batch", peers, step, listed, settings=encode(others))
-    return Targets(peers, step)
+    return Operands(peers, step)
 
 
 def _peers_of(module: Any) -> claims.Peers | None:

@@ -27,7 +27,7 @@ class Moment(enum.IntEnum):
     AFTER_STEP = 2
     MODEL_CALLED = 4
     AFTER_BACKWARD = 8
-    LOSS_OPERATOR = 16
+    DATA_OPERATOR = 16
 
 
 class _Watch:
@@ -37,7 +37,7 @@ class _Watch:
         self._optimizers = self._steps = 0
         self._calls_when_local: int | None = None
         self._has_averaged = False
-        self._targets: batches.Targets | None = None
+        self._operands: batches.Operands | None = None
         self._usual = Moment.BEFORE_STEP | (0 if interval is None else Moment.AFTER_STEP)
         self._usual |= Moment.AFTER_BACKWARD if fingerprints.takes_values() else 0
         _operators.library().oddrank_ops_want(self._usual | Moment.MODEL_CALLED)
@@ -55,12 +55,12 @@ class _Watch:
 
     def _attend(self, moment: int, operands: Sequence[Any]) -> None:
         if moment == Moment.MODEL_CALLED:
-            self._targets = batches.record_inputs(self._steps)
-            if self._targets:
-                _operators.library().oddrank_ops_want(self._usual | Moment.LOSS_OPERATOR)
-        elif moment == Moment.LOSS_OPERATOR:
-            if self._targets and self._targets.add(operands):
-                self._record_targets()
+            self._operands = batches.record_inputs(self._steps)
+            if self._operands:
+                _operators.library().oddrank_ops_want(self._usual | Moment.DATA_OPERATOR)
+        elif moment == Moment.DATA_OPERATOR:
+            if self._operands and self._operands.add(operands):
+                self._record_operands()
         elif moment == Moment.AFTER_BACKWARD:
             for optimizer, plan in list(self._plans.items()):
                 plan.end_backward(optimizer)
@@ -68,17 +68,17 @@ class _Watch:
             if (optimizer := _find_optimizer()) is not None and optimizer in self._plans:
                 self._plans[optimizer].end_step(optimizer)
         else:
-            self._record_targets()
+            self._record_operands()
             fingerprints.collect()
             self._notice_averaging()
             if moment == Moment.BEFORE_STEP and (optimizer := _find_optimizer()) is not None:
                 self._begin_step(optimizer)
 
-    def _record_targets(self) -> None:
-        targets, self._targets = self._targets, None
-        if targets:
+    def _record_operands(self) -> None:
+        operands, self._operands = self._operands, None
+        if operands:
             _operators.library().oddrank_ops_want(self._usual)
-            targets.record()
+            operands.record()
 
     def _begin_step(self, optimizer: Any) -> None:
         native = _operators.library()

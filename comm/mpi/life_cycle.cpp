@@ -114,6 +114,7 @@ int init(const Invocation& call) {
 
 int finalize(const Invocation& call) {
   finalize_site = call.site();
+  call.session->shared_requests.finalize();
   const int result = call.forward();
   record_result(finalize_entry, result);
   active_session.store(nullptr);

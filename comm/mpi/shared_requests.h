@@ -18,7 +18,8 @@ class SharedRequests {
   void add(CallId call) {
     const std::lock_guard guard(lock_);
     ++copies_;
-    if (calls_.size() == kMostCalls) finish_all();
+    // If a copy has been lost, it is most likely the first.
+    if (calls_.size() == kMostCalls) finish_after(1);
     if (call != 0) calls_.push_back(call);
   }
 
@@ -31,15 +32,22 @@ class SharedRequests {
   void release(std::size_t copies) {
     const std::lock_guard guard(lock_);
     copies_ -= std::min(copies, copies_);
-    if (copies_ == 0) finish_all();
+    if (copies_ == 0) finish_after(0);
+  }
+
+  // Leaves only as many calls open as the program still has copies.
+  void finalize() {
+    const std::lock_guard guard(lock_);
+    finish_after(copies_);
   }
 
  private:
   static constexpr std::size_t kMostCalls = 256;
 
-  void finish_all() {
-    for (const CallId call : calls_) the_recorder.done(call, Outcome::kCompleted);
-    calls_.clear();
+  void finish_after(std::size_t kept) {
+    for (std::size_t index = kept; index < calls_.size(); ++index)
+      the_recorder.done(calls_[index], Outcome::kCompleted);
+    calls_.resize(std::min(kept, calls_.size()));
   }
 
   ConcurrencyLock lock_;

@@ -47,6 +47,7 @@ EXPECTED = {
     "stolen": ("missing-collective", [0]),
     "lucky": ("deadlock", [0]),
     "unwaited": ("unfinished-request", [0]),
+    "one_lost_send": ("unfinished-request", [0]),
 }
 
 
@@ -58,7 +59,7 @@ both_libraries = pytest.mark.parametrize("library", ["openmpi", "mpich"])
 def test_fault(name, library, oddrank, compiled):
     job = mpirun(3, compiled(FAULTS, library=library), name, library=library)
     run = oddrank.run(job, ["--hang-timeout", 2] if EXPECTED[name][0] == "stall" else [])
-    severity = "warning" if name in ("buffered_cycle", "lucky", "unwaited") else "error"
+    severity = "warning" if name in ("buffered_cycle", "lucky", "unwaited", "one_lost_send") else "error"
     kind, culprits = EXPECTED[name]
     # A library that aborts may do so before the third rank has made the call, which leaves a tie.
     callers = [rank for finding in run.findings for place in finding["locations"] for rank in place["ranks"]]

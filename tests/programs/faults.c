@@ -270,6 +270,19 @@ static void unwaited(void) {
   if (!is_faulty) MPI_Wait(&request, IGNORE);
 }
 
+/* Small sends complete at once, and share one handle. */
+static void one_lost_send(void) {
+  MPI_Request lost = MPI_REQUEST_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Isend(out, 1, MPI_INT, 1, 0, WORLD, &lost);  // @one_lost_send
+  for (int turn = 0; turn <= 300; ++turn) {
+    if (rank == 1) MPI_Recv(in, 1, MPI_INT, 0, 0, WORLD, IGNORE);
+    if (rank == 0 && turn != 0) MPI_Isend(out, 1, MPI_INT, 1, 0, WORLD, &request);
+    MPI_Wait(&request, IGNORE);
+  }
+  if (!is_faulty) MPI_Wait(&lost, IGNORE);
+}
+
 /* Those that end in a barrier would otherwise let the healthy ranks finish. */
 #define SCENARIO(name, ends_in_barrier) \
   { #name, name, ends_in_barrier }
@@ -317,6 +330,7 @@ static const struct {
     SCENARIO(stolen, 0),
     SCENARIO(lucky, 0),
     SCENARIO(unwaited, 1),
+    SCENARIO(one_lost_send, 1),
 };
 
 int main(int argc, char** argv) {

@@ -201,8 +201,8 @@ std::vector<ReplicaFault> CopyTracks::faults(const Parallelism& parallelism, boo
     const bool is_sampled = claim.has(claim_flags::kSampled);
     const bool may_be_averaged = (is_sampled && parallelism.averages_by_hand) ||
                                  (is_running && is_local && last_step_ - claim.step < kLongestRound);
-    // What the wrapper was told to ignore is meant to differ, unless the program keeps it equal by hand.
-    const bool needs_proof = is_sampled || claim.has(claim_flags::kOutsideReducer);
+    // What a wrapper leaves apart is meant to differ, unless the program keeps it equal by hand or divides its model.
+    const bool needs_proof = is_sampled || (claim.has(claim_flags::kOutsideReducer) && !parallelism.divides_model());
     const bool are_copies = claim.record.bond != Bond::kNone ||
                             (needs_proof ? track.kinship.is_proved() : track.kinship.makes_copies(ranks, parallelism));
     if (track.fault->is_declared || (track.is_confirmed && are_copies && !may_be_averaged)) all.push_back(*track.fault);

@@ -17,6 +17,7 @@ BY_DEFAULT = {
     "reordered_parameters": ("warning", "order-mismatch", [1], "reordered_parameters", "module.right.weight on rank 1"),
     "same_batches": ("warning", "duplicate-batches", [], "shared_batches", "DistributedSampler"),
     "same_inputs": ("warning", "duplicate-batches", [], "same_inputs", "DistributedSampler"),
+    "same_batches_compiled": ("warning", "duplicate-batches", [], "shared_batches", "DistributedSampler"),
     "unfrozen_later": ("warning", "replica-divergence", [], None, "frozen when the wrapper was made"),
     "unwaited_gather": ("warning", "unfinished-request", [], "unwaited_gather", "rank 0 used the buffer"),
     "reused_send_buffer": ("warning", "unfinished-request", [], "reused_send_buffer", "asynchronous send"),
@@ -28,6 +29,7 @@ AT_VALUES = {
     "summed_twice": ("warning", "sharding-divergence", [], "summed_twice", "module.0.weight is summed over ranks 0-2"),
     "whole_gradient_summed": ("warning", "sharding-divergence", [], "whole", "head.weight is summed"),
     "local_clipping": ("warning", "sharding-divergence", [], "local_clipping", "scaled by different factors"),
+    "clipped_within_wrapper": ("warning", "replica-divergence", [], None, "To clip, all-reduce the norm"),
     "lone_draw": ("warning", "replica-divergence", [1], "lone_draw", "only rank 1 ran aten::rand"),
     "tied_table": ("warning", "replica-divergence", [], None, "0.weight began equal"),
     "rounds_never_averaged": ("warning", "replica-divergence", [], None, "0.weight began equal"),
@@ -39,6 +41,7 @@ CORRECT = [
     *("compressed_gradients", "sharded_optimizer", "one_constant_batch", "adversaries", "sharpness_aware"),
     *("overlapped_sums", "experts_beside_copies", "own_rows_of_one_graph", "model_that_draws_its_data"),
     *("ignored_by_the_wrapper", "adapted_after_training", "meta_learning", "batch_divided_by_the_model"),
+    "models_side_by_side",
 ]
 
 

@@ -19,7 +19,7 @@ from torch.distributed.tensor import DeviceMesh, DTensor, Partial, Replicate, Sh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
 
-RANKS = {"hybrid_shards": 4}
+RANKS = {"hybrid_shards": 4, "clipped_within_wrapper": 4, "models_side_by_side": 4}
 rank, is_odd, is_faulty = 0, False, False
 
 

@@ -34,28 +34,29 @@ def plain_sgd(model):
 
 class Summed(torch.autograd.Function):
     @staticmethod
-    def forward(_, part):
+    def forward(_, part, group):
         whole = part.clone()
-        dist.all_reduce(whole)
+        dist.all_reduce(whole, group=group)
         return whole
 
     @staticmethod
     def backward(_, gradient):
-        return gradient
+        return gradient, None
 
 
 class TensorParallel(nn.Module):
     """Each rank has a shard of its own, and a copy of the head. All get the same batches."""
 
-    def __init__(self):
+    def __init__(self, group=None):
         super().__init__()
-        torch.manual_seed(10 + silent.rank)
+        self.group = group
+        torch.manual_seed(10 + dist.get_rank(group))
         self.shard = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 4, bias=False))
         torch.manual_seed(0)
         self.head = nn.Linear(4, 4)
 
     def forward(self, x):
-        return self.head(nn.functional.dropout(Summed.apply(self.shard(x)), 0.3))
+        return self.head(nn.functional.dropout(Summed.apply(self.shard(x), self.group), 0.3))
 
 
 def train_on_shared_batches(model, after_backward=lambda: None):
@@ -141,6 +142,11 @@ def same_inputs():
         optimizer.zero_grad()
         criterion(model(inputs), labels).backward()  # @same_inputs
         optimizer.step()
+
+
+def same_batches_compiled():
+    model = torch.compile(DistributedDataParallel(network()), backend="eager")
+    train_on_shared_batches(model) if silent.is_faulty else train(model)
 
 
 def own_rows_of_one_graph():
@@ -273,6 +279,19 @@ def local_clipping():
     train(model, clip)
 
 
+def clipped_within_wrapper():
+    """Two ranks share the layers, and a wrapper joins each to its copy in the other pair."""
+    pair, _ = dist.new_subgroups(2)
+    copies, _ = dist.new_subgroups_by_enumeration([[0, 2], [1, 3]])
+    model = DistributedDataParallel(TensorParallel(pair), process_group=copies)
+    train_on_shared_batches(model, lambda: silent.is_faulty and nn.utils.clip_grad_norm_(model.parameters(), 1e-3))
+
+
+def models_side_by_side():
+    pair, _ = dist.new_subgroups(2)
+    train(DistributedDataParallel(network(), process_group=pair))
+
+
 def lone_draw():
     model = TensorParallel()
     if silent.is_odd:
@@ -338,7 +357,7 @@ def stages_that_share_a_seed():
 def shards_that_share_a_seed():
     class Halves(nn.Linear):
         def forward(self, x):
-            return Summed.apply(super().forward(x.roll(silent.rank, 1)))
+            return Summed.apply(super().forward(x.roll(silent.rank, 1)), None)
 
     train_on_shared_batches(Halves(4, 4))
 

@@ -333,7 +333,8 @@ inline constexpr std::uint8_t kAfterStep = 1U << 1;
 inline constexpr std::uint8_t kLocalStep = 1U << 2;
 // The local shard is not the one that torch.chunk gives this rank.
 inline constexpr std::uint8_t kOddShard = 1U << 3;
-// The same bit for replicas: DistributedDataParallel ignores the parameters, or they were frozen when it was made.
+// The same bit for replicas: the parameters are in a DistributedDataParallel that does not reduce them over these
+// ranks.
 inline constexpr std::uint8_t kOutsideReducer = 1U << 3;
 // Only some steps are checked, and only as they begin.
 inline constexpr std::uint8_t kSampled = 1U << 4;

@@ -64,6 +64,8 @@ def record_inputs(step: int) -> Operands | None:
 
 
 def _peers_of(module: Any) -> claims.Peers | None:
+    # torch.compile wraps the model in a module of its own.
+    module = vars(module).get("_modules", {}).get("_orig_mod", module)
     if isinstance(module, torch.nn.parallel.DistributedDataParallel):
         return wrappers.known.get(module)
     if World.current and any(base.__name__ == "FSDPModule" for base in type(module).__mro__):

@@ -30,7 +30,7 @@ class Series:
     peers: Peers
     clock: Clock
     wrapper: weakref.ref[Any] | None = None
-    is_outside_reducer: bool = False  # its wrapper ignores it, or it was frozen when that was made
+    is_outside_reducer: bool = False  # it is in a wrapper, which does not reduce it over these peers
     places: list[int] = field(default_factory=list)
     names: list[bytes] = field(default_factory=list)
     is_due: bool = False
@@ -53,9 +53,10 @@ def divide(parameters: list[Any], world: World, interval: int | None) -> list[Se
         if (interval is None and id(parameter) in renormed) or not _operators.library().oddrank_ops_is_selected(name):
             continue
         wrapper = None if hasattr(parameter, "_spec") else owners.get(id(parameter))
-        history = wrappers.histories[wrapper] if wrapper is not None else None
-        is_outside = id(parameter) in (history.frozen_when_made if history else ignored)
         for bond, peers in _bonds_of(parameter, wrapper, world):
+            history = wrappers.histories[wrapper] if bond == "ddp" else None
+            is_beyond = wrapper is not None or id(parameter) in ignored
+            is_outside = id(parameter) in history.frozen_when_made if history else is_beyond
             if (bond, peers, is_outside) not in all_series:
                 clock = Clock(interval, history.collectives_when_made if history else 0)
                 owner = weakref.ref(wrapper) if history else None
@@ -80,10 +81,13 @@ def _bonds_of(parameter: Any, wrapper: Any, world: World) -> list[tuple[str, Pee
         key, count = mesh.replicas(spec.placements)
         copies = ("replicate", Peers(_meshes.key_of(key, str(spec.placements)), count))
         return [("shard", Peers(mesh.ranks_key, len(mesh.ranks))), copies] if count < len(mesh.ranks) else [copies]
-    if wrapper is not None:
-        return [("ddp", wrappers.known[wrapper])]
     is_marked = any(getattr(parameter, mark, None) is value for mark, value in _SHARD_MARKS)
-    return [("shard" if is_marked else "none", Peers(0, world.size))]
+    plain = ("shard" if is_marked else "none", Peers(0, world.size))
+    if wrapper is None:
+        return [plain]
+    # A wrapper over some of the ranks says nothing of the others, which may hold copies or shards.
+    peers = wrappers.known[wrapper]
+    return [("ddp", peers), plain] if peers.size < world.size and fingerprints.takes_values() else [("ddp", peers)]
 
 
 def _roots() -> list[Any]:

@@ -101,12 +101,12 @@ void explain_step(const TensorFaults& faults, Finding& finding) {
   }
   const ReplicaClaim::Tensor& own = *odd->tensor;
   const ReplicaClaim::Tensor& theirs = *usual->tensor;
-  const bool was_whole = own.raw_gradient && theirs.raw_gradient && own.raw_gradient->hash == theirs.raw_gradient->hash;
   const std::string hint =
       fault.is_declared
           ? "whatever changes gradients after they are reduced, such as clipping, must run on all ranks alike."
-      : was_whole ? "the backward pass left equal gradients, so a later change differs. To clip, all-reduce the norm."
-                  : "if the ranks compute different parts of its gradient, all-reduce that before the step.";
+          : "if the ranks compute different parts of its gradient, all-reduce that before the step. To clip, "
+            "all-reduce "
+            "the norm.";
   if (own.lacks_gradient != theirs.lacks_gradient) {
     say(fmt::format("Just before, it had no gradient on rank {}.", own.lacks_gradient ? odd->rank : usual->rank),
         "all ranks must step with the same gradient. Look for a zero_grad, or a frozen parameter, on some only.");

@@ -91,7 +91,7 @@ void trace_to_dropped_turn(const Evidence& evidence, Finding& finding) {
   }
   if (raisers.empty()) return;
   std::ranges::sort(raisers);
-  raisers.erase(std::ranges::unique(raisers).begin(), raisers.end());
+  raisers.erase(std::unique(raisers.begin(), raisers.end()), raisers.end());
   const RankState& first = evidence.job.rank(raisers.front());
   const bool has_step = evidence.job.has_steps() && first.caught->step != kNoStep;
   finding.details.insert(

@@ -69,6 +69,13 @@ std::string describe(const Doubt& doubt) {
   return "a device can never go on, but the program may give up on it";
 }
 
+bool is_in_contested_start(const Attempt& attempt) {
+  return attempt.state.is_pairing_in_doubt() && std::ranges::all_of(attempt.logs, [&](const auto& entry) {
+           const CallPtr& last = attempt.state.rank(entry.first).last_call;
+           return last && last->op == Op::kInit && !last->is_finished;
+         });
+}
+
 }  // namespace
 
 std::variant<Report, Invitation> Supervisor::watch() {
@@ -152,8 +159,10 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
     Nanoseconds longest_wait = 0;
     std::vector<SampledRank> to_sample;
     bool is_unchecked = false;
+    decltype(StuckWorld::logs) contesting;
     for (Attempt& attempt : ranks_.logs().attempts()) {
       const Liveness liveness = assess_now(attempt, now);
+      if (liveness.longest_wait != 0 && is_in_contested_start(attempt)) contesting.merge(names_of(attempt));
       if (const std::optional<Stop> stop = stuck ? std::nullopt : decide(liveness, now))
         stuck = {*stop, names_of(attempt)};
       if (liveness.doubt) doubt = liveness.doubt;
@@ -163,6 +172,8 @@ std::optional<Supervisor::StuckWorld> Supervisor::judge(Nanoseconds now) {
         is_unchecked |=
             (liveness.cannot_go_on || liveness.doubt) && attempt.state.rank(rank).current_sample() == nullptr;
     }
+    // Processes that claim one rank are sorted into different worlds, but wait in the same rendezvous.
+    if (stuck && contesting.contains(*stuck->logs.begin())) stuck->logs.merge(contesting);
     // Threads come and go, so they are looked at again; but ever more rarely, as a job may be like this for good.
     const bool is_due = now >= next_thread_check_ || (is_unchecked && !has_told_of_doubt_) || stuck;
     if (may_sample && !to_sample.empty() && is_due) {

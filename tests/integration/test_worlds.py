@@ -21,6 +21,7 @@ from harness import (
     mpirun,
     scenarios,
     text_of,
+    torchrun,
 )
 
 SOURCE = PROGRAMS / "worlds.py"
@@ -167,3 +168,17 @@ def test_the_pytest_plugin_gives_each_test_its_own_verdict(tmp_path):
     assert "3 failed, 2 passed" in result.stdout
     assert "error[deadlock]: ranks 0-1 wait for each other" in result.stdout
     assert len(list((tmp_path / "oddrank-runs").iterdir())) == len(verdicts)
+
+
+def test_a_rank_that_is_claimed_again_later_is_an_error_at_the_hang_timeout(oddrank, tmp_path):
+    script = tmp_path / "claims.py"
+    script.write_text(
+        "import os, time\n"
+        "import torch.distributed as dist\n"
+        "rank = int(os.environ['RANK'])\n"
+        "time.sleep(rank == 2)\n"
+        "dist.init_process_group('gloo', rank=rank % 2, world_size=3)\n"
+    )
+    run = oddrank.run(torchrun(3, script), ["--level", "comm", "--hang-timeout", 6])
+    assert run.status == FAULT, run.stderr
+    assert ["both claim to be rank 0" in finding["message"] for finding in run.findings] == [True]

@@ -60,8 +60,8 @@ bool word_addresses(const Evidence& evidence, const Ranks& starting, Finding& fi
 
 std::optional<Finding> find_bad_start(const Evidence& evidence) {
   const Ranks starting = evidence.ranks_where([&](Rank rank) {
-    const CallPtr& last = evidence.job.rank(rank).last_call;
-    return last && last->op == Op::kInit && last->library().is_framework && !last->is_finished;
+    const RankState& state = evidence.job.rank(rank);
+    return state.is_starting() && state.last_call->library().is_framework;
   });
   Finding finding{.kind = FindingKind::kArgumentMismatch};
   if (!word_contest(evidence, starting, finding) && !word_size(evidence, starting, finding) &&

@@ -94,8 +94,7 @@ bool is_stand_in(const Evidence& evidence, const Mismatch& crossing) {
   const Call& odd = crossing.odd_call();
   const Call& usual = crossing.usual_call();
   if (label_of(evidence, Aspect::kSite, odd, true) == label_of(evidence, Aspect::kSite, usual, true)) return true;
-  const Parting parting =
-      find_parting(evidence, evidence.sources.frames(*odd.site), evidence.sources.frames(*usual.site));
+  const Parting parting = find_parting(evidence, odd, usual);
   return std::ranges::count_if(parting.sides, [&](const Parting::Side& side) {
            return side.frame != nullptr && !parting.is_in_library && passes_placeholder(evidence, *side.frame);
          }) == 1;

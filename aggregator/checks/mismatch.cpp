@@ -176,13 +176,11 @@ void word_drift(const Evidence& evidence, const Mismatch& mismatch, Drift drift,
 void word_unrelated_calls(const Evidence& evidence, const Mismatch& mismatch, Finding& finding) {
   const Call& odd = mismatch.odd_call();
   const Call& usual = mismatch.usual_call();
-  const auto is_familiar = [&](const Call& call) {
-    return std::ranges::count(mismatch.before, Footprint::of(call)) != 0;
-  };
-  const Parting parting =
-      find_parting(evidence, evidence.sources.frames(*odd.site), evidence.sources.frames(*usual.site));
-  const bool has_strayed = parting.chosen_side() || (!is_rooted(odd.op) && is_familiar(odd) != is_familiar(usual));
-  if (!odd.library().is_framework || parting.is_in_library || parting.is_by_design() || !has_strayed) return;
+  if (!odd.library().is_framework) return;
+  const Parting parting = find_parting(evidence, odd, usual);
+  const bool has_strayed =
+      parting.chosen_side() || (!is_rooted(odd.op) && mismatch.is_familiar(odd) != mismatch.is_familiar(usual));
+  if (parting.is_in_library || parting.is_by_design() || !has_strayed) return;
   finding.details.emplace_back("The calls come from different places, so they were hardly meant for each other.");
   finding.hint = kSameCallsHint;
 }

@@ -105,8 +105,7 @@ void explain_step(const TensorFaults& faults, Finding& finding) {
       fault.is_declared
           ? "whatever changes gradients after they are reduced, such as clipping, must run on all ranks alike."
           : "if the ranks compute different parts of its gradient, all-reduce that before the step. To clip, "
-            "all-reduce "
-            "the norm.";
+            "all-reduce the norm.";
   if (own.lacks_gradient != theirs.lacks_gradient) {
     say(fmt::format("Just before, it had no gradient on rank {}.", own.lacks_gradient ? odd->rank : usual->rank),
         "all ranks must step with the same gradient. Look for a zero_grad, or a frozen parameter, on some only.");

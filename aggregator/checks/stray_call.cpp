@@ -57,8 +57,7 @@ class TrailWalk {
     const std::array sides{&difference.sides.front(), &difference.sides.back()};
     const Call& odd = *sides[0]->front();
     const Call& usual = *sides[1]->front();
-    const Parting parting =
-        find_parting(evidence_, evidence_.sources.frames(*odd.site), evidence_.sources.frames(*usual.site));
+    const Parting parting = find_parting(evidence_, odd, usual);
     const std::array is_late{comes_to(odd, usual), comes_to(usual, odd)};
     const std::array is_routine{trail_.was_shared(odd), trail_.was_shared(usual)};
     // The side whose call the other side lacks.

@@ -39,8 +39,7 @@ Drift drift_of(const Mismatch& mismatch) {
   if ((is_ahead && usual_next->site == odd.site) ||
       std::search(before.begin(), before.end(), usual_then_odd.begin(), usual_then_odd.end()) != before.end())
     return Drift::kSkipped;
-  const auto is_familiar = [&](const Call& call) { return std::ranges::count(before, Footprint::of(call)) != 0; };
-  return is_familiar(odd) && !is_familiar(usual) ? Drift::kRepeated : Drift::kUnknown;
+  return mismatch.is_familiar(odd) && !mismatch.is_familiar(usual) ? Drift::kRepeated : Drift::kUnknown;
 }
 
 }  // namespace oddrank

@@ -53,11 +53,24 @@ Ranks find_raisers(const Evidence& evidence, const Finding& finding) {
   return raisers;
 }
 
-void put_in_front(std::vector<Location> rows, Finding& finding) {
+std::vector<Location> locate_exceptions(const Evidence& evidence, const Ranks& raisers) {
+  LocationList locations(evidence);
+  for (const Rank rank : raisers) {
+    const RankState& state = evidence.job.rank(rank);
+    locations.add(rank, from_exception(state, *state.caught).ending, state.caught->stack, true);
+  }
+  return locations.finish(raisers);
+}
+
+void put_culprits_first(Finding& finding) {
   const auto is_culprit = [&](const Location& row) {
     return std::ranges::count(finding.culprits, row.ranks.front()) != 0;
   };
   std::stable_partition(finding.locations.begin(), finding.locations.end(), is_culprit);
+}
+
+void put_in_front(std::vector<Location> rows, Finding& finding) {
+  put_culprits_first(finding);
   finding.locations.insert(finding.locations.begin(), rows.begin(), rows.end());
 }
 
@@ -102,13 +115,8 @@ void trace_to_dropped_turn(const Evidence& evidence, Finding& finding) {
                          "The program caught it. If that left out a turn of the loop, it left out its calls too.");
   finding.hint = "fix this exception first. To drop a batch, all ranks must agree on it: all-reduce a flag.";
   finding.culprits = raisers;
-  LocationList locations(evidence);
-  for (const Rank rank : raisers) {
-    const RankState& state = evidence.job.rank(rank);
-    locations.add(rank, from_exception(state, *state.caught).ending, state.caught->stack, true);
-  }
-  put_in_front({}, finding);
-  std::ranges::move(locations.finish(raisers), std::back_inserter(finding.locations));
+  put_culprits_first(finding);
+  std::ranges::move(locate_exceptions(evidence, raisers), std::back_inserter(finding.locations));
 }
 
 }  // namespace
@@ -133,12 +141,7 @@ void trace_to_exception(const Evidence& evidence, Finding& finding) {
   if (finding.severity == Severity::kError && first.last_transfer < first.caught->time)
     finding.kind = FindingKind::kRankFailure;
   place_in_model(finding, Place{.module = &first.caught->module, .step = first.caught->step});
-  LocationList locations(evidence);
-  for (const Rank rank : raisers) {
-    const RankState& state = evidence.job.rank(rank);
-    locations.add(rank, from_exception(state, *state.caught).ending, state.caught->stack, true);
-  }
-  put_in_front(locations.finish(raisers), finding);
+  put_in_front(locate_exceptions(evidence, raisers), finding);
 }
 
 void trace_to_recomputation(const Evidence& evidence, Finding& finding) {

@@ -121,6 +121,10 @@ Parting find_parting(const Evidence& evidence, const std::vector<Frame>& one, co
   return parting;
 }
 
+Parting find_parting(const Evidence& evidence, const Call& one, const Call& other) {
+  return find_parting(evidence, evidence.sources.frames(*one.site), evidence.sources.frames(*other.site));
+}
+
 void trace_to_parting(const Evidence& evidence, Finding& finding) {
   std::vector<Location>& rows = finding.locations;
   // The two ends of a message are in different places by design.

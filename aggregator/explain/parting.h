@@ -23,5 +23,6 @@ struct Parting {
 };
 
 Parting find_parting(const Evidence& evidence, const std::vector<Frame>& one, const std::vector<Frame>& other);
+Parting find_parting(const Evidence& evidence, const Call& one, const Call& other);
 
 }  // namespace oddrank

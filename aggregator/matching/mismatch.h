@@ -26,6 +26,11 @@ struct Mismatch {
   [[nodiscard]] const Call& odd_call() const { return *difference.sides.front().front(); }
   [[nodiscard]] const Call& usual_call() const { return *difference.sides.back().front(); }
 
+  // Whether all members had made this call together before.
+  [[nodiscard]] bool is_familiar(const Call& call) const {
+    return std::ranges::count(before, Footprint::of(call)) != 0;
+  }
+
   // Whether the ranks are still at the same place in the program, so that later calls can be compared.
   [[nodiscard]] bool is_in_step() const {
     if (difference.severity != Severity::kError || !is_collective(odd_call().op)) return true;

@@ -218,6 +218,8 @@ struct RankState {
   [[nodiscard]] bool has(std::uint32_t identity_flag) const { return (flags & identity_flag) != 0; }
   // Whether the log is whole, so that the absence of a record means something.
   [[nodiscard]] bool is_fully_recorded() const { return has_log && observation.log_defect.empty(); }
+  // Whether it is still within MPI_Init or init_process_group.
+  [[nodiscard]] bool is_starting() const { return last_call && last_call->op == Op::kInit && !last_call->is_finished; }
 
   // Whether records have gone unread that could have shown a fault.
   [[nodiscard]] bool has_unread_evidence() const { return gaps != 0 || (has_values && lost_activity != 0); }

@@ -75,8 +75,8 @@ TensorFaults ReplicaMatcher::faults(const Parallelism& parallelism, bool is_runn
   };
   // Federated averaging and meta-learning make a new optimizer for each round of local steps.
   Rounds rounds;
-  for (const auto& [key, series] : series_) {
-    if (parallelism.averages_by_hand) series.copies.add_to(rounds);
+  if (parallelism.averages_by_hand) {
+    for (const auto& [key, series] : series_) series.copies.add_to(rounds);
   }
   const auto gather = [&](const Series& series) {
     if (series.first_result) consider(*series.first_result);

@@ -14,8 +14,7 @@ void join_stranded_worlds(LogSet& logs, Report& report) {
     return std::ssize(attempt.logs) < attempt.state.size() && !attempt.state.is_pairing_in_doubt() &&
            std::ranges::all_of(attempt.logs, [&](const auto& entry) {
              const RankState& rank = attempt.state.rank(entry.first);
-             return rank.last_call && rank.last_call->op == Op::kInit && !rank.last_call->is_finished &&
-                    rank.start.contains(NoteKind::kRendezvous);
+             return rank.is_starting() && rank.start.contains(NoteKind::kRendezvous);
            });
   };
   std::set<int> launches;

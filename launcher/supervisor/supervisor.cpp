@@ -70,10 +70,8 @@ std::string describe(const Doubt& doubt) {
 }
 
 bool is_in_contested_start(const Attempt& attempt) {
-  return attempt.state.is_pairing_in_doubt() && std::ranges::all_of(attempt.logs, [&](const auto& entry) {
-           const CallPtr& last = attempt.state.rank(entry.first).last_call;
-           return last && last->op == Op::kInit && !last->is_finished;
-         });
+  const auto is_starting = [&](const auto& entry) { return attempt.state.rank(entry.first).is_starting(); };
+  return attempt.state.is_pairing_in_doubt() && std::ranges::all_of(attempt.logs, is_starting);
 }
 
 }  // namespace

@@ -69,6 +69,11 @@ def test_fault(name, library, oddrank, compiled):
     assert not any(map(is_alive, run.rank_pids))
 
 
+def test_a_lost_send_counts_once_among_those_that_share_its_handle(oddrank, compiled):
+    (finding,) = oddrank.run(mpirun(3, compiled(FAULTS), "one_lost_send")).findings
+    assert finding["message"] == "rank 0 called MPI_Finalize without completing its MPI_Isend"
+
+
 @pytest.mark.parametrize("name", EXPECTED)
 def test_healthy_twin(name, oddrank, compiled):
     """Those of Open MPI are among the hundred jobs of test_harmlessness.py."""

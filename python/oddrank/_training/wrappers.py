@@ -50,9 +50,8 @@ def collectives_of(wrapper: Any) -> int:
 
 
 def ignored_by(wrapper: Any) -> list[Any]:
-    prefix = f"{type(wrapper).__name__}.module."
     named = _operators.name_parameters(wrapper) if wrapper.parameters_to_ignore else ()
-    return [parameter for parameter, name in named if name[len(prefix) :] in wrapper.parameters_to_ignore]
+    return [parameter for parameter, name in named if _is_ignored(wrapper, name)]
 
 
 def note_step(wrapper: Any, name: bytes) -> bool:
@@ -70,6 +69,11 @@ def keeps_replicas(wrapper: Any, *, is_sampled: bool) -> bool:
     return not any("localSGD" in getattr(hook, "__name__", "") for hook in hooks)
 
 
+def _is_ignored(wrapper: Any, full_name: str) -> bool:
+    prefix = f"{type(wrapper).__name__}.module."
+    return full_name[len(prefix) :] in wrapper.parameters_to_ignore
+
+
 def _notice(wrapper: Any) -> None:
     ranks = torch.distributed.get_process_group_ranks(wrapper.process_group)
     group = _meshes.key_of(wrapper.process_group.group_name, ranks)
@@ -78,11 +82,8 @@ def _notice(wrapper: Any) -> None:
     frozen = {id(parameter) for parameter in wrapper._module_parameters if not parameter.requires_grad}
     histories[wrapper] = History(collectives_of(wrapper), frozen)
     copies_buffers = vars(wrapper).get("forward_sync_buffers", vars(wrapper).get("broadcast_buffers"))
-    prefix = f"{type(wrapper).__name__}.module."
     for moment, kind in enumerate(("_parameters", "_buffers") if copies_buffers else ("_parameters",)):
         names = [name for _, name in _operators.name_parameters(wrapper, kind)]
-        listed = [
-            claims.Tensor(encode(name)) for name in names if name[len(prefix) :] not in wrapper.parameters_to_ignore
-        ]
+        listed = [claims.Tensor(encode(name)) for name in names if not _is_ignored(wrapper, name)]
         if listed:
             claims.write("names", peers, moment, listed)

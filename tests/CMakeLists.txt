@@ -1,7 +1,8 @@
 find_package(GTest REQUIRED CONFIG)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
-add_executable(oddrank_unit_tests ${unit_sources})
+# The recorder as a whole would hook the tests' own process.
+add_executable(oddrank_unit_tests ${unit_sources} ${PROJECT_SOURCE_DIR}/tracer/recorder/echo.cpp)
 target_link_libraries(oddrank_unit_tests PRIVATE oddrank_launcher_supervisor oddrank_tracer_values GTest::gmock_main)
 # The tests are quick; compiling them is what takes the time.
 target_compile_options(oddrank_unit_tests PRIVATE -O0)

@@ -69,6 +69,7 @@ std::unique_ptr<Communicator> define(Communicator communicator, std::uint64_t or
 Communicator* bind(Session& session, Word handle, std::unique_ptr<Communicator> communicator) {
   Communicator* bound = communicator.release();
   const std::unique_ptr<Communicator> stale(session.communicators.exchange(handle, bound));
+  if (stale) the_recorder.interrupt_echoes();
   return bound;
 }
 
@@ -245,6 +246,7 @@ int free_communicator(const Invocation& call) {
     // Another thread may already have been given the handle anew.
     const auto is_same = [&](const Communicator* current) { return current == communicator; };
     const std::unique_ptr<Communicator> freed(session.communicators.take_if(handle, is_same));
+    the_recorder.interrupt_echoes();
     for (const GroupId group : groups) the_recorder.leave_group(group, call.site());
   };
   // MPI_Comm_disconnect waits for the peers. MPI_Comm_free does not, and its callbacks may still use the communicator.

@@ -166,7 +166,8 @@ Datatype define(const Abi& abi, Word type) {
 }
 
 int free_datatype(const Invocation& call) {
-  if (call.arguments[0] != 0) call.session->datatypes.take(call.session->abi.handle_at(call.arguments[0]));
+  const Word handle = call.arguments[0] != 0 ? call.session->abi.handle_at(call.arguments[0]) : 0;
+  if (call.session->datatypes.take(handle).id != 0) the_recorder.interrupt_echoes();
   return call.forward();
 }
 

@@ -8,6 +8,7 @@
 
 #include "comm/mpi/entry_points.h"
 
+#include "comm/mpi/call_key.h"
 #include "comm/mpi/handlers.h"
 
 namespace oddrank::mpi {
@@ -49,7 +50,8 @@ __thread OpenHook open_hook __attribute__((tls_model("initial-exec"))) = {};
   return outer.name[0] == 'P' || outer.next == find_next_definition(("P" + std::string(outer.name)).c_str());
 }
 
-int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
+[[gnu::noinline]] int enter(EntryPoint& entry, Word* arguments, const void* return_address,
+                            const Echo::Key* key = nullptr) {
   void* next = entry.next.load(std::memory_order_relaxed);
   if (next == nullptr) [[unlikely]] {
     next = find_next_definition(entry.name);
@@ -68,7 +70,7 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
                         return_address,     active_session.load(std::memory_order_acquire),
                         entry.name,         entry.op,
                         entry.form,         entry.has_large_counts,
-                        is_nested};
+                        is_nested,          key};
   if (call.session == nullptr ? is_nested || entry.handler != init : !the_recorder.is_recording()) {
     return call.forward();
   }
@@ -86,6 +88,49 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
   const int result = entry.handler(call);
   open_hook = outer;
   return result;
+}
+
+template <Op kOp, std::size_t kArity>
+[[gnu::noinline]] int enter_with_key(EntryPoint& entry, Word* arguments, const void* return_address) {
+  const Session* session = active_session.load(std::memory_order_acquire);
+  const LogWriter* log = the_recorder.log();
+  // A call within another must leave the Echo alone, since the outer one may be using it.
+  if (session == nullptr || log == nullptr || log->calls_in_turn() == 0 || open_hook.arguments != nullptr)
+    return enter(entry, arguments, return_address);
+  const Echo::Key key = RawCall<kOp, kArity>{&entry, arguments, return_address, *session, this_thread()}.key();
+  return enter(entry, arguments, return_address, &key);
+}
+
+template <Op kOp, std::size_t kArity>
+[[gnu::noinline]] int enter_or_echo(EntryPoint& entry, Word* arguments, const void* return_address) {
+  ThreadState* thread = thread_state;
+  const Session* session = active_session.load(std::memory_order_acquire);
+  const Echo::Call* expected = thread != nullptr && session != nullptr && open_hook.arguments == nullptr
+                                   ? thread->echo.expected_in(the_recorder.log())
+                                   : nullptr;
+  const bool is_expected =
+      expected != nullptr &&
+      RawCall<kOp, kArity>{&entry, arguments, return_address, *session, *thread}.repeats(*expected);
+  const CallId id = is_expected ? thread->echo.begin_call(thread->before_provisional) : 0;
+  if (id == 0) return enter_with_key<kOp, kArity>(entry, arguments, return_address);
+  open_hook = {arguments, &entry};
+  const int result =
+      forwarder(std::make_index_sequence<kArity>())(entry.next.load(std::memory_order_relaxed), arguments);
+  if (result != kSuccess || !thread->echo.end_call(*expected)) [[unlikely]] {
+    thread->provisional = expected->spec;
+    record_end(id, expected->spec, result);
+  }
+  open_hook = {};
+  return result;
+}
+
+template <Op kOp, Form kForm, std::size_t kArity>
+[[gnu::always_inline]] inline int enter_as(EntryPoint& entry, Word* arguments, const void* return_address) {
+  if constexpr (loose_arguments(kOp, kForm, kArity).has_value()) {
+    return enter_or_echo<kOp, kArity>(entry, arguments, return_address);
+  } else {
+    return enter(entry, arguments, return_address);
+  }
 }
 
 }  // namespace
@@ -111,7 +156,7 @@ int enter(EntryPoint& entry, Word* arguments, const void* return_address) {
     static constinit EntryPoint entry{symbol, handler,    arity,   forwarder(std::make_index_sequence<arity>()), \
                                       Op::op, Form::form, is_large};                                             \
     std::array<Word, (arity) + 1> arguments{ARGUMENTS_##arity(ARGUMENT)};                                        \
-    return enter(entry, arguments.data(), __builtin_return_address(0));                                          \
+    return enter_as<Op::op, Form::form, arity>(entry, arguments.data(), __builtin_return_address(0));            \
   }
 #define PLAIN_HOOK(...) HOOK(__VA_ARGS__, kInit, kBlocking)
 #define HOOK_WITH_LARGE(name, ...) HOOK(name, __VA_ARGS__) OPTIONAL(name##_c, true, __VA_ARGS__)

@@ -42,6 +42,12 @@ void record_result(CallId call, int result, std::uint16_t flags) {
   record_error(call, result, (flags & call_flags::kProvisional) != 0 ? Outcome::kRejected : Outcome::kCancelled);
 }
 
+void record_end(CallId id, const CallSpec& call, int result) {
+  if (result != kSuccess && is_receive(call.op)) the_recorder.stop_numbering_receives(call.group);
+  // A file that cannot be opened is no failure to communicate.
+  record_result(id, call.op >= Op::kFileOpen ? kSuccess : result, call.flags);
+}
+
 // Setting up a persistent collective is collective. Its starts may then come in any order among the
 // communicator's other calls, so they are numbered in a group of their own.
 [[gnu::noinline]] static int prepare_persistent(const Invocation& invocation, const CallSpec& call,
@@ -72,9 +78,8 @@ int record_and_forward(const Invocation& invocation, const CallSpec& call, Commu
   const CallId id = the_recorder.call(call);
   const int result = invocation.forward();
   if (invocation.form == Form::kBlocking || result != kSuccess) {
-    // A file that cannot be opened is no failure to communicate.
-    record_result(id, call.op >= Op::kFileOpen ? kSuccess : result, call.flags);
-    if (result != kSuccess && is_receive(call.op)) the_recorder.stop_numbering_receives(call.group);
+    record_end(id, call, result);
+    if (result == kSuccess) invocation.offer_to_echo(call);
   } else {
     if ((call.flags & call_flags::kProvisional) != 0) the_recorder.done(id, Outcome::kEnqueued);
     Request request = request_for(call, communicator);

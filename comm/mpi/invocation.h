@@ -35,6 +35,10 @@ struct Invocation {
   }
   [[nodiscard]] Datatype datatype(std::size_t index) const { return find_datatype(*session, arguments[index]); }
   [[nodiscard]] SiteId site() const { return the_recorder.hook_site(return_address, arguments); }
+  // Call this once the call has succeeded, unless its record depends on more than its arguments.
+  void offer_to_echo(const CallSpec& call) const {
+    if (key != nullptr) the_recorder.offer_to_echo(*key, call, return_address, arguments);
+  }
 
   [[nodiscard]] std::uint16_t flags() const {
     if (form == Form::kPersistent) return call_flags::kImmediate | call_flags::kPersistent;
@@ -58,7 +62,8 @@ struct Invocation {
   Op op;
   Form form;
   bool has_large_counts;
-  bool is_nested;  // it comes from a callback, within another call that may itself be provisional
+  bool is_nested;        // it comes from a callback, within another call that may itself be provisional
+  const Echo::Key* key;  // null for a call that cannot be echoed
 };
 
 // A handler forwards its invocation exactly once, and returns the result.
@@ -86,5 +91,7 @@ Request request_for(const CallSpec& call, const Communicator& communicator);
 
 // Records the outcome of a call that the library has just returned from.
 void record_result(CallId call, int result, std::uint16_t flags = 0);
+// Likewise for a call that leaves no request behind. After a failed receive, a message may never be taken.
+void record_end(CallId id, const CallSpec& call, int result);
 
 }  // namespace oddrank::mpi

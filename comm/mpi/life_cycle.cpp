@@ -123,6 +123,7 @@ int finalize(const Invocation& call) {
 
 int set_error_handler(const Invocation& call) {
   call.session->may_survive_refusal = true;
+  the_recorder.interrupt_echoes();
   return call.forward();
 }
 

@@ -89,6 +89,7 @@ class Message {
     const CallId id = record();
     const int result = forward_with_status();
     record_receipt(id, result);
+    if (result == kSuccess && *this && !is_wildcard()) call_.offer_to_echo(spec_);
     return result;
   }
 

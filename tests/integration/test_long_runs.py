@@ -9,6 +9,7 @@ import pytest
 from harness import ENVIRONMENT, FAULT, PROGRAMS, USAGE, lines_of, marked_lines, mpirun, wait_until
 
 LONG_RUN = PROGRAMS / "long_run.c"
+TIGHT_LOOPS = PROGRAMS / "tight_loops.c"
 CROWDED = PROGRAMS / "crowded.py"
 
 
@@ -48,6 +49,19 @@ def test_calls_that_were_compared_before_they_were_overwritten_leave_the_run_cle
     run.finish().expect_clean()
     later = oddrank("analyze", run.out)
     assert (later.returncode, "overwritten since `oddrank run` compared them" in later.stdout) == (0, True)
+
+
+def test_calls_that_are_echoed_leave_the_log_that_they_would_have_left(oddrank, compiled):
+    program = compiled(TIGHT_LOOPS)
+    steady, shifting = (oddrank.run(mpirun(2, program, stack)) for stack in ("steady", "shifting"))
+    steady.expect_finding("argument-mismatch", [], marked_lines(TIGHT_LOOPS, "@pass"))
+    for rank in (0, 1):
+        echoed, full = (
+            [{**event, "time": 0, "thread": 0} for event in oddrank.events(run, rank) if "world_size" not in event]
+            for run in (steady, shifting)
+        )
+        assert len(full) > 30_000
+        assert next(((one, other) for one, other in zip(echoed, full, strict=True) if one != other), None) is None
 
 
 def test_freed_communicators_use_up_nothing(oddrank, compiled):

@@ -18,7 +18,7 @@ namespace oddrank {
 class SpinLock {
  public:
   // Takes the lock. Returns false if this thread held it already.
-  bool lock() { return try_lock() || wait(kForEver); }
+  [[gnu::always_inline]] bool lock() { return try_lock() || wait(kForEver); }
 
   // Gives up after about a second, because a signal handler may have interrupted the holder.
   bool lock_or_give_up() { return try_lock() || wait(kAboutASecond); }
@@ -30,7 +30,7 @@ class SpinLock {
   static constexpr long kAboutASecond = kYields + 5000;
   static constexpr long kForEver = -1;
 
-  bool try_lock() {
+  [[gnu::always_inline]] bool try_lock() {
     const void* nobody = nullptr;
     return holder_.compare_exchange_strong(nobody, __builtin_thread_pointer(), std::memory_order_acquire);
   }

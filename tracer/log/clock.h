@@ -18,7 +18,7 @@ inline Nanoseconds read_clock(clockid_t clock = CLOCK_MONOTONIC) {
 // real clock every millisecond or so, which bounds the error. Not thread-safe.
 class FastClock {
  public:
-  Nanoseconds now() {
+  [[gnu::always_inline]] Nanoseconds now() {
     const std::uint64_t elapsed = read_ticks() - base_ticks_;
     if (elapsed >= horizon_) [[unlikely]] {
       return rebase();

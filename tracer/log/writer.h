@@ -35,7 +35,7 @@ class LogWriter {
   SpinLock& lock(format::Lane lane) { return state(lane).lock; }
   // Locks the lane. If this thread had left a record there unfinished, nothing after that record can be trusted, so
   // recording stops.
-  [[nodiscard]] std::lock_guard<SpinLock> hold(format::Lane lane) {
+  [[nodiscard, gnu::always_inline]] std::lock_guard<SpinLock> hold(format::Lane lane) {
     if (!lock(lane).lock()) [[unlikely]] {
       stop(EDEADLK);
     }
@@ -66,6 +66,22 @@ class LogWriter {
     }
   }
 
+  // See LoopPredictor::calls_in_turn.
+  [[nodiscard]] std::size_t calls_in_turn() const { return predictor_.calls_in_turn(); }
+  // The next three are for the communication lane, whose lock the caller holds. The mark grows by one with each record,
+  // and by more with an interruption.
+  [[nodiscard]] std::uint64_t mark() { return state(format::Lane::kCommunication).written + interruptions_; }
+  void interrupt() { interruptions_ += kInterruption; }
+  // Appends the loop's next record unseen, unless the mark has moved on. The caller vouches that this is its record.
+  [[gnu::always_inline]] bool append_as_predicted(std::uint64_t expected_mark) {
+    if (mark() != expected_mark || !predictor_.has_loop() || stopped_.load(std::memory_order_relaxed)) [[unlikely]] {
+      return false;
+    }
+    predictor_.skip();
+    repeat(state(format::Lane::kCommunication));
+    return true;
+  }
+
   // Keeps the ring from overwriting the lane's latest record. The caller holds the lane's lock.
   void pin(format::Lane lane) {
     if (state(lane).chunk != nullptr) state(lane).chunk->is_pinned = 1;
@@ -90,6 +106,7 @@ class LogWriter {
 
  private:
   static constexpr std::size_t kPrefetchBytes = 512;
+  static constexpr std::uint64_t kInterruption = 3;  // more than a call's two records
 
   struct alignas(64) LaneState {
     SpinLock lock;
@@ -193,6 +210,7 @@ class LogWriter {
   std::uint32_t claimed_chunks_ = 0;
   std::uint32_t reserved_chunks_;
   std::atomic<bool> stopped_{false};
+  std::uint64_t interruptions_ = 0;
   LoopState loop_;
   LoopPredictor predictor_;
 };

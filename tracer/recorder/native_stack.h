@@ -17,6 +17,15 @@ struct NativeFrame {
   const std::uintptr_t* slot;  // where the return address lies on the stack, if known
 };
 
+// Whether the stack still holds these frames. They are checked innermost first, since each match shows that the next
+// slot is still part of this stack.
+inline bool are_on_stack(std::span<const NativeFrame> frames) {
+  for (const NativeFrame& frame : frames) {
+    if (*frame.slot != frame.address + 1) return false;
+  }
+  return true;
+}
+
 // The calling thread's frames, from the first outside oddrank. Async-signal-safe in practice.
 std::size_t unwind(std::span<NativeFrame> frames);
 

@@ -179,6 +179,7 @@ void ProcessRecorder::watch_signals() {
 void ProcessRecorder::set_stack_source(StackSource& source) {
   const std::lock_guard guard(join_lock_);
   stack_source_.store(&source);
+  interrupt_echoes();
   if (Rank* rank = current()) announce(*rank, 0);
 }
 
@@ -235,6 +236,7 @@ void ProcessRecorder::leave_group(GroupId group, SiteId site) {
   const auto held = rank->log->hold(kCalls);
   const GroupEntry* entry = rank->groups.find(group);
   if (entry == nullptr) return;
+  rank->log->interrupt();
   const bool is_defined = !entry->passing || entry->passing->calls != 0;
   rank->groups.remove(group);
   if (is_defined) rank->log->append(kCalls, format::LeaveGroup{group, site});
@@ -316,6 +318,26 @@ SiteId ProcessRecorder::interpreter_site() {
 
 [[gnu::noinline]] SiteId ProcessRecorder::caller_site() {
   return is_recording() ? hook_site(__builtin_return_address(0), __builtin_frame_address(0)) : 0;
+}
+
+// An interpreter's line can change while the native stack stays the same, so its calls are never echoed.
+void ProcessRecorder::offer_to_echo(const Echo::Key& key, const CallSpec& call, const void* return_address,
+                                    const void* stack_position) {
+  Rank* rank = current();
+  if (rank == nullptr || rank->log->calls_in_turn() == 0 || stack_source_.load() != nullptr) return;
+  ThreadState& thread = this_thread();
+  const SiteCache::Path& path = thread.sites.find(*this, return_address, stack_position);
+  const auto held = rank->log->hold(kCalls);
+  GroupEntry* entry = rank->groups.find(call.group);
+  if (entry != nullptr && !entry->passing)
+    thread.echo.observe(*rank->log, rank->last_call, key, path.frames, call, entry->numbering);
+}
+
+void ProcessRecorder::interrupt_echoes() const {
+  LogWriter* writer = log();
+  if (writer == nullptr) return;
+  const auto held = writer->hold(kCalls);
+  writer->interrupt();
 }
 
 void ProcessRecorder::note_when_joined(std::string text) {
@@ -414,6 +436,7 @@ void ProcessRecorder::stop_numbering_receives(GroupId group) {
   if (rank == nullptr) return;
   const auto held = rank->log->hold(kCalls);
   if (GroupNumbering* numbering = rank->numbering(group)) numbering->stop_numbering_receives();
+  rank->log->interrupt();
 }
 
 void ProcessRecorder::begin_serving(CallId call, SiteId site) {

@@ -110,8 +110,13 @@ class ProcessRecorder final : public Recorder {
     if (StackSource* source = stack_source_.load(std::memory_order_acquire)) {
       if (const SiteId site = source->calling_thread_site(); site != 0) return site;
     }
-    return this_thread().sites.find(*this, return_address, stack_position);
+    return this_thread().sites.find(*this, return_address, stack_position).site;
   }
+  // Shows the thread's Echo a native call that has just completed, and whose record follows from the key alone.
+  void offer_to_echo(const Echo::Key& key, const CallSpec& call, const void* return_address,
+                     const void* stack_position);
+  // Declares that equal keys may give other records from now on.
+  void interrupt_echoes() const;
   // Like hook_site, but for code that is some calls deep within a hook.
   SiteId caller_site();
   // A remark for the log that the process has now, or gets later.

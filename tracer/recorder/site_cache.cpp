@@ -4,7 +4,7 @@
 
 namespace oddrank {
 
-SiteId SiteCache::learn(Recorder& recorder, std::uint64_t key, std::vector<Path>& bucket) {
+const SiteCache::Path& SiteCache::learn(Recorder& recorder, std::uint64_t key, std::vector<Path>& bucket) {
   std::vector<NativeFrame> frames(kMaxNativeFrames);
   frames.resize(unwind(frames));
   std::uint64_t stack_key = 0;
@@ -24,8 +24,7 @@ SiteId SiteCache::learn(Recorder& recorder, std::uint64_t key, std::vector<Path>
   if (bucket.size() == kMaxPathsPerBucket) bucket.erase(bucket.begin());
   frames.erase(std::ranges::find(frames, nullptr, &NativeFrame::slot), frames.end());
   frames.shrink_to_fit();
-  bucket.push_back({key, site, std::move(frames)});
-  return site;
+  return bucket.emplace_back(Path{key, site, std::move(frames)});
 }
 
 }  // namespace oddrank

@@ -14,34 +14,26 @@ namespace oddrank {
 // so it is done once per path; after that, the return addresses are checked where they lay.
 class SiteCache {
  public:
-  // `stack_position` is any address in the frame of the hook that `return_address` leads out of.
-  SiteId find(Recorder& recorder, const void* return_address, const void* stack_position) {
+  struct Path {
+    std::uint64_t key;
+    SiteId site;
+    std::vector<NativeFrame> frames;
+  };
+
+  // `stack_position` is any address in the frame of the hook that `return_address` leads out of. The path is valid
+  // until the next call.
+  const Path& find(Recorder& recorder, const void* return_address, const void* stack_position) {
     const std::uint64_t key =
         mix(reinterpret_cast<std::uintptr_t>(return_address) << 16, reinterpret_cast<std::uintptr_t>(stack_position));
     std::vector<Path>& bucket = buckets_[key % buckets_.size()];
     for (const Path& path : bucket) {
-      if (path.key == key && path.is_current()) return path.site;
+      if (path.key == key && are_on_stack(path.frames)) return path;
     }
     return learn(recorder, key, bucket);
   }
 
  private:
-  struct Path {
-    std::uint64_t key;
-    SiteId site;
-    std::vector<NativeFrame> frames;
-
-    // Whether the stack still holds this path. Frames are checked innermost first, since each match shows that the next
-    // slot is still part of this stack.
-    [[nodiscard]] bool is_current() const {
-      for (const NativeFrame& frame : frames) {
-        if (*frame.slot != frame.address + 1) return false;
-      }
-      return true;
-    }
-  };
-
-  static SiteId learn(Recorder& recorder, std::uint64_t key, std::vector<Path>& bucket);
+  static const Path& learn(Recorder& recorder, std::uint64_t key, std::vector<Path>& bucket);
 
   std::array<std::vector<Path>, 256> buckets_;
 };

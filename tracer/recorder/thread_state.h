@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "tracer/recorder/echo.h"
 #include "tracer/recorder/numbering.h"
 #include "tracer/recorder/site_cache.h"
 
@@ -14,6 +15,7 @@ struct ThreadState {
   ThreadId id;
   std::vector<std::byte> scratch = std::vector<std::byte>(TailBuilder::kMaxBytes);
   SiteCache sites;
+  Echo echo;
   Nanoseconds last_poll_record = 0;
   // The c10d call that the thread is in, if any.
   CallId served_call = 0;

@@ -26,6 +26,11 @@ endif()
 
 add_executable(oddrank main.cpp)
 target_link_libraries(oddrank PRIVATE oddrank_launcher_commands)
+# A sanitizer needs its own heap.
+if(NOT ODDRANK_SANITIZE)
+  target_sources(oddrank PRIVATE allocator.cpp)
+  target_link_libraries(oddrank PRIVATE libmimalloc)
+endif()
 set_target_properties(oddrank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ODDRANK_BUILD_HOME}/bin)
 if(ODDRANK_SELF_CONTAINED)
   target_link_options(oddrank PRIVATE -static-libstdc++ -static-libgcc)

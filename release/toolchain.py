@@ -18,7 +18,18 @@ COMPILER = PREFIX / "bin" / f"{MACHINE}-conda-linux-gnu-g++"
 # The newest C++ library that manylinux_2_28 lets a wheel count on.
 OLDEST_LIBSTDCXX = WORK / "libstdcxx" / "lib" / "libstdc++.so.6"
 PACKAGES = PREFIX / "lib" / "python3.12" / "site-packages"
-LIBRARIES = ("asio", "cli11", "elfutils", "fmt", "libsodium", "nlohmann_json", "pugixml", "tomlplusplus", "zstd")
+LIBRARIES = (
+    "asio",
+    "cli11",
+    "elfutils",
+    "fmt",
+    "libsodium",
+    "mimalloc",
+    "nlohmann_json",
+    "pugixml",
+    "tomlplusplus",
+    "zstd",
+)
 ENVIRONMENT = {
     **os.environ,
     "PATH": f"{PREFIX / 'bin'}{os.pathsep}{os.environ['PATH']}",

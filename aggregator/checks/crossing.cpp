@@ -89,12 +89,21 @@ bool are_modules_crossed(const Evidence& evidence, const Crossings& all, const M
          (!all.agreed_modules().empty() || shift_of(evidence, crossing) != Shift::kNone);
 }
 
-// A branch may have the same statement in both arms, or give zeros for a rank that has nothing to add.
+// Two helpers may each have a local of the same name, so one of the calls must stand where the stacks part.
+bool is_same_quantity(const Evidence& evidence, const Call& odd, const Call& usual, const Parting& parting) {
+  const auto innermost = [&](const Call& call) { return user_frames(evidence.sources.frames(*call.site)).back(); };
+  const auto payload = [&](const Call& call) { return payload_of(evidence, *innermost(call), traits(call.op).name); };
+  const bool is_at_parting = parting.sides[0].frame == innermost(odd) || parting.sides[1].frame == innermost(usual);
+  return is_at_parting && !payload(odd).empty() && payload(odd) == payload(usual);
+}
+
+// A branch may reduce the same quantity in both arms, or give zeros for a rank that has nothing to add.
 bool is_stand_in(const Evidence& evidence, const Mismatch& crossing) {
   const Call& odd = crossing.odd_call();
   const Call& usual = crossing.usual_call();
   if (label_of(evidence, Aspect::kSite, odd, true) == label_of(evidence, Aspect::kSite, usual, true)) return true;
   const Parting parting = find_parting(evidence, odd, usual);
+  if (is_same_quantity(evidence, odd, usual, parting)) return true;
   return std::ranges::count_if(parting.sides, [&](const Parting::Side& side) {
            return side.frame != nullptr && !parting.is_in_library && passes_placeholder(evidence, *side.frame);
          }) == 1;

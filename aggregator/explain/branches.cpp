@@ -82,6 +82,26 @@ std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& 
   return conditions;
 }
 
+std::vector<std::string> payload_of(const Evidence& evidence, const Frame& frame, std::string_view function) {
+  std::string line = evidence.histories != nullptr ? evidence.histories->source_of(frame) : "";
+  std::erase(line, ' ');
+  const std::size_t open = line.find('(', line.find(function));
+  std::vector<std::string> payload;
+  int depth = 0;
+  for (std::size_t at = open, start = open + 1; at < line.size(); ++at) {
+    depth += std::string_view("([{").find(line[at]) != std::string_view::npos ? 1 : 0;
+    depth -= std::string_view(")]}").find(line[at]) != std::string_view::npos ? 1 : 0;
+    if (depth > 1 || (depth == 1 && line[at] != ',')) continue;
+    const std::string argument = line.substr(start, at - start);
+    const std::string keyword = argument.substr(0, argument.find('=') + 1);
+    if (!argument.empty() && keyword != "async_op=" && keyword != "group=" && keyword != "op=")
+      payload.push_back(argument);
+    if (depth == 0) return payload;
+    start = at + 1;
+  }
+  return {};
+}
+
 bool passes_placeholder(const Evidence& evidence, const Frame& frame) {
   const std::vector<Statement> statements = statements_back_from(evidence, frame);
   if (statements.empty()) return false;

@@ -26,6 +26,10 @@ std::vector<Condition> conditions_around(const Evidence& evidence, const Frame& 
 // The one `if` before the frame's line whose body leaves the block, with `continue`, `break` or `return`.
 std::optional<Condition> guard_before(const Evidence& evidence, const Frame& frame);
 
+// The arguments that the frame's line passes to the function, as written, without those that only say how and where to
+// communicate. Empty unless the whole call stands on that line.
+std::vector<std::string> payload_of(const Evidence& evidence, const Frame& frame, std::string_view function);
+
 // Whether the frame's call passes zeros or a dummy, as far as its words and those of the statement before it tell.
 bool passes_placeholder(const Evidence& evidence, const Frame& frame);
 

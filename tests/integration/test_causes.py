@@ -18,6 +18,7 @@ FAULTS = {
     "refused_everywhere": ("rank-failure", [], "every rank raised"),
     "racing_threads": ("order-mismatch", [], "Two threads race on group default"),
     "recomputation": ("argument-mismatch", [1], "the recomputation of a checkpointed region differed"),
+    "one_name_in_two_helpers": ("collective-mismatch", [], "paired up with"),
 }
 
 

@@ -1,6 +1,7 @@
 """Faults that show only some way from their cause. A comment with the scenario's name marks the lines to report."""
 
 import contextlib
+import signal
 import threading
 import time
 
@@ -154,6 +155,36 @@ def one_call_in_two_arms(rank, _):
         else:
             nothing = torch.zeros_like(total)
             dist.all_reduce(nothing)
+        if rank == 0:
+            work = dist.all_reduce(total.view(1, 1), op=dist.ReduceOp.SUM, async_op=True)
+            work.wait()
+        else:
+            dist.all_reduce(total.view(1, 1))
+
+    def join(*_):
+        dist.all_reduce(total, group=None)
+
+    if rank == 0:
+        signal.signal(signal.SIGUSR1, join)
+        signal.raise_signal(signal.SIGUSR1)
+    else:
+        dist.all_reduce(total)
+
+
+@on_ranks(2)
+def one_name_in_two_helpers(rank, is_faulty):
+    def sum_losses():
+        total = torch.ones(1)
+        dist.all_reduce(total)  # @one_name_in_two_helpers
+
+    def count_hits():
+        total = torch.ones(1) * 7
+        dist.all_reduce(total, async_op=False)
+
+    if rank == 1 and is_faulty:
+        count_hits()
+    else:
+        sum_losses()
 
 
 @on_ranks(2)

@@ -17,7 +17,7 @@ from common import Table, ask, compiled, descendants, judge, median_ratio, requi
 TWO_RANKS = ["mpirun", "-n", "2"]
 EZTRACE = ["eztrace", "-t", "openmpi"]
 CALLS = 1_000_000
-ROUNDS = 3
+ROUNDS = 15
 
 # LAMMPS's example of that name, up to its first step.
 MELT = """
@@ -50,7 +50,7 @@ def call_table() -> Table:
     require("eztrace", "eztrace")
     table = [["Tool", "Calls", "Untraced, ns", "Traced, ns", "Ratio within the job", "Ratio to a plain job", "Target"]]
     with compiled("all_reduce") as binary:
-        for calls, count in ((CALLS, ROUNDS), (10 * CALLS, 1)):
+        for calls, count in ((CALLS, ROUNDS), (10 * CALLS, ROUNDS // 5)):
             program = [binary, str(calls)]
             commands = {
                 "bare ring": [*TWO_RANKS, *program, "ring"],

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -55,13 +56,15 @@ def test_calls_that_are_echoed_leave_the_log_that_they_would_have_left(oddrank, 
     program = compiled(TIGHT_LOOPS)
     steady, shifting = (oddrank.run(mpirun(2, program, stack)) for stack in ("steady", "shifting"))
     steady.expect_finding("argument-mismatch", [], marked_lines(TIGHT_LOOPS, "@pass"))
+
+    def records(run, rank):
+        listing = oddrank("show", run.out, "--rank", rank, "--format", "jsonl").stdout
+        return [line for line in re.sub(r'"(time|thread)":[^,]*', "", listing).splitlines() if "world_size" not in line]
+
     for rank in (0, 1):
-        echoed, full = (
-            [{**event, "time": 0, "thread": 0} for event in oddrank.events(run, rank) if "world_size" not in event]
-            for run in (steady, shifting)
-        )
-        assert len(full) > 30_000
-        assert next(((one, other) for one, other in zip(echoed, full, strict=True) if one != other), None) is None
+        pairs = list(zip(records(steady, rank), records(shifting, rank), strict=True))
+        assert len(pairs) > 30_000
+        assert [(echoed, full) for echoed, full in pairs if echoed != full][:1] == []
 
 
 def test_freed_communicators_use_up_nothing(oddrank, compiled):

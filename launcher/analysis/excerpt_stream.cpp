@@ -38,7 +38,8 @@ class ExcerptStream {
   }
 
   std::uint64_t feed_all() {
-    if (terms_.progress != nullptr) terms_.progress->begin("comparing calls", count_);
+    // The logs are read side by side, and all end together, so their count would show nothing.
+    if (terms_.progress != nullptr) terms_.progress->begin("comparing calls", std::nullopt);
     // Ties go by rank, so that the order does not depend on the log sources.
     using Turn = std::tuple<Nanoseconds, Rank, Inflow*>;
     std::priority_queue<Turn, std::vector<Turn>, std::greater<>> behind;
@@ -53,8 +54,10 @@ class ExcerptStream {
       RankLog& log = *inflow.target.log;
       if (inflow.unread() == 0 && inflow.has_more) refill(false);
       const Nanoseconds cutoff = log.observation.stopped ? log.observation.stopped->now : terms_.cutoff;
-      const Bytes rest = log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, cutoff},
-                                                inflow.records.front(), kCallsInTurn);
+      const Bytes records = inflow.records.front();
+      const Bytes rest =
+          log.feeder.add_excerpt({*inflow.target.state, log.rank(), log.reader, cutoff}, records, kCallsInTurn);
+      if (terms_.progress != nullptr) terms_.progress->advance(records.size() - rest.size());
       inflow.records.pop(rest.size());
       if (inflow.unread() != 0 || inflow.has_more) {
         behind.emplace(log.feeder.read_up_to(), log.rank(), &inflow);
@@ -145,7 +148,6 @@ class ExcerptStream {
     }
     log.observation.log_defect = inflow.has_failed ? inflow.defect : log.defect;
     inflow.target.state->observe(log.rank(), log.observation);
-    if (terms_.progress != nullptr) terms_.progress->advance();
   }
 
   const std::vector<Assignment>& assignments_;

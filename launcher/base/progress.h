@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "tracer/log/clock.h"
@@ -15,14 +16,15 @@ class ProgressLine {
   ProgressLine& operator=(const ProgressLine&) = delete;
   ~ProgressLine();
 
-  void begin(std::string activity, std::size_t total);
-  // Counts one piece of work as done. Any thread may call it.
-  void advance();
+  // The work is counted in logs or, without their number, in bytes.
+  void begin(std::string activity, std::optional<std::size_t> logs);
+  // Counts that much work as done. Any thread may call it.
+  void advance(std::size_t amount = 1);
 
  private:
   std::mutex lock_;
   std::string activity_;
-  std::size_t total_ = 0;
+  std::optional<std::size_t> logs_;
   std::size_t done_ = 0;
   Nanoseconds last_shown_ = read_clock();
   bool has_open_line_ = false;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include <bit>
 #include "comm/mpi/invocation.h"
 
 namespace oddrank::mpi {

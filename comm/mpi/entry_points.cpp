@@ -42,6 +42,10 @@ struct OpenHook {
 };
 __thread OpenHook open_hook __attribute__((tls_model("initial-exec"))) = {};
 
+// An error handler may throw past a hook and leave open_hook stale. So a call counts as nested only if it lies this
+// much deeper in the stack.
+constexpr Word kLeastNesting = 256;
+
 // Clean-up callbacks and error handlers are the program's code, and their calls count like any other.
 [[gnu::noinline]] bool is_from_callback(const EntryPoint& entry, const EntryPoint& outer) {
   if (outer.handler == finalize || outer.handler == free_communicator) return entry.handler != outer.handler;
@@ -60,9 +64,6 @@ __thread OpenHook open_hook __attribute__((tls_model("initial-exec"))) = {};
     if (next == nullptr) return kOtherError;
     entry.next.store(next, std::memory_order_relaxed);
   }
-  // An error handler may throw past a hook and leave open_hook stale. So a call counts as nested only if it lies
-  // well deeper in the stack.
-  constexpr Word kLeastNesting = 256;
   const bool is_nested =
       open_hook.arguments != nullptr && word_of(arguments) + kLeastNesting < word_of(open_hook.arguments);
   const Invocation call{arguments,          entry.arity,
@@ -111,9 +112,12 @@ template <Op kOp, std::size_t kArity>
   const bool is_expected =
       expected != nullptr &&
       RawCall<kOp, kArity>{&entry, arguments, return_address, *session, *thread}.repeats(*expected);
-  const CallId id = is_expected ? thread->echo.begin_call(thread->before_provisional) : 0;
+  const CallId id = is_expected ? thread->echo.begin_call(*expected, thread->before_provisional) : 0;
   if (id == 0) return enter_with_key<kOp, kArity>(entry, arguments, return_address);
   open_hook = {arguments, &entry};
+  // Without this room, a tool's call of the PMPI_ function would not lie deep enough to count as nested.
+  std::array<std::byte, kLeastNesting> room;
+  asm volatile("" : : "r"(room.data()));
   const int result =
       forwarder(std::make_index_sequence<kArity>())(entry.next.load(std::memory_order_relaxed), arguments);
   if (result != kSuccess || !thread->echo.end_call(*expected)) [[unlikely]] {

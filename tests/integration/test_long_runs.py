@@ -53,7 +53,9 @@ def test_calls_that_were_compared_before_they_were_overwritten_leave_the_run_cle
 
 
 def test_calls_that_are_echoed_leave_the_log_that_they_would_have_left(oddrank, compiled):
-    program = compiled(TIGHT_LOOPS)
+    """The other tool passes each barrier on to a second hook, from hardly any deeper in the stack."""
+    tool = compiled(PROGRAMS / "other_tool.c", "-O2 -shared -fPIC")
+    program = compiled(TIGHT_LOOPS, f"-g {tool}")
     steady, shifting = (oddrank.run(mpirun(2, program, stack)) for stack in ("steady", "shifting"))
     steady.expect_finding("argument-mismatch", [], marked_lines(TIGHT_LOOPS, "@pass"))
 

@@ -26,7 +26,7 @@ class EchoedLog {
     const Echo::Key key{static_cast<std::uint64_t>(spec.op), spec.site, spec.agreement};
     const Echo::Call* expected = echo_.expected_in(log_.get());
     GroupNumbering::Counter before;
-    const CallId echoed = expected != nullptr && expected->key == key ? echo_.begin_call(before) : 0;
+    const CallId echoed = expected != nullptr && expected->key == key ? echo_.begin_call(*expected, before) : 0;
     if (echoed == 0) {
       if (++last_id_ == 0) ++last_id_;
       format::Call record{.id = last_id_, .site = spec.site, .peer = spec.peer, .tag = spec.tag, .op = spec.op};

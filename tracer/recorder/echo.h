@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <vector>
 
 #include "tracer/log/writer.h"
@@ -35,15 +34,15 @@ class Echo {
   [[nodiscard]] const Call* expected_in(const LogWriter* log) const { return log == log_ ? expected_ : nullptr; }
 
   // Records the expected call, and returns its id. Returns 0 if it has to be recorded in full.
-  [[gnu::always_inline]] CallId begin_call(GroupNumbering::Counter& before) {
+  [[gnu::always_inline]] CallId begin_call(const Call& call, GroupNumbering::Counter& before) {
     const auto held = log_->hold(format::Lane::kCommunication);
     // Ids leave out 0 when they wrap, which no loop predicts.
-    if (*last_id_ == ~CallId{0} || !log_->append_as_predicted(mark_)) [[unlikely]] {
+    if (expected_ != &call || *last_id_ == ~CallId{0} || !log_->append_as_predicted(mark_)) [[unlikely]] {
       expected_ = nullptr;
       return 0;
     }
-    before = *expected_->counter;
-    expected_->counter->add(expected_->gain);
+    before = *call.counter;
+    call.counter->add(call.gain);
     return ++*last_id_;
   }
 

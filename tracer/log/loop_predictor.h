@@ -34,13 +34,13 @@ class LoopPredictor {
     if (skipped_ != 0) [[unlikely]] {
       catch_up();
     }
+    constexpr std::size_t kFixedWords = 1 + sizeof body / format::kWordBytes;
     std::uint64_t* next = &next_[cursor_];
     const std::uint64_t* step = next + words_;
-    const std::size_t end = cursor_ + 1 + (sizeof body + tail.size()) / format::kWordBytes;
+    const std::size_t end = cursor_ + kFixedWords + tail.size() / format::kWordBytes;
     cursor_ = end != words_ ? end : 0;
-    return *next++ == shape && pass(next, ++step, &body, sizeof body) &&
-           pass(next + sizeof body / format::kWordBytes, step + sizeof body / format::kWordBytes, tail.data(),
-                tail.size());
+    return *next == shape && pass(next + 1, step + 1, &body, sizeof body) &&
+           pass(next + kFixedWords, step + kFixedWords, tail.data(), tail.size());
   }
 
   // The tail of a Loop record that begins with the next record.

@@ -1,5 +1,7 @@
 #include "tracer/recorder/echo.h"
 
+#include <algorithm>
+
 namespace oddrank {
 
 void Echo::observe(LogWriter& log, CallId& last_id, const Key& key, std::span<const NativeFrame> frames,
@@ -14,11 +16,11 @@ void Echo::observe(LogWriter& log, CallId& last_id, const Key& key, std::span<co
   mark_ = log.mark();
   expected_ = nullptr;
   if (calls == 0) return;
-  turn_.resize(format::Loop::kMaxWords * format::kWordBytes / (sizeof(format::Call) + sizeof(format::Done)));
   last_ = &turn_[calls - 1];
   Call& call = turn_[observed_ % calls];
   call.key = key;
-  call.frames.assign(frames.begin(), frames.end());
+  auto& stack = (*stacks_)[observed_ % calls];
+  call.frames = {stack.begin(), std::ranges::copy(frames, stack.begin()).out};
   call.counter = &numbering.counter_of(spec);
   call.gain = numbering.gain_of(spec);
   call.spec = spec;

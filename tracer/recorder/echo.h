@@ -2,7 +2,8 @@
 #pragma once
 
 #include <array>
-#include <vector>
+#include <memory>
+#include <span>
 
 #include "tracer/log/writer.h"
 #include "tracer/recorder/native_stack.h"
@@ -20,7 +21,7 @@ class Echo {
 
   struct Call {
     Key key;
-    std::vector<NativeFrame> frames;
+    std::span<const NativeFrame> frames;
     GroupNumbering::Counter* counter;
     GroupNumbering::Counter gain;
     CallSpec spec;  // without its operands
@@ -58,13 +59,20 @@ class Echo {
   }
 
  private:
+  // In a Loop, each record's header is one word.
+  static constexpr std::size_t kMostCalls =
+      format::Loop::kMaxWords / (2 + (sizeof(format::Call) + sizeof(format::Done)) / format::kWordBytes);
+  using Stacks = std::array<std::array<NativeFrame, kMaxNativeFrames>, kMostCalls>;
+
   LogWriter* log_ = nullptr;
   CallId* last_id_ = nullptr;
   std::uint64_t mark_ = 0;  // the log's, after the last call that was observed or echoed
   const Call* expected_ = nullptr;
   const Call* last_ = nullptr;
   std::size_t observed_ = 0;  // calls in a row
-  std::vector<Call> turn_;    // it never moves, since a hook keeps its Call while the library runs other code
+  // Nothing is allocated later, since a signal handler that jumped out of malloc would leave the heap locked.
+  std::array<Call, kMostCalls> turn_{};
+  std::unique_ptr<Stacks> stacks_ = std::make_unique_for_overwrite<Stacks>();
 };
 
 }  // namespace oddrank
